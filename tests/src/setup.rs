@@ -12,6 +12,8 @@ use crate::Server;
 pub enum Program {
     Pinion,
     Redis,
+    /// Redis 6.2, the oldest release that the tests replace and go back to.
+    Redis6,
     Valkey,
 }
 
@@ -26,10 +28,13 @@ impl Program {
         let (family, variable) = match self {
             Self::Pinion => return own_program("PINION_SERVER", "pinion-under-test"),
             Self::Redis => ("redis", "REDIS_BIN_DIR"),
+            Self::Redis6 => ("redis", "REDIS6_BIN_DIR"),
             Self::Valkey => ("valkey", "VALKEY_BIN_DIR"),
         };
         let file = format!("{family}-{name}");
-        let dirs = env::var_os(variable).or_else(|| env::var_os("PATH")).unwrap_or_default();
+        // The `redis-server` on the path is no stand-in for an old release.
+        let fallback = env::var_os("PATH").filter(|_| self != Self::Redis6);
+        let dirs = env::var_os(variable).or(fallback).unwrap_or_default();
         env::split_paths(&dirs).map(|dir| dir.join(&file)).find(|path| path.is_file()).ok_or_else(
             || format!("{file} is missing: set {variable} to its directory (see docs/testing.md)"),
         )
@@ -84,6 +89,10 @@ impl Setup {
 
     pub fn redis() -> Self {
         Self::new(Program::Redis)
+    }
+
+    pub fn redis6() -> Self {
+        Self::new(Program::Redis6)
     }
 
     pub fn valkey() -> Self {
