@@ -1,8 +1,10 @@
-//! Why a snapshot or a payload cannot be read.
+//! Why a snapshot or a payload cannot be read, or written.
 
-use std::fmt;
+use std::{fmt, io};
 
 use pinion_engine::types::stream::Inconsistent;
+
+use super::Version;
 
 /// The bytes of a key's name that a message shows.
 const SHOWN_NAME_LEN: usize = 200;
@@ -23,6 +25,11 @@ pub enum Problem {
     Stream(#[from] Inconsistent),
     #[error("Pinion does not support {0}")]
     Unsupported(String),
+    #[error(
+        "the module type {0} has global data, such as an index, which Pinion cannot keep; \
+         remove that data on the server that wrote the snapshot, and save again"
+    )]
+    ModuleData(String),
     #[error("database {number} is in use, but `databases` is {count}")]
     NoSuchDatabase { number: usize, count: usize },
     #[error("the key appears twice")]
@@ -63,6 +70,24 @@ impl fmt::Display for Error {
             write!(f, ", key {}", Quoted(name))?;
         }
         write!(f, ": {}", self.problem)
+    }
+}
+
+/// Data that the version which was asked for cannot hold.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum TooNew {
+    #[error(
+        "key {} has hash field TTLs, which RDB version {} cannot hold",
+        Quoted(.key), .version.number()
+    )]
+    FieldDeadlines { key: Vec<u8>, version: Version },
+    #[error("there are function libraries, which RDB version {} cannot hold", .0.number())]
+    Functions(Version),
+}
+
+impl From<TooNew> for io::Error {
+    fn from(too_new: TooNew) -> Self {
+        Self::new(io::ErrorKind::InvalidData, too_new)
     }
 }
 

@@ -77,7 +77,12 @@ pub struct Version(u16);
 impl Version {
     /// The newest that both families load.
     pub const COMMON: Self = Self(11);
+    /// The oldest that Pinion writes, which is that of Redis 5.0 to 6.2.
+    pub const REDIS_5: Self = Self(9);
+    /// As a [`super::Format::max_version`], it rules nothing out.
+    pub const NEWEST: Self = Self::VALKEY_9;
     const FIRST_WITH_CHECKSUM: Self = Self(5);
+    pub(super) const REDIS_7_0: Self = Self(10);
     const REDIS_7_4: Self = Self(12);
     const REDIS_8_8: Self = Self(14);
     const VALKEY_9: Self = Self(80);
@@ -88,10 +93,25 @@ impl Version {
         if known { Ok(version) } else { Err(Problem::Version(number)) }
     }
 
-    /// The version to write.
-    pub(super) fn needed(has_field_deadlines: bool, dialect: Dialect) -> Self {
+    /// The version with this number, if output can be limited to it.
+    pub fn for_export(number: u16) -> Option<Self> {
+        Some(Self(number)).filter(|version| (Self::REDIS_5..=Self::REDIS_7_4).contains(version))
+    }
+
+    /// The limit on what may be sent to a server whose INFO gives this `redis_version`.
+    ///
+    /// Valkey 9 says 7.2.4 and loads more than Redis 7.2, so nothing is ruled out from there on.
+    pub fn loaded_by(redis_version: &str) -> Self {
+        let mut numbers = redis_version.trim().split('.').map(|part| part.parse::<u32>().ok());
+        match (numbers.next().flatten(), numbers.next().flatten()) {
+            (Some(..=6), _) => Self::REDIS_5,
+            (Some(7), Some(0)) => Self::REDIS_7_0,
+            _ => Self::NEWEST,
+        }
+    }
+
+    pub(super) fn first_with_field_deadlines(dialect: Dialect) -> Self {
         match dialect {
-            _ if !has_field_deadlines => Self::COMMON,
             Dialect::Redis => Self::REDIS_7_4,
             Dialect::Valkey => Self::VALKEY_9,
         }

@@ -15,12 +15,14 @@
 //! | Serialize one value, or function libraries | [`payload`] |
 //!
 //! Output is version 11, which Redis 7.2 and later and Valkey all load. No encoding of hash field
-//! deadlines loads in both families, so data that has one is written in a [`Dialect`].
+//! deadlines loads in both families, so data that has one is written in a [`Dialect`]. For an older
+//! receiver, [`Format::max_version`] goes down to 9; what that cannot hold is [`TooNew`].
 //!
-//! Input may come from Redis 2.0 to 8.8 or Valkey up to 9.1, and need not be trusted. A key of a type
-//! that Pinion lacks is an error. What is left out is named in a warning in the log: a module's
-//! global data, an unfinished slot import of Valkey, and a stream's records of idempotent producers.
-//! Pending entries that XNACK released go, with a warning, to a consumer whose name is empty.
+//! Input may come from Redis 2.0 to 8.8 or Valkey up to 9.1, and need not be trusted. Whatever is
+//! loaded is saved again, so a key of a type that Pinion lacks is an error, and so is a module's global
+//! data. Only bookkeeping is left out, with a warning in the log: an unfinished slot import of
+//! Valkey, and a stream's records of idempotent producers. Pending entries that XNACK released go,
+//! with a warning, to a consumer whose name is empty.
 
 mod bloom;
 mod error;
@@ -35,7 +37,7 @@ mod read;
 pub(crate) mod tests;
 mod write;
 
-pub use error::{Error, Problem};
+pub use error::{Error, Problem, TooNew};
 pub use format::{Dialect, Usage, Version};
 pub use load::{LoadOptions, Loaded, Progress, load};
 pub use mapped::MappedFile;

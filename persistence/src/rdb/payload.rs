@@ -6,14 +6,20 @@ use super::error::require;
 use super::format::{CRC, Encoding, opcode};
 use super::read::{self, Input};
 use super::write::{self, Output};
-use super::{Format, Problem, Version};
+use super::{Format, Problem, TooNew, Version};
+
+/// [`dump_for`] a receiver that loads everything, so `format` must have no `max_version`.
+pub fn dump(entry: &Entry, format: Format) -> Vec<u8> {
+    dump_for(entry, format).expect("the newest version holds every value")
+}
 
 /// Serializes an entry's value. A payload always has a checksum.
-pub fn dump(entry: &Entry, format: Format) -> Vec<u8> {
-    let (mut bytes, encoding) = (Vec::new(), write::encoding_of(entry, format.dialect));
-    bytes.push(encoding.code());
+pub fn dump_for(entry: &Entry, format: Format) -> Result<Vec<u8>, TooNew> {
+    let encoding = write::encoding_of(entry, format);
+    format.admit(entry, encoding)?;
+    let mut bytes = vec![encoding.code()];
     Output::in_memory(&mut bytes, format, |output| output.value(entry, encoding));
-    seal(bytes, Version::needed(write::has_field_deadlines(encoding), format.dialect))
+    Ok(seal(bytes, format.version(write::has_field_deadlines(encoding))))
 }
 
 /// Serializes the sources of function libraries.

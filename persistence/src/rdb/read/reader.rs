@@ -148,10 +148,7 @@ impl<'a> Reader<'a> {
                 return Ok(Some(Item::Aux { name: input.string()?, value: input.string()? }));
             }
             opcode::FUNCTION => return Ok(Some(Item::Function(input.string()?))),
-            opcode::MODULE_AUX => {
-                let what = format!("the global data of module type {}", skip::module_aux(input)?);
-                return Ok(Some(Item::LeftOut(what)));
-            }
+            opcode::MODULE_AUX => skip::empty_module_aux(input)?,
             opcode::PRERELEASE_FUNCTION => {
                 return Err(Problem::Unsupported("functions of a Redis 7.0 pre-release".into()));
             }

@@ -40,10 +40,24 @@ fn collection(input: &mut Input, encoding: Encoding) -> Result<(), Problem> {
     }
 }
 
-/// Passes over a module's global data, and returns the name of its type.
-pub fn module_aux(input: &mut Input) -> Result<String, Problem> {
+/// Passes over a module's global data if there is none, and refuses it otherwise: the next save
+/// would erase it.
+///
+/// Some modules that come with Redis Stack write a record whether or not they are used, in which they
+/// count zero indexes or libraries. What zeros mean to any other module is not known.
+pub fn empty_module_aux(input: &mut Input) -> Result<(), Problem> {
+    const ALWAYS_WRITTEN: [&str; 4] = ["ft_index0", "scdtype00", "graphdata", "GearsType"];
     let name = module_name(input.length()?);
-    module_fields(input).map(|()| name)
+    // A tagged number says whether the record precedes or follows the keys.
+    input.skip_lengths(2)?;
+    while ALWAYS_WRITTEN.contains(&name.as_str()) {
+        match input.length()? {
+            module_tag::END => return Ok(()),
+            module_tag::UNSIGNED if input.length()? == 0 => {}
+            _ => break,
+        }
+    }
+    Err(Problem::ModuleData(name))
 }
 
 fn module_fields(input: &mut Input) -> Result<(), Problem> {

@@ -167,20 +167,26 @@ const MODULE_ID: &[u8] = b"\x81\x45\xe2\x52\x38\xdf\x91\x2c\x03";
 
 #[test]
 fn what_is_left_out_is_named() {
-    let data = b"\x02\x02\x01\x07\x03four\x04eight...\x05\x01s\x00";
-    for (signature, item, expected) in [
-        (
-            "REDIS0012",
-            [b"\xf7", MODULE_ID, data].concat(),
-            "the global data of module type ReJSON-RL",
-        ),
-        ("VALKEY080", b"\xf3\x01j\x01\x00\x09".to_vec(), "the unfinished slot import \"j\""),
-    ] {
-        let file = file(signature, &[b"\xf4\x05\x01\x00", &item[..], b"\0\x01k\0"].concat());
-        let first = Reader::new(&file).unwrap().next_item().unwrap();
-        assert!(matches!(&first, Some(Item::LeftOut(what)) if what == expected), "{first:?}");
-        assert_eq!(load_on(1, &file).unwrap().0.keys, 1);
-    }
+    let file = file("VALKEY080", b"\xf4\x05\x01\x00\xf3\x01j\x01\x00\x09\0\x01k\0");
+    let first = Reader::new(&file).unwrap().next_item().unwrap();
+    let expected = "the unfinished slot import \"j\"";
+    assert!(matches!(&first, Some(Item::LeftOut(what)) if what == expected), "{first:?}");
+    assert_eq!(load_on(1, &file).unwrap().0.keys, 1);
+}
+
+#[test]
+fn a_modules_global_data_is_refused_unless_there_is_none() {
+    const SEARCH_ID: &[u8] = b"\x81\xb1\xc7\x6d\xca\x97\xb4\xd0\x02";
+    let keys_beside = |id: &[u8], fields: &[u8]| {
+        let items = [b"\xf7", id, b"\x02\x01", fields, b"\0\0\x01k\0"].concat();
+        let loaded = load_on(2, &file("REDIS0012", &items));
+        loaded.map(|(loaded, _)| loaded.keys).map_err(|error| error.problem)
+    };
+    let refusal = |name: &str| Err(Problem::ModuleData(name.into()));
+    assert_eq!(keys_beside(MODULE_ID, b"\x01\x07\x03four\x05\x01s"), refusal("ReJSON-RL"));
+    assert_eq!(keys_beside(MODULE_ID, b"\x02\x00"), refusal("ReJSON-RL"));
+    assert_eq!(keys_beside(SEARCH_ID, b"\x02\x01\x05\x03idx"), refusal("scdtype00"));
+    assert_eq!(keys_beside(SEARCH_ID, b"\x02\x00"), Ok(1));
 }
 
 #[test]

@@ -5,7 +5,15 @@ use std::io::{self, Seek};
 use super::*;
 
 fn formats() -> [Format; 2] {
-    [Format::default(), Format { dialect: Dialect::Valkey, compression: false, checksum: false }]
+    [
+        Format::default(),
+        Format {
+            dialect: Dialect::Valkey,
+            compression: false,
+            checksum: false,
+            ..Format::default()
+        },
+    ]
 }
 
 #[test]
@@ -70,6 +78,60 @@ fn only_field_deadlines_raise_the_version() {
             |entry| payload::Payload::open(&payload::dump(entry, format)).unwrap().version;
         assert_eq!((version(&others[7]).number(), version(timed).number()), (11, number));
     }
+}
+
+fn limited_to(number: u16) -> Format {
+    Format { max_version: Version::for_export(number).unwrap(), ..Format::default() }
+}
+
+#[test]
+fn an_old_version_uses_only_its_own_types() {
+    for (number, newest_type) in [(9, 15), (10, 19)] {
+        for len in [3, 2000] {
+            let (mut entries, format) = (samples(len), limited_to(number));
+            entries.pop();
+            let file = file_of(&entries, format);
+            assert!(file.starts_with(format!("REDIS{number:04}").as_bytes()));
+            assert_eq!(load_on(2, &file).unwrap().0.keys, entries.len() as u64);
+            for entry in &entries {
+                let dumped = payload::dump_for(entry, format).unwrap();
+                assert!(dumped[0] <= newest_type, "type {} in version {number}", dumped[0]);
+                assert_eq!(payload::Payload::open(&dumped).unwrap().version.number(), number);
+                // Old streams lack a group's count of entries read, and a consumer's last activity.
+                let is_kept =
+                    |word: &&str| !word.starts_with("group:") && !word.starts_with("consumer:");
+                let kept = |entry| describe(entry).split(' ').filter(is_kept).collect::<String>();
+                let restored = restore(&dumped).unwrap();
+                assert!(kept(&restored) == kept(entry), "{}", text(entry.name()));
+            }
+        }
+    }
+}
+
+#[test]
+fn what_an_old_version_cannot_hold_is_named() {
+    const REFUSAL: &str = "key \"timed\" has hash field TTLs, which RDB version 9 cannot hold";
+    let (timed, format) = (samples(3).pop().unwrap(), limited_to(9));
+    assert_eq!(payload::dump_for(&timed, format).unwrap_err().to_string(), REFUSAL);
+
+    let header = Header { has_field_deadlines: true, ..Header::default() };
+    let mut writer = FileWriter::new(Vec::new(), &header, format).unwrap();
+    let mut chunk = Chunk::new(0, format, 0);
+    chunk.push(&timed, Usage::Unknown);
+    assert_eq!(writer.write_chunk(&chunk).unwrap_err().to_string(), REFUSAL);
+    assert_eq!(writer.write_entry(0, &timed, Usage::Unknown).unwrap_err().to_string(), REFUSAL);
+    assert!(writer.finish().unwrap().starts_with(b"REDIS0009"));
+
+    let header = Header { functions: vec![b"library".to_vec()], ..Header::default() };
+    let refusal = FileWriter::new(Vec::new(), &header, format).err().unwrap();
+    assert!(refusal.to_string().contains("function libraries"), "{refusal}");
+    assert!(FileWriter::new(Vec::new(), &header, limited_to(10)).is_ok());
+}
+
+#[test]
+fn a_servers_version_gives_the_limit() {
+    let limits = ["5.0.14", "6.2.6", "7.0.15", "7.2.4", "10.0.0", ""].map(Version::loaded_by);
+    assert_eq!(limits.map(Version::number), [9, 9, 10, 80, 80, 80]);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use pinion_engine::Entry;
 
 use super::{Chunk, Format, Output, encoding_of, has_field_deadlines};
 use crate::rdb::format::{CRC, SIGNATURE_LEN, opcode};
-use crate::rdb::{Usage, Version};
+use crate::rdb::{TooNew, Usage, Version};
 
 /// The version of Redis that Pinion presents itself as.
 const REDIS_VERSION: &str = "7.4.0";
@@ -63,7 +63,10 @@ pub struct FileWriter<W> {
 
 impl<W: Write> FileWriter<W> {
     pub fn new(mut out: W, header: &Header, format: Format) -> io::Result<Self> {
-        let version = Version::needed(header.has_field_deadlines, format.dialect);
+        let version = format.version(header.has_field_deadlines);
+        if version < Version::REDIS_7_0 && !header.functions.is_empty() {
+            return Err(TooNew::Functions(version).into());
+        }
         out.write_all(version.signature().as_bytes())?;
         let body = Body { out, len: 0, digest: format.checksum.then(|| Digest::new(CRC)) };
         let mut writer = Self {
@@ -108,6 +111,10 @@ impl<W: Write> FileWriter<W> {
 
     pub fn write_chunk(&mut self, chunk: &Chunk) -> io::Result<()> {
         assert_eq!(chunk.format.dialect, self.format.dialect, "a snapshot has one dialect");
+        assert_eq!(chunk.format.max_version, self.format.max_version, "and one version");
+        if let Some(too_new) = &chunk.refused {
+            return Err(too_new.clone().into());
+        }
         if chunk.is_empty() {
             return Ok(());
         }
@@ -118,7 +125,8 @@ impl<W: Write> FileWriter<W> {
     /// Writes an entry of any size, a piece at a time. It takes a few hundred KiB of memory, and as
     /// much again as the largest node of a stream.
     pub fn write_entry(&mut self, db: usize, entry: &Entry, usage: Usage) -> io::Result<()> {
-        let encoding = encoding_of(entry, self.format.dialect);
+        let encoding = encoding_of(entry, self.format);
+        self.format.admit(entry, encoding)?;
         self.has_field_deadlines |= has_field_deadlines(encoding);
         self.output_for(db).key(entry, encoding, usage)
     }
@@ -138,7 +146,7 @@ impl<W: Write> FileWriter<W> {
     }
 
     fn needed_version(&self) -> Version {
-        Version::needed(self.has_field_deadlines, self.format.dialect)
+        self.format.version(self.has_field_deadlines)
     }
 
     fn write_end(&mut self) -> io::Result<()> {

@@ -10,7 +10,8 @@ pub(super) use output::Output;
 use pinion_engine::Entry;
 pub(super) use value::{encoding_of, has_field_deadlines};
 
-use super::{Dialect, Usage};
+use super::format::Encoding;
+use super::{Dialect, TooNew, Usage, Version};
 
 /// The memory of a value that takes some tens of microseconds to encode.
 const LARGE_BYTES: usize = 32 << 10;
@@ -22,6 +23,8 @@ const SAMPLES: usize = 8;
 pub struct Format {
     /// Matters only to hashes with field deadlines.
     pub dialect: Dialect,
+    /// The newest version that the receiver loads.
+    pub max_version: Version,
     /// `rdbcompression`
     pub compression: bool,
     /// `rdbchecksum`
@@ -30,7 +33,36 @@ pub struct Format {
 
 impl Default for Format {
     fn default() -> Self {
-        Self { dialect: Dialect::Redis, compression: true, checksum: true }
+        Self {
+            dialect: Dialect::Redis,
+            max_version: Version::NEWEST,
+            compression: true,
+            checksum: true,
+        }
+    }
+}
+
+impl Format {
+    /// The version to announce.
+    pub(super) fn version(self, has_field_deadlines: bool) -> Version {
+        match has_field_deadlines && self.holds_field_deadlines() {
+            true => Version::first_with_field_deadlines(self.dialect),
+            false => Version::COMMON.min(self.max_version),
+        }
+    }
+
+    fn holds_field_deadlines(self) -> bool {
+        Version::first_with_field_deadlines(self.dialect) <= self.max_version
+    }
+
+    /// Fails unless the receiver can load `entry`, whose [`encoding_of`] is `encoding`.
+    #[inline]
+    pub(super) fn admit(self, entry: &Entry, encoding: Encoding) -> Result<(), TooNew> {
+        if has_field_deadlines(encoding) && !self.holds_field_deadlines() {
+            let key = entry.name().to_vec();
+            return Err(TooNew::FieldDeadlines { key, version: self.max_version });
+        }
+        Ok(())
     }
 }
 
@@ -49,12 +81,15 @@ pub struct Chunk {
     format: Format,
     bytes: Vec<u8>,
     has_field_deadlines: bool,
+    /// The first key that the format cannot hold. A data core has nobody to tell, so the writer does.
+    refused: Option<TooNew>,
 }
 
 impl Chunk {
     /// A chunk that allocates nothing more for strings until it holds `capacity` bytes.
     pub fn new(db: usize, format: Format, capacity: usize) -> Self {
-        Self { db, format, bytes: Vec::with_capacity(capacity), has_field_deadlines: false }
+        let bytes = Vec::with_capacity(capacity);
+        Self { db, format, bytes, has_field_deadlines: false, refused: None }
     }
 
     #[inline]
@@ -75,7 +110,10 @@ impl Chunk {
 
     #[inline]
     pub fn push(&mut self, entry: &Entry, usage: Usage) {
-        let encoding = encoding_of(entry, self.format.dialect);
+        let encoding = encoding_of(entry, self.format);
+        if let Err(too_new) = self.format.admit(entry, encoding) {
+            self.refused.get_or_insert(too_new);
+        }
         self.has_field_deadlines |= has_field_deadlines(encoding);
         Output::in_memory(&mut self.bytes, self.format, |out| out.key(entry, encoding, usage));
     }
@@ -83,6 +121,8 @@ impl Chunk {
     /// Empties the chunk for keys of `db`, and keeps its memory.
     pub fn reset(&mut self, db: usize) {
         self.bytes.clear();
-        (self.db, self.has_field_deadlines) = (db, false);
+        self.db = db;
+        self.has_field_deadlines = false;
+        self.refused = None;
     }
 }

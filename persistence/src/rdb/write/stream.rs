@@ -1,4 +1,5 @@
-//! Encoding streams, as Redis 7.2 does. A list in brackets starts with its count.
+//! Encoding streams, as Redis 7.2 does. A list in brackets starts with its count. The older
+//! revisions, which `read/stream.rs` lists, leave out counters that their servers do not have.
 //!
 //! ```text
 //! stream    | [base id, node] | length | last id | first id | greatest deleted id | added | [group] |
@@ -14,11 +15,11 @@ use pinion_engine::types::Stream;
 use pinion_engine::types::stream::{ConsumerGroup, Node, StreamEntry, StreamId};
 
 use super::Output;
-use crate::rdb::format::stream_flag;
+use crate::rdb::format::{Encoding, stream_flag};
 use crate::rdb::packed::listpack;
 
 impl Output<'_> {
-    pub(super) fn stream(&mut self, stream: &Stream) -> io::Result<()> {
+    pub(super) fn stream(&mut self, stream: &Stream, encoding: Encoding) -> io::Result<()> {
         let (log, history) = (stream.log(), stream.log().history());
         self.count(log.node_count());
         for node in log.nodes() {
@@ -27,18 +28,22 @@ impl Output<'_> {
             self.string(&pack_node(node, base))?;
         }
         self.count(log.len());
-        for id in [history.last_id, log.first_id(), history.max_deleted_id] {
-            self.id(id);
+        self.id(history.last_id);
+        if encoding != Encoding::Stream1 {
+            self.id(log.first_id());
+            self.id(history.max_deleted_id);
+            self.length(history.entries_added);
         }
-        self.length(history.entries_added);
         self.count(stream.groups().len());
-        stream.groups().try_for_each(|(name, group)| self.group(name, group))
+        stream.groups().try_for_each(|(name, group)| self.group(name, group, encoding))
     }
 
-    fn group(&mut self, name: &[u8], group: &ConsumerGroup) -> io::Result<()> {
+    fn group(&mut self, name: &[u8], group: &ConsumerGroup, encoding: Encoding) -> io::Result<()> {
         self.string(name)?;
         self.id(group.progress.last_id);
-        self.length(group.progress.entries_read.unwrap_or(u64::MAX));
+        if encoding != Encoding::Stream1 {
+            self.length(group.progress.entries_read.unwrap_or(u64::MAX));
+        }
         self.count(group.pending_count());
         for (id, pending) in group.pending() {
             self.raw(&raw(id))?;
@@ -49,7 +54,9 @@ impl Output<'_> {
         for (name, consumer) in group.consumers() {
             self.string(name)?;
             self.time_ms(consumer.seen_ms);
-            self.optional_time_ms(consumer.active_ms);
+            if encoding == Encoding::Stream3 {
+                self.optional_time_ms(consumer.active_ms);
+            }
             self.count(consumer.pending_count());
             consumer.pending_ids().try_for_each(|id| self.raw(&raw(id)))?;
         }

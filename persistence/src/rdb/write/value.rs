@@ -1,6 +1,8 @@
 //! Encoding keys and their values.
 //!
 //! A collection that Pinion keeps packed is written packed, which Redis loads with a single copy.
+//! Before version 10 that would take ziplists, so it is written element by element, which every
+//! version loads and packs for itself.
 
 use std::io;
 
@@ -10,10 +12,10 @@ use pinion_engine::types::sorted_set::Direction;
 use pinion_engine::types::{Hash, List, Set, SortedSet, Value};
 use pinion_resp::number::{format_f64, parse_i64};
 
-use super::Output;
+use super::{Format, Output};
 use crate::rdb::format::{Encoding, MAX_FIELD_DEADLINE_MS, list_node, opcode};
 use crate::rdb::packed::{intset, listpack};
-use crate::rdb::{Dialect, Usage};
+use crate::rdb::{Dialect, Usage, Version};
 
 /// A packed form is built in memory. Only unusual settings let a collection stay packed beyond this.
 const MAX_PACKED_BYTES: usize = 128 << 10;
@@ -23,27 +25,32 @@ const LIST_NODE_BYTES: usize = 8 << 10;
 const LIST_ELEMENT_OVERHEAD: usize = 7;
 
 #[inline]
-pub fn encoding_of(entry: &Entry, dialect: Dialect) -> Encoding {
-    entry.boxed_value().map_or(Encoding::Text, |value| encoding_of_value(value, dialect))
+pub fn encoding_of(entry: &Entry, format: Format) -> Encoding {
+    entry.boxed_value().map_or(Encoding::Text, |value| encoding_of_value(value, format))
 }
 
-fn encoding_of_value(value: &Value, dialect: Dialect) -> Encoding {
+fn encoding_of_value(value: &Value, format: Format) -> Encoding {
+    let since_7_0 = format.max_version >= Version::REDIS_7_0;
+    let since_7_2 = format.max_version >= Version::COMMON;
     let is = |form: &str| value.encoding() == form && value.heap_bytes(0) <= MAX_PACKED_BYTES;
     match value {
         Value::Text(_) => Encoding::Text,
-        Value::List(_) => Encoding::ListOfListpacks,
-        Value::Hash(hash) if hash.earliest_deadline_ms().is_some() => match dialect {
+        Value::List(_) if since_7_0 => Encoding::ListOfListpacks,
+        Value::List(_) => Encoding::List,
+        Value::Hash(hash) if hash.earliest_deadline_ms().is_some() => match format.dialect {
             Dialect::Redis => Encoding::TimedHash,
             Dialect::Valkey => Encoding::TimedHashValkey,
         },
-        Value::Hash(_) if is("listpack") => Encoding::HashListpack,
+        Value::Hash(_) if since_7_0 && is("listpack") => Encoding::HashListpack,
         Value::Hash(_) => Encoding::Hash,
         Value::Set(_) if is("intset") => Encoding::SetIntset,
-        Value::Set(_) if is("listpack") => Encoding::SetListpack,
+        Value::Set(_) if since_7_2 && is("listpack") => Encoding::SetListpack,
         Value::Set(_) => Encoding::Set,
-        Value::SortedSet(_) if is("listpack") => Encoding::SortedSetListpack,
+        Value::SortedSet(_) if since_7_0 && is("listpack") => Encoding::SortedSetListpack,
         Value::SortedSet(_) => Encoding::SortedSet,
-        Value::Stream(_) => Encoding::Stream3,
+        Value::Stream(_) if since_7_2 => Encoding::Stream3,
+        Value::Stream(_) if since_7_0 => Encoding::Stream2,
+        Value::Stream(_) => Encoding::Stream1,
         Value::Bloom(_) => Encoding::Module,
     }
 }
@@ -79,11 +86,11 @@ impl Output<'_> {
         match entry.value() {
             ValueRef::Text(text) => self.string(text),
             ValueRef::Other(Value::Text(text)) => self.string(text),
-            ValueRef::Other(Value::List(list)) => self.list(list),
+            ValueRef::Other(Value::List(list)) => self.list(list, encoding),
             ValueRef::Other(Value::Hash(hash)) => self.hash(hash, encoding),
             ValueRef::Other(Value::Set(set)) => self.set(set, encoding),
             ValueRef::Other(Value::SortedSet(set)) => self.sorted_set(set, encoding),
-            ValueRef::Other(Value::Stream(stream)) => self.stream(stream),
+            ValueRef::Other(Value::Stream(stream)) => self.stream(stream, encoding),
             ValueRef::Other(Value::Bloom(filter)) => self.bloom(filter),
         }
     }
@@ -94,7 +101,11 @@ impl Output<'_> {
         self.string(&pack.finish())
     }
 
-    fn list(&mut self, list: &List) -> io::Result<()> {
+    fn list(&mut self, list: &List, encoding: Encoding) -> io::Result<()> {
+        if encoding == Encoding::List {
+            self.count(list.len());
+            return list.iter().try_for_each(|element| self.string(&element));
+        }
         self.count(node_lens(list).count());
         let mut elements = list.iter().peekable();
         node_lens(list).try_for_each(|len| {
