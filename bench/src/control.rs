@@ -4,7 +4,7 @@ use std::net::{SocketAddr, TcpStream};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use pinion_resp::{Client, Value};
+use pinion_resp::{Client, Info, Value};
 
 /// How long a server may take over anything before it counts as stuck.
 pub const PATIENCE: Duration = Duration::from_secs(180);
@@ -35,9 +35,8 @@ impl Control {
     /// One field of a section of INFO.
     pub fn info(&mut self, section: &str, field: &str) -> Result<String> {
         let reply = self.call(&["INFO", section])?;
-        let mut lines = reply.as_str().context("INFO is not text")?.lines();
-        let value = lines.find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
-        Ok(value.with_context(|| format!("INFO {section} has no {field}"))?.to_owned())
+        let info = Info::new(reply.as_str().context("INFO is not text")?);
+        info.get(field).with_context(|| format!("INFO {section} has no {field}"))
     }
 
     /// The socket, once every reply has been read.

@@ -5,6 +5,7 @@
 //! lets [`Client`] do both over a stream.
 
 mod client;
+mod info;
 mod inline;
 pub mod number;
 mod parser;
@@ -13,6 +14,7 @@ mod request;
 mod value;
 
 pub use client::Client;
+pub use info::{Info, InfoRecord};
 pub use inline::{UnbalancedQuotes, split_words};
 pub use parser::{Limits, Parsed, Parser, ProtocolError, parse_whole};
 pub use reply::{Deferred, Protocol, Reply};

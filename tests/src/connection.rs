@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind, Write};
 use std::net::{SocketAddr, TcpStream};
 
-use pinion_resp::{Client, Value, split_words};
+use pinion_resp::{Client, Info, Value, split_words};
 
 use crate::{TIMEOUT, wait_until};
 
@@ -148,8 +148,7 @@ impl Connection {
     /// A field of any section of INFO.
     #[track_caller]
     pub fn info(&mut self, field: &str) -> Option<String> {
-        let info = self.text("INFO everything");
-        info.lines().find_map(|line| Some(line.strip_prefix(field)?.strip_prefix(':')?.to_owned()))
+        Info::new(self.text("INFO everything")).get(field)
     }
 
     #[track_caller]

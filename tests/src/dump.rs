@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pinion_resp::Value;
+use pinion_resp::{Info, Value};
 
 use crate::{Connection, unordered};
 
@@ -37,10 +37,8 @@ pub struct Dump(pub BTreeMap<(u32, Vec<u8>), Entry>);
 impl Dump {
     /// Reads a server that nobody writes to, over RESP2. Leaves database 0 selected.
     pub fn read(connection: &mut Connection) -> Self {
-        let keyspace = connection.text("INFO keyspace");
-        let databases = keyspace
-            .lines()
-            .filter_map(|line| line.strip_prefix("db")?.split(':').next()?.parse().ok());
+        let keyspace = Info::new(connection.text("INFO keyspace"));
+        let databases = keyspace.numbered("db").filter_map(|record| record.id.parse().ok());
         let mut entries = BTreeMap::new();
         for database in databases {
             connection.run(&format!("SELECT {database}"));

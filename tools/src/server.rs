@@ -8,6 +8,7 @@ use anyhow::anyhow;
 use clap::builder::{TypedValueParser, ValueParserFactory};
 use clap::error::ErrorKind;
 use clap::{Arg, Command};
+use pinion_resp::Info;
 use redis::{
     Connection, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, RedisError, RedisResult,
 };
@@ -134,7 +135,7 @@ pub fn hide_logins(message: String) -> String {
 
 pub fn is_cluster_node(connection: &mut Connection) -> RedisResult<bool> {
     let info: String = redis::cmd("INFO").arg("cluster").query(connection)?;
-    Ok(info.contains("cluster_enabled:1"))
+    Ok(Info::new(info).is("cluster_enabled", "1"))
 }
 
 impl fmt::Display for ServerUrl {

@@ -1,5 +1,7 @@
 //! What a sentinel reads in a server's INFO.
 
+use pinion_resp::InfoRecord;
+
 use super::Address;
 
 const DEFAULT_PRIORITY: u64 = 100;
@@ -26,43 +28,26 @@ pub(super) struct Info {
 impl Info {
     /// `None` if the text names no role.
     pub fn parse(text: &str) -> Option<Self> {
-        let mut info = Self::default();
-        let (mut role, mut host, mut port, mut applied) = (None, "", "", None);
-        for (name, value) in text.lines().filter_map(|line| line.split_once(':')) {
-            match name {
-                "run_id" => info.run_id = value.into(),
-                "role" => role = Some(value),
-                "master_replid" => info.replication_id = value.into(),
-                "master_repl_offset" => info.offset = value.parse().unwrap_or(0),
-                "slave_repl_offset" => applied = value.parse().ok(),
-                "master_host" => host = value,
-                "master_port" => port = value,
-                "master_link_status" => info.is_link_up = value == "up",
-                "master_link_down_since_seconds" => {
-                    info.link_down_ms = value.parse::<u32>().ok().map(|s| u64::from(s) * 1000);
-                }
-                "slave_priority" => info.priority = value.parse().ok(),
-                "replica_announced" => info.is_hidden = value == "0",
-                "master_sync_refused" => info.refuses_sync = value != "0",
-                _ if name.strip_prefix("slave").is_some_and(|n| n.parse::<u32>().is_ok()) => {
-                    info.replicas.extend(replica_address(value));
-                }
-                _ => {}
-            }
-        }
-        info.is_master = role? == "master";
-        info.offset = applied.unwrap_or(info.offset);
-        info.master = Address::parse(host, port);
-        Some(info)
+        let info = pinion_resp::Info::new(text);
+        let text = |name| info.text(name).unwrap_or_default();
+        let replica = |line: InfoRecord| Address::parse(line.text("ip")?, line.text("port")?);
+        let down_seconds = info.get::<u32>("master_link_down_since_seconds");
+        Some(Self {
+            run_id: text("run_id").into(),
+            is_master: info.text("role")? == "master",
+            replication_id: text("master_replid").into(),
+            offset: info.get("slave_repl_offset").or(info.get("master_repl_offset")).unwrap_or(0),
+            replicas: info.numbered("slave").filter_map(replica).collect(),
+            master: Address::parse(text("master_host"), text("master_port")),
+            is_link_up: info.is("master_link_status", "up"),
+            link_down_ms: down_seconds.map(|seconds| u64::from(seconds) * 1000),
+            priority: info.get("slave_priority"),
+            is_hidden: info.is("replica_announced", "0"),
+            refuses_sync: info.is("master_sync_refused", "1"),
+        })
     }
 
     pub fn priority(&self) -> u64 {
         self.priority.unwrap_or(DEFAULT_PRIORITY)
     }
-}
-
-/// Reads `ip=10.0.0.2,port=6379,state=online,…`.
-fn replica_address(line: &str) -> Option<Address> {
-    let field = |prefix| line.split(',').find_map(|pair| pair.strip_prefix(prefix));
-    Address::parse(field("ip=")?, field("port=")?)
 }

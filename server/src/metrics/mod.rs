@@ -3,14 +3,13 @@
 mod http;
 mod names;
 mod page;
-mod report;
 
 use std::net::TcpListener;
 use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::Context;
-pub use report::{Record, Report};
+use pinion_resp::Info;
 
 use crate::admin::Admin;
 use crate::config::BindAddress;
@@ -39,5 +38,5 @@ fn scrape(server: &Server) -> Option<String> {
     let (sender, receiver) = mpsc::channel();
     server.submit(Job::on(server.all_shards(), move |cx| drop(sender.send(Admin::info_all(cx)))));
     let info = receiver.recv_timeout(PATIENCE).ok()?;
-    Some(names::translate(&Report::new(info)).to_string())
+    Some(names::translate(&Info::new(info)).to_string())
 }

@@ -1,8 +1,10 @@
 //! Which metric each field of INFO becomes. Names that start with `redis_` are `redis_exporter`'s.
 
+use pinion_resp::{Info, InfoRecord};
+
 use super::page::Kind::{self, Counter, Gauge};
+
 use super::page::Page;
-use super::{Record, Report};
 
 /// A metric's kind and name, and the field that has its value.
 type Row = (Kind, &'static str, &'static str);
@@ -113,7 +115,7 @@ const OF_WATCHED_MASTER: &[Row] = &[
     (Gauge, "redis_sentinel_master_sentinels", "sentinels"),
 ];
 
-pub fn translate(report: &Report) -> Page {
+pub fn translate(report: &Info) -> Page {
     let mut page = Page::default();
     for &(kind, name, field) in PLAIN {
         page.add(kind, name, &[], report.number(field));
@@ -124,11 +126,11 @@ pub fn translate(report: &Report) -> Page {
     page
 }
 
-fn add_record(page: &mut Page, rows: &[Row], labels: &[(&'static str, &str)], record: Record) {
+fn add_record(page: &mut Page, rows: &[Row], labels: &[(&'static str, &str)], record: InfoRecord) {
     rows.iter().for_each(|&(kind, name, field)| page.add(kind, name, labels, record.number(field)));
 }
 
-fn add_identity(page: &mut Page, report: &Report) {
+fn add_identity(page: &mut Page, report: &Info) {
     let labels = [
         "maxmemory_policy",
         "os",
@@ -148,7 +150,7 @@ fn add_identity(page: &mut Page, report: &Report) {
     page.add(Gauge, "redis_start_time_seconds", &[], start);
 }
 
-fn add_data(page: &mut Page, report: &Report) {
+fn add_data(page: &mut Page, report: &Info) {
     report.numbered("core").for_each(|core| add_record(page, OF_CORE, &[("core", core.id)], core));
     // INFO leaves out empty databases, and a series that comes and goes is hard to alert on.
     if report.text("redis_mode") != Some("sentinel") {
@@ -163,7 +165,7 @@ fn add_data(page: &mut Page, report: &Report) {
     }
 }
 
-fn add_commands(page: &mut Page, report: &Report) {
+fn add_commands(page: &mut Page, report: &Info) {
     for command in report.records("cmdstat_") {
         let labels = [("cmd", command.id)];
         add_record(page, OF_COMMAND, &labels, command);
@@ -181,7 +183,7 @@ fn add_commands(page: &mut Page, report: &Report) {
     }
 }
 
-fn add_replication(page: &mut Page, report: &Report) {
+fn add_replication(page: &mut Page, report: &Info) {
     let master = ["master_host", "master_port"];
     let master = master.map(|field| (field, report.text(field).unwrap_or_default()));
     for &(kind, name, field) in OF_MASTER_LINK {
@@ -194,7 +196,7 @@ fn add_replication(page: &mut Page, report: &Report) {
     }
 }
 
-fn add_watched_masters(page: &mut Page, report: &Report) {
+fn add_watched_masters(page: &mut Page, report: &Info) {
     for master in report.numbered("master") {
         let labels =
             [("master_address", "address"), ("master_name", "name"), ("master_status", "status")];
@@ -213,7 +215,7 @@ mod tests {
         let info = "master_host:h\r\nmaster_port:1\r\nmaster_link_status:down\r\nslave_x:a=1\r\n\
             slave0:ip=\"\\\x1b,lag=9,port=2,state=online,offset=7,lag=1\r\n\
             master0:name=m,status=odown,address=h:1,slaves=2,sentinels=3\r\n";
-        let page = translate(&Report::new(info.into())).to_string();
+        let page = translate(&Info::new(info)).to_string();
         for line in [
             r#"redis_master_link_up{master_host="h",master_port="1"} 0"#,
             "redis_connected_slave_lag_seconds{slave_ip=\"\\\"\\\\\u{fffd}\",slave_port=\"2\",\

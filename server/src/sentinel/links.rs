@@ -1,132 +1,73 @@
-//! The thread that runs the state machine and its connections.
+//! The thread that runs the sentinel's state machine: it carries out the machine's actions, and
+//! tells it what its connections bring. It never waits for one peer, since the machine judges
+//! every peer by how soon it answers.
 
-use std::collections::BTreeMap;
 use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::time::Duration;
 
 use pinion_cluster::sentinel::{Action, Event, LinkEvent, LinkId, Sentinel as Machine};
 use pinion_engine::ShardSet;
-use pinion_net::{self as net, Address, ConnId, Reactor, Socket};
 use pinion_resp::{Value, write_request};
 
 use super::{Shared, save_failure};
-use crate::dial::{self, Dialer, Errands};
+use crate::dial::{self, ConnectionEvent, Connections, Dialer, Errands};
 use crate::job::Job;
-use crate::tls;
 
 /// Far more than any INFO. A peer that sends a longer reply is dropped.
 const MAX_REPLY_BYTES: usize = 1 << 20;
-/// Short enough that a host which comes back does not wait for TCP's ever rarer retries.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const SAVE_RETRY_MS: u64 = 1000;
 /// The exit status after SENTINEL SIMULATE-FAILURE, as in Redis.
 const SIMULATED_CRASH: i32 = 99;
 
-struct Connection {
-    link: LinkId,
-    input: Vec<u8>,
-}
-
-impl Connection {
-    fn receive(&mut self, bytes: &[u8], events: &mut Vec<(LinkId, LinkEvent)>) {
-        self.input.extend_from_slice(bytes);
-        let mut rest = &self.input[..];
-        loop {
-            match Value::parse(rest) {
-                Ok(Some((reply, len))) => {
-                    events.push((self.link, LinkEvent::Reply(reply)));
-                    rest = &rest[len..];
-                }
-                Ok(None) if rest.len() <= MAX_REPLY_BYTES => break,
-                _ => {
-                    events.push((self.link, LinkEvent::Closed));
-                    rest = &[];
-                }
-            }
-        }
-        self.input.drain(..self.input.len() - rest.len());
-    }
-}
-
-struct Links {
+struct Driver {
     shared: &'static Shared,
-    reactor: Reactor,
-    dials: Errands<LinkId, Socket>,
+    connections: Connections<LinkId>,
     lookups: Errands<String, IpAddr>,
-    /// The links that the machine has not closed, with their connections once those are made.
-    wanted: BTreeMap<LinkId, Option<ConnId>>,
-    connections: BTreeMap<ConnId, Connection>,
     next_save_ms: u64,
 }
 
 pub fn run(shared: &'static Shared) -> io::Result<()> {
-    let mut links = Links {
+    let mut driver = Driver {
         shared,
-        reactor: Reactor::new(shared.server.backend, shared.waker.clone())?,
-        dials: Errands::new(shared.waker.clone()),
+        connections: Connections::new(shared.waker.clone())?,
         lookups: Errands::new(shared.waker.clone()),
-        wanted: BTreeMap::new(),
-        connections: BTreeMap::new(),
         next_save_ms: 0,
     };
     let mut wake_ms = 0;
     loop {
-        links.wait(wake_ms)?;
-        wake_ms = links.work()?;
+        driver.wait(wake_ms)?;
+        wake_ms = driver.work()?;
     }
 }
 
-impl Links {
+fn parse_reply(input: &[u8]) -> Result<Option<(Value, usize)>, ()> {
+    let reply = Value::parse(input).map_err(drop)?;
+    if reply.is_none() && input.len() > MAX_REPLY_BYTES { Err(()) } else { Ok(reply) }
+}
+
+impl Driver {
     /// Sends what is queued, waits, and gives the machine what has happened.
     fn wait(&mut self, wake_ms: u64) -> io::Result<()> {
         let timeout = Duration::from_millis(wake_ms.saturating_sub(self.shared.now_ms()));
-        let (mut events, connections) = (Vec::new(), &mut self.connections);
-        self.reactor.turn(Some(timeout), |event| match event {
-            net::Event::Received { conn, bytes } => {
-                connections.entry(conn).and_modify(|it| it.receive(bytes, &mut events));
-            }
-            net::Event::Closed { conn } => {
-                events.extend(connections.get(&conn).map(|it| (it.link, LinkEvent::Closed)));
-            }
-            _ => {}
-        })?;
-        self.report_tls_failures(&events);
+        let events = self.connections.wait(timeout, parse_reply)?;
         let mut machine = self.shared.lock();
-        events.into_iter().for_each(|(link, event)| machine.handle(link, event));
+        for event in events {
+            let (link, event) = match event {
+                ConnectionEvent::Connected(link, local_ip) => {
+                    (link, LinkEvent::Connected { local_ip })
+                }
+                ConnectionEvent::Received(link, reply) => (link, LinkEvent::Reply(reply)),
+                ConnectionEvent::Closed(link) => (link, LinkEvent::Closed),
+                ConnectionEvent::Accepted(_) => unreachable!("the cores take a sentinel's clients"),
+            };
+            machine.handle(link, event);
+        }
         while let Some((name, ip)) = self.lookups.next_outcome() {
             let ip = ip.inspect_err(|error| log::debug!("Cannot resolve {name}: {error}"));
             machine.resolved(&name, ip.ok());
         }
-        while let Some((link, socket)) = self.dials.next_outcome() {
-            if self.wanted.contains_key(&link) {
-                let event = socket.and_then(|socket| self.attach(link, socket));
-                machine.handle(link, event.unwrap_or(LinkEvent::Closed));
-            }
-        }
         Ok(())
-    }
-
-    fn report_tls_failures(&self, events: &[(LinkId, LinkEvent)]) {
-        let closed = events.iter().filter(|(_, event)| matches!(event, LinkEvent::Closed));
-        for conn in closed.filter_map(|(link, _)| *self.wanted.get(link)?) {
-            tls::report_failure(self.reactor.socket(conn));
-        }
-    }
-
-    fn dial(&mut self, link: LinkId, address: SocketAddr) {
-        let (rules, ip) = (self.shared.server.rules(), address.ip().to_string());
-        let dialer = Dialer::new(&rules.config, &rules.tls.replication);
-        self.wanted.insert(link, None);
-        self.dials.start(link, move || dialer.connect((&ip, address.port()), CONNECT_TIMEOUT));
-    }
-
-    fn attach(&mut self, link: LinkId, socket: Socket) -> io::Result<LinkEvent> {
-        let Address::Tcp(local) = socket.local_address()? else { unreachable!("it dials by TCP") };
-        let conn = self.reactor.attach(socket)?;
-        self.wanted.insert(link, Some(conn));
-        self.connections.insert(conn, Connection { link, input: Vec::new() });
-        Ok(LinkEvent::Connected { local_ip: local.ip() })
     }
 
     /// Does what is due, and returns when more will be.
@@ -154,18 +95,17 @@ impl Links {
 
     fn carry_out(&mut self, machine: &mut Machine, action: Action) {
         match action {
-            Action::Connect(link, address) => self.dial(link, address),
+            Action::Connect(link, address) => {
+                let rules = self.shared.server.rules();
+                let dialer = Dialer::new(&rules.config, &rules.tls.replication);
+                self.connections.dial(link, dialer, address.ip().to_string(), address.port());
+            }
             Action::Send(link, words) => {
-                if let Some(&Some(conn)) = self.wanted.get(&link) {
-                    write_request(self.reactor.output(conn), &words);
+                if let Some(output) = self.connections.output(link) {
+                    write_request(output, &words);
                 }
             }
-            Action::Close(link) => {
-                if let Some(Some(conn)) = self.wanted.remove(&link) {
-                    self.connections.remove(&conn);
-                    self.reactor.close(conn, true);
-                }
-            }
+            Action::Close(link) => self.connections.close(link, true),
             Action::Resolve(name) => self.lookups.start(name.clone(), move || dial::look_up(&name)),
             Action::Publish(event) => self.publish(event),
             Action::RunScript(words) => self.shared.scripts.lock().queue(words),

@@ -4,7 +4,8 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use redis::{ConnectionAddr, FromRedisValue, InfoDict, ToRedisArgs};
+use pinion_resp::Info;
+use redis::{ConnectionAddr, FromRedisValue, ToRedisArgs};
 
 use super::topology::Topology;
 use crate::server::{ServerUrl, explain};
@@ -68,13 +69,12 @@ impl Node {
         self.call(command, None::<&str>)
     }
 
-    pub fn info(&mut self) -> anyhow::Result<InfoDict> {
-        self.ask("INFO")
+    pub fn info(&mut self) -> anyhow::Result<Info> {
+        self.ask::<String>("INFO").map(Info::new)
     }
 
     pub fn is_serving(&mut self) -> anyhow::Result<bool> {
-        let info: InfoDict = self.ask("CLUSTER INFO")?;
-        Ok(info.get::<String>("cluster_state").as_deref() == Some("ok"))
+        Ok(Info::new(self.ask::<String>("CLUSTER INFO")?).is("cluster_state", "ok"))
     }
 
     pub fn topology(&mut self) -> anyhow::Result<Topology> {

@@ -53,7 +53,7 @@ impl<'a> Master<'a> {
                 "{address} is in the middle of moving slot {slot}; run `redis-cli --cluster fix {address}`"
             );
         }
-        Ok(Self { member, is_pinion: node.info()?.contains_key(&"pinion_version"), node })
+        Ok(Self { member, is_pinion: node.info()?.has("pinion_version"), node })
     }
 
     fn key_count(&mut self, slots: &SlotSet) -> anyhow::Result<u64> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Context;
+use pinion_resp::Info;
 use redis::{Connection, RedisResult};
 
 use super::TIMEOUT;
@@ -41,7 +42,7 @@ fn rank(source: &mut Connection, percent: f64) -> RedisResult<Vec<Vec<u8>>> {
     let total: u64 = redis::cmd("DBSIZE").query(source)?;
     let info: String = redis::cmd("INFO").arg("memory").query(source)?;
     let counts_uses =
-        info.lines().any(|l| l.starts_with("maxmemory_policy:") && l.ends_with("lfu"));
+        Info::new(info).text("maxmemory_policy").is_some_and(|policy| policy.ends_with("lfu"));
     let (measure, sign) = if counts_uses { ("FREQ", 1) } else { ("IDLETIME", -1) };
     let wanted = (total as f64 * percent / 100.0).ceil() as usize;
     let (bar, mut hottest, mut cursor) = (progress::of_keys("Ranking", total), BTreeSet::new(), 0);

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use pinion_server::metrics::Report;
+use pinion_resp::Info;
 
 use self::screen::Screen;
 use self::view::Sample;
@@ -61,9 +61,9 @@ fn sample(connection: &mut redis::Connection) -> anyhow::Result<Sample> {
     let started = Instant::now();
     redis::cmd("PING").exec(connection).or_else(ignore_refusal).context("PING failed")?;
     let round_trip = started.elapsed();
-    let text =
+    let text: String =
         redis::cmd("INFO").arg("all").query(connection).map_err(explain).context("INFO failed")?;
-    Ok(Sample { report: Report::new(text), taken: Instant::now(), round_trip })
+    Ok(Sample { report: Info::new(text), taken: Instant::now(), round_trip })
 }
 
 /// A server that is loading refuses PING, and is still worth watching.

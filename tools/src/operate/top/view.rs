@@ -3,21 +3,21 @@
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanBytes, HumanCount};
-use pinion_server::metrics::{Record, Report};
+use pinion_resp::{Info, InfoRecord};
 
 const BAR_COLUMNS: usize = 30;
 const BUSIEST_COMMANDS: usize = 10;
 
 pub struct Sample {
-    pub report: Report,
+    pub report: Info,
     pub taken: Instant,
     /// Of a PING.
     pub round_trip: Duration,
 }
 
 struct Interval<'a> {
-    before: &'a Report,
-    now: &'a Report,
+    before: &'a Info,
+    now: &'a Info,
     seconds: f64,
 }
 
@@ -48,7 +48,7 @@ fn growth(before: Option<f64>, now: Option<f64>) -> f64 {
     (now.unwrap_or(0.0) - before.unwrap_or(0.0)).max(0.0)
 }
 
-fn find<'a>(report: &'a Report, prefix: &'a str, id: &str) -> Option<Record<'a>> {
+fn find<'a>(report: &'a Info, prefix: &'a str, id: &str) -> Option<InfoRecord<'a>> {
     report.records(prefix).find(|record| record.id == id)
 }
 
@@ -65,7 +65,7 @@ impl Interval<'_> {
         growth(self.before.number(field), self.now.number(field)) / self.seconds
     }
 
-    fn record_rate(&self, prefix: &str, record: Record, field: &str) -> f64 {
+    fn record_rate(&self, prefix: &str, record: InfoRecord, field: &str) -> f64 {
         let before = find(self.before, prefix, record.id).and_then(|old| old.number(field));
         growth(before, record.number(field)) / self.seconds
     }
@@ -189,7 +189,7 @@ mod tests {
     fn rates_load_and_lag_come_from_the_difference() {
         let start = Instant::now();
         let sample = |seconds, text: &str| Sample {
-            report: Report::new(text.replace(' ', "\r\n")),
+            report: Info::new(text.replace(' ', "\r\n")),
             taken: start + Duration::from_secs(seconds),
             round_trip: Duration::ZERO,
         };

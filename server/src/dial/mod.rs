@@ -1,4 +1,15 @@
-//! Opening connections to other servers, and looking up their names.
+//! The one way to reach another server: a master, a sentinel, a cluster node or a migration's target.
+//!
+//! Every outgoing connection is made by [`Dialer::connect`], so that `bind-source-addr`, TLS and
+//! host names mean the same everywhere. It blocks, and what is built on it depends on the caller:
+//!
+//! | The caller | Uses |
+//! |---|---|
+//! | A thread that talks to one peer, and may wait for it | [`Peer`] |
+//! | A thread that serves a state machine with many peers, and must never wait for one | [`Connections`] |
+
+mod connections;
+mod peer;
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
@@ -6,6 +17,8 @@ use std::net::{IpAddr, SocketAddr, TcpStream, ToSocketAddrs};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
+pub use connections::{ConnectionEvent, Connections};
+pub use peer::{Peer, PeerError};
 use pinion_net::{Socket, Stream, Waker};
 use socket2::{Domain, Type};
 
@@ -14,6 +27,7 @@ use crate::threads;
 use crate::tls::Security;
 
 /// Opens connections from `bind-source-addr`.
+#[derive(Clone)]
 pub struct Dialer {
     source: Option<String>,
     security: Security,
