@@ -5,11 +5,11 @@ pub mod acceptor;
 pub mod acl;
 pub mod admin;
 pub mod batch;
+pub mod check;
 pub mod client;
 pub mod clock;
 pub mod cluster;
 pub mod commands;
-pub mod config;
 pub mod cores;
 pub mod daemon;
 pub mod dial;
@@ -40,6 +40,7 @@ pub mod upkeep;
 pub mod usage;
 pub mod waits;
 
+pub use pinion_config as config;
 pub use startup::main;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -2,31 +2,28 @@
 
 use std::backtrace::Backtrace;
 use std::panic::PanicHookInfo;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use pinion_net::Backend;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::consts::SIGHUP;
 
 use crate::acl::Acl;
-use crate::config::{Config, IoBackend, Startup, Supervised};
+use crate::config::{Config, IoBackend, Startup};
 use crate::daemon::{self, PidFile};
 use crate::rules::Rules;
 use crate::server::Server;
 use crate::tls::Tls;
 use crate::{
-    VERSION, admin, cluster, commands, cores, eviction, lifecycle, logging, metrics, replication,
-    sentinel, threads, upkeep,
+    VERSION, admin, check, cluster, commands, cores, eviction, lifecycle, logging, metrics,
+    replication, threads, upkeep,
 };
 
 /// Started under one of these, the program is a sentinel.
 const SENTINEL_NAMES: [&str; 3] = ["pinion-sentinel", "redis-sentinel", "valkey-sentinel"];
-/// Descriptors that are kept from clients, for listeners, logs and peers.
-const RESERVED_DESCRIPTORS: usize = 64;
-const DESCRIPTORS_PER_CORE: usize = 2;
 
 /// The whole of `pinion-server`.
 pub fn main() -> ExitCode {
@@ -37,6 +34,7 @@ pub fn main() -> ExitCode {
     let read = if is_sentinel { Config::from_sentinel_args } else { Config::from_args };
     let config = match read(args) {
         Ok(Startup::Serve(config)) => *config,
+        Ok(Startup::Check(config)) => return check::report(&config),
         Ok(Startup::Help(text)) => return print(&text),
         Ok(Startup::Version) => return print(&version(&name)),
         Err(error) => return complain(error.into()),
@@ -73,38 +71,11 @@ fn complain(error: anyhow::Error) -> ExitCode {
     ExitCode::FAILURE
 }
 
-/// Refuses a configuration with which no start can succeed. It changes nothing, so that
-/// `pinion doctor` can ask too.
-pub fn check(config: &Config) -> anyhow::Result<()> {
-    for (directive, file) in [("logfile", &config.logfile), ("unixsocket", &config.unixsocket)] {
-        let Some(path) = file.as_ref().map(|file| config.dir.join(file)) else { continue };
-        let name = path.display();
-        ensure!(!path.is_dir(), "{directive} {name} is a directory");
-        ensure!(
-            path.parent().is_some_and(Path::is_dir),
-            "The directory of {directive} {name} is missing"
-        );
-    }
-    ensure!(config.supervised != Supervised::Upstart, "supervised: upstart is not supported");
-    let has_port = config.reported_port() != 0 && !config.bind.is_empty();
-    ensure!(
-        has_port || config.unixsocket.is_some(),
-        "The configuration gives no address to listen on"
-    );
-    if config.cluster_enabled {
-        cluster::checked_bus_port(config)?;
-    }
-    if config.sentinel_mode {
-        sentinel::load(config)?;
-    }
-    Ok(())
-}
-
 /// Does what must come before the first log line.
 fn enter(config: &Config) -> anyhow::Result<()> {
     std::env::set_current_dir(&config.dir)
         .with_context(|| format!("Cannot enter {}", config.dir.display()))?;
-    check(config)?;
+    check::settings(config)?;
     logging::apply(config).context("Cannot open the log file")?;
     std::panic::set_hook(Box::new(crash));
     // As in Redis, neither a closed terminal nor a log rotation's signal stops the server.
@@ -178,17 +149,12 @@ fn fit_descriptor_limit(config: &mut Config) {
             "maxclients is lowered from {} to {room}; raise `ulimit -n` for more",
             config.maxclients
         );
-        config.maxclients = room;
+        config.lower_maxclients(room);
     }
 }
 
 /// How many clients the limit on open files leaves room for.
 pub fn client_descriptors(config: &Config) -> usize {
     let limit = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize);
-    limit.saturating_sub(own_descriptors(config))
-}
-
-/// The descriptors that the server needs apart from its clients'.
-pub fn own_descriptors(config: &Config) -> usize {
-    RESERVED_DESCRIPTORS + DESCRIPTORS_PER_CORE * config.threads
+    limit.saturating_sub(config.own_descriptors())
 }

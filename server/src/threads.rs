@@ -1,4 +1,7 @@
 //! Starting threads on the right processors, and reading the time that the cores have used.
+//!
+//! A thread inherits the processors of the one that starts it. So every thread is started here, or
+//! one that a pinned core started would compete with that core for its single processor.
 
 #![allow(unsafe_code)]
 
@@ -10,6 +13,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+
+use crate::config::host;
 
 /// Nested scripts and patterns recurse; pages that are never touched cost nothing.
 const CORE_STACK_BYTES: usize = 16 << 20;
@@ -67,7 +72,10 @@ fn start<R: Send + 'static>(
     work: impl FnOnce() -> R + Send + 'static,
 ) -> io::Result<JoinHandle<R>> {
     builder.spawn(move || {
-        if let Err(error) = sched_setaffinity(None, &processors) {
+        // Under a filter no thread is pinned, so each inherits all the allowed processors.
+        if !host::has_system_call_filter()
+            && let Err(error) = sched_setaffinity(None, &processors)
+        {
             log::warn!("A thread could not choose its processors: {error}");
         }
         work()

@@ -46,6 +46,11 @@ impl Process {
         self.child.id()
     }
 
+    /// What `/proc` says of it.
+    pub fn inspect(&self) -> procfs::process::Process {
+        procfs::process::Process::new(self.id().cast_signed()).expect("the process runs")
+    }
+
     /// Its standard output and standard error so far.
     pub fn output(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.output).expect("the file exists")).into_owned()

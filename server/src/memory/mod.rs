@@ -5,7 +5,8 @@ mod count;
 
 pub use allocator::{is_in_sparse_page, postpone_purges, purge, statistics};
 pub use count::{report, used_bytes};
-use rustix::param::page_size;
+use procfs::FromRead;
+use procfs::process::StatM;
 
 /// The memory that the process has in RAM.
 #[derive(Clone, Copy, Default)]
@@ -18,12 +19,11 @@ pub struct Resident {
 impl Resident {
     /// `None` where `/proc` is not mounted.
     pub fn read() -> Option<Self> {
-        let statm = std::fs::read_to_string("/proc/self/statm").ok()?;
-        let mut pages = statm.split(' ').skip(1).map(str::parse::<usize>);
-        let (resident, shared) = (pages.next()?.ok()?, pages.next()?.ok()?);
+        let pages = StatM::from_file("/proc/self/statm").ok()?;
+        let bytes = |pages: u64| (pages * procfs::page_size()) as usize;
         Some(Self {
-            total_bytes: resident * page_size(),
-            anonymous_bytes: resident.saturating_sub(shared) * page_size(),
+            total_bytes: bytes(pages.resident),
+            anonymous_bytes: bytes(pages.resident.saturating_sub(pages.shared)),
         })
     }
 }

@@ -4,12 +4,16 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use pinion_tests::tls::Authority;
-use pinion_tests::{Port, Server, Setup, Tool};
+use pinion_tests::{Port, Program, Server, Setup, Tool};
 
 #[track_caller]
 fn check_contains(text: &str, parts: &[&str]) {
     let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
     parts.iter().for_each(|part| assert!(words.contains(part), "{part} is not in {text}"));
+}
+
+fn new_doctor() -> Tool {
+    Tool::new(["doctor", "--server"]).arg(Program::Pinion.server())
 }
 
 #[test]
@@ -26,7 +30,7 @@ fn top_prints_one_plain_report_into_a_pipe() {
 
 #[test]
 fn doctor_fails_on_a_problem_and_when_strict_on_a_warning() {
-    let doctor = |arguments: &[&str]| Tool::new(["doctor"]).args(arguments).args(["--save", ""]);
+    let doctor = |arguments: &[&str]| new_doctor().args(arguments).args(["--save", ""]);
     check_contains(&doctor(&["--bind", "127.0.0.1"]).run(), &["ok exposure", "warning memory"]);
     check_contains(&doctor(&["--strict", "--threads", "1"]).failure(), &["protected mode"]);
     let open = doctor(&["--protected-mode", "no"]).failure();
@@ -43,7 +47,7 @@ fn doctor_reads_a_file_and_neither_writes_nor_shows_a_password() {
     let file = place.dir().join("server.conf");
     fs::write(&file, "requirepass s3cret\nsave ''\n").unwrap();
     fs::set_permissions(&file, fs::Permissions::from_mode(0o644)).unwrap();
-    let report = Tool::new(["doctor"]).arg(&file).arg("--dir").arg(place.dir()).run();
+    let report = new_doctor().arg(&file).arg("--dir").arg(place.dir()).run();
     check_contains(&report, &["short enough to guess", "chmod o-r"]);
     assert!(!report.contains("s3cret"), "{report}");
     assert_eq!(fs::read_dir(place.dir()).unwrap().count(), 1);
@@ -55,8 +59,20 @@ fn doctor_finds_no_problem_in_the_packaged_configuration() {
     let place = Server::stopped();
     let file = place.dir().join("server.conf");
     fs::write(&file, packaged.replace("/var/lib/pinion", ".")).unwrap();
-    let report = Tool::new(["doctor"]).arg(&file).args(["--save", ""]).run();
+    let report = new_doctor().arg(&file).args(["--save", ""]).run();
     check_contains(&report, &["only this host can connect"]);
+}
+
+#[test]
+fn doctor_shows_the_server_a_configuration_from_standard_input() {
+    let place = Server::stopped();
+    let file = place.dir().join("server.conf");
+    fs::write(&file, "save ''\nuser app +nonsense\n").unwrap();
+    let mut doctor = new_doctor().arg("-").into_command();
+    let output = doctor.stdin(fs::File::open(file).unwrap()).output().unwrap();
+    check_contains(&String::from_utf8_lossy(&output.stdout), &["PROBLEM ACL", "+nonsense"]);
+    let without_server = Tool::new(["doctor", "--server"]).arg(place.dir().join("missing"));
+    check_contains(&without_server.failure(), &["PROBLEM start-up cannot run"]);
 }
 
 #[test]
@@ -70,13 +86,12 @@ fn doctor_refuses_what_the_server_refuses() {
     let file = place.dir().join("server.conf");
     let doctor = |lines: &str| {
         fs::write(&file, format!("save ''\nbind 127.0.0.1\n{lines}")).unwrap();
-        Tool::new(["doctor"]).arg(&file).arg("--dir").arg(place.dir())
+        new_doctor().arg(&file).arg("--dir").arg(place.dir())
     };
     for (lines, cause) in [
         ("logfile missing/log", "directory of logfile"),
         ("unixsocket missing/socket", "directory of unixsocket"),
         ("port 0", "no address to listen on"),
-        ("supervised upstart", "upstart"),
         ("cluster-enabled yes\nreplicaof 127.0.0.1 1", "not allowed in cluster mode"),
     ] {
         check_contains(&doctor(lines).failure(), &["PROBLEM start-up", cause]);
@@ -95,7 +110,7 @@ fn doctor_refuses_what_the_server_refuses() {
 fn doctor_sees_the_ways_around_a_password() {
     let place = Server::stopped();
     let doctor =
-        || Tool::new(["doctor", "--requirepass", "s3cret", "--save", "", "--dir"]).arg(place.dir());
+        || new_doctor().args(["--requirepass", "s3cret", "--save", "", "--dir"]).arg(place.dir());
     check_contains(&doctor().args(["--user", "app", "off", "nopass"]).run(), &["need a password"]);
     check_contains(&doctor().args(["--user", "app", "on", "nopass"]).failure(), &["the user app"]);
     fs::write(place.dir().join("users"), "user app on nopass\n").unwrap();

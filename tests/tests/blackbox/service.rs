@@ -2,7 +2,8 @@
 
 use std::fs;
 use std::net::{Ipv4Addr, TcpListener};
-use std::os::unix::net::UnixDatagram;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::Command;
 
@@ -77,8 +78,30 @@ fn systemd_hears_of_readiness_after_loading_and_of_stopping() {
 }
 
 #[test]
-fn upstart_is_refused() {
-    assert!(Setup::pinion(1).set("supervised", "upstart").start_failure().contains("upstart"));
+fn systemd_is_reached_at_an_abstract_name() {
+    let mut server = Server::stopped();
+    let name = server.dir().display().to_string();
+    let socket = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
+    socket.set_read_timeout(Some(TIMEOUT)).unwrap();
+    let setup = Setup::pinion(1).set("supervised", "systemd");
+    server
+        .start(&setup.adjust(move |command| _ = command.env("NOTIFY_SOCKET", format!("@{name}"))));
+    let mut message = [0; 256];
+    let len = socket.recv(&mut message).unwrap();
+    assert!(message[..len].ends_with(b"READY=1\n"));
+}
+
+#[test]
+fn upstart_sees_the_server_stop_itself_when_it_is_ready() {
+    let setup = Setup::pinion(1).set("supervised", "upstart");
+    setup.start().connect().check("PING", "+PONG");
+    let mut server = Server::stopped();
+    server.spawn(&setup.adjust(|command| _ = command.env("UPSTART_JOB", "redis")));
+    wait_until("the server has stopped itself", || {
+        server.process().inspect().stat().unwrap().state == 'T'
+    });
+    server.process().signal(Signal::CONT);
+    server.connect().check("PING", "+PONG");
 }
 
 #[test]

@@ -2,10 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use pinion_server::acl::Acl;
-use pinion_server::commands;
-use pinion_server::config::{BindAddress, Config, Permission};
-use pinion_server::tls::Tls;
+use pinion_config::{BindAddress, Config, Permission};
 
 use super::Finding;
 
@@ -17,28 +14,25 @@ fn is_public(address: &BindAddress) -> bool {
     !address.resolve(0).is_ok_and(|address| address.ip().is_loopback())
 }
 
-pub fn port(config: &Config) -> Option<Finding> {
+/// `open_user` is one as whom anyone can log in: `default`, if that is such a one.
+pub fn port(config: &Config, open_user: Option<&str>) -> Finding {
     const REMEDY: &str = "Set `requirepass`, or `bind 127.0.0.1`.";
-    let acl = match commands::registry(config).and_then(|commands| Acl::load(config, commands)) {
-        Ok(acl) => acl,
-        Err(error) => return Some(Finding::problem(format!("{error:#}"), "Correct it.")),
-    };
     let listens = config.port != 0 || config.tls_port != 0;
-    Some(if !listens || !config.bind.iter().any(is_public) {
-        Finding::fine("only this host can connect")
-    } else if acl.requires_password() {
-        match acl.open_user().map(|name| name.as_bytes().escape_ascii()) {
-            Some(name) => Finding::problem(
-                format!("any host can log in as the user {name}, who has `nopass`"),
-                "Give that user a password or turn it `off`, or set `bind 127.0.0.1`.",
-            ),
-            None => Finding::fine("clients on other hosts need a password"),
-        }
-    } else if config.protected_mode {
-        Finding::warning("there is no password, so protected mode turns other hosts away", REMEDY)
-    } else {
-        Finding::problem("any host can connect, with no password", REMEDY)
-    })
+    if !listens || !config.bind.iter().any(is_public) {
+        return Finding::fine("only this host can connect");
+    }
+    match open_user {
+        None => Finding::fine("clients on other hosts need a password"),
+        Some("default") if config.protected_mode => Finding::warning(
+            "there is no password, so protected mode turns other hosts away",
+            REMEDY,
+        ),
+        Some("default") => Finding::problem("any host can connect, with no password", REMEDY),
+        Some(name) => Finding::problem(
+            format!("any host can log in as the user {name}, who has `nopass`"),
+            "Give that user a password or turn it `off`, or set `bind 127.0.0.1`.",
+        ),
+    }
 }
 
 /// Neither passwords nor protected mode apply to the bus.
@@ -51,11 +45,6 @@ pub fn cluster_bus(config: &Config) -> Option<Finding> {
             )
         },
     )
-}
-
-pub fn tls(config: &Config) -> Option<Finding> {
-    let error = Tls::load(config).err()?;
-    Some(Finding::problem(format!("{error:#}"), "Correct the `tls-*` directives, or their files."))
 }
 
 pub fn metrics(config: &Config) -> Option<Finding> {

@@ -3,19 +3,15 @@
 use std::fs;
 
 use indicatif::HumanBytes;
+use pinion_config::{Config, IoBackend};
 use pinion_net::Backend;
-use pinion_server::config::{Config, IoBackend};
-use pinion_server::startup::own_descriptors;
 use rustix::process::{Resource, getrlimit};
+use sysctl::{Ctl, Sysctl};
 
 use super::Finding;
 
 /// The part of memory that data may take. Buffers, scripts and the page cache need the rest.
 const DATA_SHARE: f64 = 0.8;
-
-fn read_number(path: &str) -> Option<u64> {
-    fs::read_to_string(path).ok()?.trim().parse().ok()
-}
 
 pub fn io_uring(config: &Config) -> Option<Finding> {
     const REMEDY: &str = "It needs Linux 6.1, `sysctl kernel.io_uring_disabled=0`, a few MiB of \
@@ -45,7 +41,7 @@ pub fn threads(config: &Config) -> Option<Finding> {
 /// The server raises its soft limit by itself.
 pub fn open_files(config: &Config) -> Option<Finding> {
     let limit = getrlimit(Resource::Nofile).maximum?;
-    let needed = (config.maxclients + own_descriptors(config)) as u64;
+    let needed = (config.maxclients + config.own_descriptors()) as u64;
     let fact = format!("the hard limit is {limit}, and maxclients needs {needed}");
     Some(if limit < needed {
         let remedy = format!("Set `ulimit -Hn {needed}`, or `LimitNOFILE={needed}` in the unit.");
@@ -56,7 +52,8 @@ pub fn open_files(config: &Config) -> Option<Finding> {
 }
 
 pub fn backlog(config: &Config) -> Option<Finding> {
-    let (limit, wanted) = (read_number("/proc/sys/net/core/somaxconn")?, config.tcp_backlog);
+    let limit: u64 = Ctl::new("net.core.somaxconn").ok()?.value_string().ok()?.parse().ok()?;
+    let wanted = config.tcp_backlog;
     let fact = format!("the kernel queues up to {limit} connections, and tcp-backlog is {wanted}");
     Some(if limit < u64::from(wanted) {
         Finding::warning(fact, format!("Set `sysctl net.core.somaxconn={wanted}`."))
@@ -69,9 +66,7 @@ pub fn memory(config: &Config) -> Option<Finding> {
     if config.sentinel_mode {
         return None;
     }
-    let system = rustix::system::sysinfo();
-    let container_bytes = read_number("/sys/fs/cgroup/memory.max").unwrap_or(u64::MAX);
-    let total_bytes = container_bytes.min(system.totalram * u64::from(system.mem_unit));
+    let total_bytes = pinion_config::host::memory_limit_bytes();
     let advised_bytes = (total_bytes as f64 * DATA_SHARE) as u64;
     let remedy = format!("Set `maxmemory {}mb` or less.", advised_bytes >> 20);
     let (budget, total) = (HumanBytes(config.maxmemory), HumanBytes(total_bytes));

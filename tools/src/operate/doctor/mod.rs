@@ -2,15 +2,20 @@
 
 mod exposure;
 mod host;
+mod server_check;
 mod storage;
 
 use std::ffi::OsString;
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, Seek, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
-use pinion_server::config::{Config, Startup};
-use pinion_server::startup;
+use pinion_config::{Config, Startup};
+use rustix::fs::{MemfdFlags, memfd_create};
+
+use self::server_check::Verdict;
 
 #[derive(clap::Args)]
 #[command(after_help = "Run it as the user, and with the limits, that the server will have.\n\
@@ -19,6 +24,9 @@ pub struct Options {
     /// Fail on warnings too.
     #[arg(long)]
     strict: bool,
+    /// The server to ask. The default is the `pinion-server` beside this program.
+    #[arg(long, value_name = "PATH")]
+    server: Option<PathBuf>,
     /// The arguments of the server: a configuration file, options, or both.
     #[arg(trailing_var_arg = true, allow_hyphen_values = true, value_hint = clap::ValueHint::FilePath)]
     server_arguments: Vec<OsString>,
@@ -57,7 +65,6 @@ impl Finding {
 type Check = fn(&Config) -> Option<Finding>;
 
 const CHECKS: &[(&str, Check)] = &[
-    ("start-up", start_up),
     ("start-up", storage::log_and_socket),
     ("io_uring", host::io_uring),
     ("threads", host::threads),
@@ -68,9 +75,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("directory", storage::directory),
     ("file system", storage::file_system),
     ("disk space", storage::space),
-    ("exposure", exposure::port),
     ("exposure", exposure::cluster_bus),
-    ("TLS", exposure::tls),
     ("exposure", exposure::metrics),
     ("exposure", exposure::dangerous_commands),
     ("password", exposure::password_length),
@@ -78,21 +83,44 @@ const CHECKS: &[(&str, Check)] = &[
     ("user", exposure::user),
 ];
 
-fn start_up(config: &Config) -> Option<Finding> {
-    let error = startup::check(config).err()?;
-    Some(Finding::problem(format!("{error:#}"), "Correct it, or the server will not start."))
+/// Moves a configuration on standard input to a file in memory, so that it can be read twice.
+fn keep_standard_input() -> io::Result<File> {
+    let mut copy = File::from(memfd_create("configuration", MemfdFlags::CLOEXEC)?);
+    io::copy(&mut io::stdin(), &mut copy)?;
+    copy.rewind()?;
+    rustix::stdio::dup2_stdin(&copy)?;
+    Ok(copy)
 }
 
-pub fn run(options: Options) -> anyhow::Result<ExitCode> {
-    let Startup::Serve(config) = Config::from_args(options.server_arguments.into_iter())? else {
+fn examine(options: &Options) -> anyhow::Result<Vec<(&'static str, Finding)>> {
+    let arguments = &options.server_arguments;
+    let input = arguments.iter().any(|it| it == "-").then(keep_standard_input).transpose()?;
+    let Startup::Serve(config) = Config::from_args(arguments.iter().cloned())? else {
         bail!("Give the arguments with which the server is started")
+    };
+    input.map(|mut input| input.rewind()).transpose()?;
+    let server = match &options.server {
+        Some(server) => server.clone(),
+        None => std::env::current_exe()?.with_file_name("pinion-server"),
+    };
+    let mut findings = match Verdict::ask(&server, arguments) {
+        Ok(verdict) => verdict.findings(&config),
+        Err(error) => {
+            let remedy = "Name the server with `--server`, before the other arguments.";
+            vec![("start-up", Finding::problem(format!("{error:#}"), remedy))]
+        }
     };
     // As the server does, so that relative paths mean the same.
     std::env::set_current_dir(&config.dir)
         .with_context(|| format!("Cannot enter {}", config.dir.display()))?;
-    let (mut out, mut worst) = (io::stdout(), Level::Fine);
-    for (subject, check) in CHECKS {
-        let Some(Finding { level, fact, remedy }) = check(&config) else { continue };
+    findings.extend(CHECKS.iter().filter_map(|(subject, check)| Some((*subject, check(&config)?))));
+    Ok(findings)
+}
+
+pub fn run(options: Options) -> anyhow::Result<ExitCode> {
+    let mut out = io::stdout();
+    let mut worst = Level::Fine;
+    for (subject, Finding { level, fact, remedy }) in examine(&options)? {
         let mark = match level {
             Level::Fine => "ok",
             Level::Warning => "warning",

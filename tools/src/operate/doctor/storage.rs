@@ -1,7 +1,7 @@
 //! Checks of where the server writes.
 
 use indicatif::HumanBytes;
-use pinion_server::config::Config;
+use pinion_config::Config;
 use rustix::fs::{Access, access, statfs, statvfs};
 
 use super::Finding;

@@ -1,0 +1,273 @@
+//! Reading configuration lines, and the files that they include, into a [`Config`].
+
+use std::path::{Path, PathBuf};
+
+use pinion_resp::split_words;
+
+use super::definitions::{self, Definition, Source};
+use super::directive::{self, Directive};
+use super::error::printable;
+use super::files::read_file;
+use super::line::{split_comment, split_lines};
+use super::origins::Origin;
+use super::syntax::{Invalid, Scalar, Text, WRONG_COUNT};
+use super::{Config, Error, host};
+
+/// Lines that are not directives of the table: they add up, and CONFIG does not know them.
+const KEYWORDS: [&str; 5] = ["include", "loadmodule", "rename-command", "sentinel", "user"];
+/// The keywords whose lines may hold secrets.
+const SENSITIVE_KEYWORDS: [&str; 3] = ["rename-command", "sentinel", "user"];
+
+const MAX_INCLUDE_DEPTH: usize = 16;
+const MAX_INCLUDES: usize = 10_000;
+/// Wrong, missing or swapped letters up to which a word counts as a mistyped directive.
+const MAX_SLIPS: usize = 2;
+
+/// Why a line is refused, before its place is known.
+enum Fault {
+    Unknown,
+    Invalid(Invalid),
+    /// An included file has an error, which names its own place.
+    Included(Error),
+}
+
+impl<T: Into<Invalid>> From<T> for Fault {
+    fn from(reason: T) -> Self {
+        Self::Invalid(reason.into())
+    }
+}
+
+/// Applies lines in order. After an error it must be dropped.
+pub(crate) struct Loader {
+    config: Config,
+    users: Vec<Definition>,
+    sentinel_lines: Vec<Definition>,
+    is_past_main_file: bool,
+    /// The included files that are being read, outermost first.
+    open_includes: Vec<PathBuf>,
+    include_count: usize,
+}
+
+impl Loader {
+    pub fn new(config: Config) -> Self {
+        Self {
+            config,
+            users: Vec::new(),
+            sentinel_lines: Vec::new(),
+            is_past_main_file: false,
+            open_includes: Vec::new(),
+            include_count: 0,
+        }
+    }
+
+    /// Settles the defaults that depend on other directives.
+    pub fn finish(self) -> Config {
+        let mut config = self.config;
+        if !config.is_given("appendonly") {
+            config.appendonly = !config.save.is_empty();
+        }
+        if !config.is_given("threads") && !config.sentinel_mode {
+            config.threads = host::default_threads(config.maxmemory);
+        }
+        if config.cluster_enabled {
+            config.databases = 1;
+        }
+        let included = self.users.iter().filter(|line| line.source == Source::IncludedFile);
+        config.included_user = included.map(|line| line.words.clone()).collect();
+        config.user = definitions::users(self.users);
+        config.sentinel = definitions::sentinel_lines(self.sentinel_lines);
+        config
+    }
+
+    pub fn main_file(&mut self, path: &Path) -> Result<(), Error> {
+        let text =
+            read_file(path).map_err(|cause| Error::Unreadable { path: path.into(), cause })?;
+        self.text(path, &text)
+    }
+
+    /// Says that the lines to come are from standard input or the command line.
+    pub fn start_options(&mut self) {
+        self.is_past_main_file = true;
+    }
+
+    fn source(&self) -> Source {
+        if !self.open_includes.is_empty() {
+            Source::IncludedFile
+        } else if self.is_past_main_file {
+            Source::Options
+        } else {
+            Source::MainFile
+        }
+    }
+
+    /// Applies the contents of the file `source`.
+    pub fn text(&mut self, source: &Path, text: &[u8]) -> Result<(), Error> {
+        for (number, line) in (1..).zip(split_lines(text)) {
+            let place = || format!("{}, line {number}", source.display());
+            self.line(split_comment(line).0, place)?;
+        }
+        Ok(())
+    }
+
+    /// Applies one line that has no comment.
+    pub fn line(&mut self, line: &[u8], place: impl Fn() -> String) -> Result<(), Error> {
+        let problem = match self.apply(line, &place) {
+            Ok(()) => return Ok(()),
+            Err(Fault::Included(error)) => return Err(error),
+            Err(Fault::Unknown) => describe_unknown(line),
+            Err(Fault::Invalid(reason)) => describe_invalid(line, &reason),
+        };
+        Err(Error::Line { place: place(), problem })
+    }
+
+    fn apply(&mut self, line: &[u8], place: &dyn Fn() -> String) -> Result<(), Fault> {
+        let words = split_words(line).map_err(|_| "Unbalanced quotes in configuration line")?;
+        let words: Vec<_> = words.as_request().iter().collect();
+        let Some((keyword, values)) = words.split_first() else { return Ok(()) };
+        if let Some((name, directive)) = directive::find(keyword) {
+            self.directive(directive, values)?;
+            self.config.origins.set(directive, Origin::Given(name));
+            return Ok(());
+        }
+        let source = self.source();
+        let definition = || {
+            let words = values.iter().map(|word| word.to_vec()).collect();
+            Definition { source, place: place(), words }
+        };
+        match (keyword.to_ascii_lowercase().as_slice(), values) {
+            (b"include", [pattern]) => self.include(Text.parse(pattern)?)?,
+            (b"rename-command", [old, new]) => {
+                let name = |word: &[u8]| Text.parse(&word.to_ascii_lowercase());
+                let pair = (name(old)?, name(new)?);
+                // CONFIG REWRITE copies the option to the file, and the next start has both.
+                if source != Source::Options || !self.config.rename_command.contains(&pair) {
+                    self.config.rename_command.push(pair);
+                }
+            }
+            (b"user", [_, ..]) => self.users.push(definition()),
+            (b"sentinel", []) => {}
+            (b"sentinel", _) if self.config.sentinel_mode => self.sentinel_lines.push(definition()),
+            (b"sentinel", _) => Err("sentinel directive while not in sentinel mode")?,
+            (b"loadmodule", _) => Err("Modules are not supported.")?,
+            (b"include" | b"rename-command" | b"user", _) => Err(WRONG_COUNT)?,
+            _ => Err(Fault::Unknown)?,
+        }
+        Ok(())
+    }
+
+    fn directive(&mut self, directive: &Directive, values: &[&[u8]]) -> Result<(), Invalid> {
+        let list;
+        let values = match values {
+            [value] if directive.is_list => {
+                list = split_words(value).map_err(|_| "Unbalanced quotes in the value")?;
+                &list.as_request().iter().collect::<Vec<_>>()
+            }
+            _ => values,
+        };
+        if directive.name() == "save" {
+            return self.save(directive, values);
+        }
+        directive.apply(&mut self.config, values)
+    }
+
+    /// The first `save` line replaces the default, later ones add to it, and an empty one clears it.
+    fn save(&mut self, directive: &Directive, values: &[&[u8]]) -> Result<(), Invalid> {
+        let mut rules = std::mem::take(&mut self.config.save);
+        if !self.config.is_given("save") || values.is_empty() {
+            rules.clear();
+        }
+        directive.apply(&mut self.config, values)?;
+        rules.append(&mut self.config.save);
+        self.config.save = rules;
+        Ok(())
+    }
+
+    fn include(&mut self, pattern: PathBuf) -> Result<(), Fault> {
+        for path in self.expand(&pattern)? {
+            let unreadable = |cause| Error::Unreadable { path: path.clone(), cause }.to_string();
+            let text = read_file(&path).map_err(unreadable)?;
+            let identity = path.canonicalize().unwrap_or_else(|_| path.clone());
+            self.include_count += 1;
+            if self.open_includes.contains(&identity) {
+                Err(format!("{} includes itself", path.display()))?;
+            } else if self.open_includes.len() == MAX_INCLUDE_DEPTH {
+                Err(format!("includes are nested more than {MAX_INCLUDE_DEPTH} deep"))?;
+            } else if self.include_count > MAX_INCLUDES {
+                Err(format!("more than {MAX_INCLUDES} files are included"))?;
+            }
+            self.open_includes.push(identity);
+            self.text(&path, &text).map_err(Fault::Included)?;
+            self.open_includes.pop();
+        }
+        Ok(())
+    }
+
+    /// The files that an `include` names, sorted. Redis changes directory at each `dir` line, so
+    /// that is where a relative path starts.
+    fn expand(&self, pattern: &Path) -> Result<Vec<PathBuf>, Invalid> {
+        if !pattern.to_str().is_some_and(|text| text.contains(['*', '?', '['])) {
+            return Ok(vec![self.config.dir.join(pattern)]);
+        }
+        let base = glob::Pattern::escape(&self.config.dir.to_string_lossy());
+        let options =
+            glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+        let paths = glob::glob_with(&Path::new(&base).join(pattern).to_string_lossy(), options);
+        let paths = paths.map_err(|error| error.msg)?;
+        paths.map(|path| path.map_err(|error| error.to_string().into())).collect()
+    }
+}
+
+fn known_names() -> impl Iterator<Item = &'static str> {
+    directive::names().map(|(name, _)| name).chain(KEYWORDS)
+}
+
+fn is_secret(name: &str) -> bool {
+    SENSITIVE_KEYWORDS.contains(&name) || Config::is_sensitive(name.as_bytes())
+}
+
+fn first_word(line: &[u8]) -> String {
+    printable(line.split(u8::is_ascii_whitespace).next().unwrap_or_default())
+}
+
+/// Quotes the line if its directive is known and no secret can be in it.
+fn describe_invalid(line: &[u8], reason: &str) -> String {
+    let (keyword, text) = (first_word(line).to_lowercase(), printable(line));
+    let mentions = |name: &str| {
+        text.split([' ', '"', '\'', '='])
+            .any(|word| word.trim_start_matches('-').eq_ignore_ascii_case(name))
+    };
+    if !known_names().any(|name| name == keyword) {
+        reason.into()
+    } else if known_names().any(|name| is_secret(name) && mentions(name)) {
+        format!("'{keyword}': {reason}")
+    } else {
+        format!("'{text}': {reason}")
+    }
+}
+
+/// Quotes the first word only if it is almost a harmless directive: it may hold a stray password.
+fn describe_unknown(line: &[u8]) -> String {
+    const REASON: &str = "Bad directive or wrong number of arguments";
+    let word = first_word(line);
+    match nearest(&word.to_lowercase()) {
+        Some(name)
+            if is_secret(name) || strsim::osa_distance(&word.to_lowercase(), name) > MAX_SLIPS =>
+        {
+            format!("{REASON}; did you mean '{name}'?")
+        }
+        Some(name) => format!("'{word}': {REASON}; did you mean '{name}'?"),
+        None => REASON.into(),
+    }
+}
+
+/// The name that is a slip or two away, else the longest that the word starts with, else a
+/// similar one.
+fn nearest(word: &str) -> Option<&'static str> {
+    let slips = |name: &&str| strsim::osa_distance(word, name);
+    let likeness = |name: &&str| (strsim::jaro_winkler(word, name) * 1000.0) as u32;
+    let prefix =
+        || known_names().filter(|name| word.starts_with(name)).max_by_key(|name| name.len());
+    (known_names().min_by_key(slips).filter(|name| slips(name) <= MAX_SLIPS))
+        .or_else(prefix)
+        .or_else(|| known_names().max_by_key(likeness).filter(|name| likeness(name) >= 850))
+}
