@@ -110,6 +110,14 @@ impl<'a> Reply<'a> {
         self.raw(b"\r\n");
     }
 
+    /// A bulk string of `parts`, whose lengths add up to `len`.
+    pub fn bulk_of_parts<'p>(&mut self, len: usize, parts: impl Iterator<Item = &'p [u8]>) {
+        self.out.reserve(len + 16);
+        self.header(b'$', len);
+        parts.for_each(|part| self.long_raw(part));
+        self.raw(b"\r\n");
+    }
+
     /// A long `memcpy` on AMD's Zen 3 takes 16 times as long if its target lies 1 to 31 bytes further
     /// into a page than its source. That is just where a header puts a large, page-aligned value.
     #[inline(never)]

@@ -3,7 +3,7 @@
 use super::{CallerFlags, Context, Event};
 use crate::keyspace::ValueRef;
 use crate::table::{Named, Place};
-use crate::types::{Hash, Object};
+use crate::types::{Hash, Object, TextRef};
 use crate::{Entry, Error, Key};
 
 /// What a look-up finds.
@@ -52,7 +52,7 @@ impl Context<'_> {
 
     /// [`Self::lookup`] of a string.
     #[inline(always)]
-    pub fn text(&mut self, key: Key) -> Result<Option<&[u8]>, Error> {
+    pub fn text(&mut self, key: Key) -> Result<Option<TextRef<'_>>, Error> {
         match self.lookup(key).map(Entry::value) {
             None => Ok(None),
             Some(ValueRef::Text(text)) => Ok(Some(text)),

@@ -12,13 +12,15 @@ use std::ptr::NonNull;
 
 use super::Recency;
 use crate::table::{Named, prefetch};
-use crate::types::{Kind, Object, Text, Value};
+use crate::types::{Kind, Object, Text, TextRef, Value};
 
 const HAS_DEADLINE: u32 = 1;
 const HAS_VALUE: u32 = 1 << 1;
 const SNAPSHOT_MARK: u32 = 1 << 2;
 const RECENCY_SHIFT: u32 = u32::BITS - Recency::BITS;
 const ALIGN: usize = 8;
+/// A longer string is a [`Text`], to which a reply can refer instead of copying it.
+const MAX_INLINE_TEXT_LEN: usize = (16 << 10) - 1;
 const _: () = assert!(1 << RECENCY_SHIFT > SNAPSHOT_MARK);
 const _: () = assert!(align_of::<Value>() <= ALIGN && size_of::<Header>() == ALIGN);
 
@@ -64,7 +66,7 @@ impl Header {
 /// A view of a value in which every string looks alike.
 #[derive(Clone, Copy)]
 pub enum ValueRef<'a> {
-    Text(&'a [u8]),
+    Text(TextRef<'a>),
     /// Never [`Value::Text`].
     Other(&'a Value),
 }
@@ -97,7 +99,8 @@ impl Entry {
 
     #[inline]
     fn inline_lengths(name_len: usize, text_len: usize) -> Option<u32> {
-        ((name_len | text_len) <= 0xffff).then_some((text_len << 16 | name_len) as u32)
+        (name_len <= 0xffff && text_len <= MAX_INLINE_TEXT_LEN)
+            .then_some((text_len << 16 | name_len) as u32)
     }
 
     #[inline]
@@ -190,14 +193,14 @@ impl Entry {
     #[inline]
     pub fn value(&self) -> ValueRef<'_> {
         match self.boxed_value() {
-            Some(Value::Text(text)) => ValueRef::Text(text),
+            Some(Value::Text(text)) => ValueRef::Text(text.view()),
             Some(value) => ValueRef::Other(value),
             None => {
                 let (offset, name_len, text_len) = self.header().extent();
                 // SAFETY: without a `Value`, the initialised text follows the name.
-                ValueRef::Text(unsafe {
+                ValueRef::Text(TextRef::Inline(unsafe {
                     std::slice::from_raw_parts(self.field(offset + name_len), text_len)
-                })
+                }))
             }
         }
     }
@@ -244,7 +247,7 @@ impl Entry {
 
     /// Moves a string that lies in the entry into a [`Text`], where it can grow.
     pub(crate) fn box_text(&mut self) {
-        if let (None, ValueRef::Text(text)) = (self.boxed_value(), self.value()) {
+        if let ValueRef::Text(TextRef::Inline(text)) = self.value() {
             *self = self.rebuilt(self.name(), Some(Text::from(text).into()), self.deadline_ms());
         }
     }
@@ -267,8 +270,8 @@ impl Entry {
     fn rebuilt(&self, name: &[u8], value: Option<Value>, deadline_ms: Option<i64>) -> Self {
         let mut entry = match (value, self.value()) {
             (Some(value), _) => Self::new(name, value, deadline_ms),
-            (None, ValueRef::Text(text)) => Self::text(name, text, deadline_ms),
-            (None, ValueRef::Other(_)) => unreachable!("a boxed value is passed in"),
+            (None, ValueRef::Text(TextRef::Inline(text))) => Self::text(name, text, deadline_ms),
+            (None, _) => unreachable!("a boxed value is passed in"),
         };
         entry.set_bits(!(HAS_DEADLINE | HAS_VALUE), self.header().bits);
         entry
@@ -350,7 +353,7 @@ mod tests {
 
     fn parts(entry: &Entry) -> (&[u8], &[u8], Option<i64>, Recency) {
         let ValueRef::Text(text) = entry.value() else { panic!("not a string") };
-        (entry.name(), text, entry.deadline_ms(), entry.recency())
+        (entry.name(), text.head(), entry.deadline_ms(), entry.recency())
     }
 
     #[test]
@@ -358,7 +361,10 @@ mod tests {
         for seed in 0..50 {
             let mut rng = fastrand::Rng::with_seed(seed);
             let bytes = |rng: &mut fastrand::Rng| {
-                vec![rng.u8(..); rng.choice([0, 1, 7, 8, 9, 65_535, 65_536]).unwrap()]
+                vec![
+                    rng.u8(..);
+                    rng.choice([0, 1, 7, 8, 9, 16_383, 16_384, 65_535, 65_536]).unwrap()
+                ]
             };
             let (mut name, mut text, mut deadline_ms) = (bytes(&mut rng), bytes(&mut rng), None);
             let mut entry = Entry::text(&name, &text, deadline_ms);

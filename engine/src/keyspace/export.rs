@@ -99,7 +99,7 @@ mod tests {
 
     fn text(entry: &Entry) -> Vec<u8> {
         let ValueRef::Text(text) = entry.value() else { panic!("only strings were stored") };
-        text.to_vec()
+        text.joined().into_owned()
     }
 
     #[test]

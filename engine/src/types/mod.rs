@@ -2,6 +2,7 @@
 
 mod blob;
 pub mod bloom;
+mod chunks;
 pub mod hash;
 pub mod list;
 mod pack;
@@ -12,13 +13,14 @@ mod text;
 
 pub use blob::Blob;
 pub use bloom::Bloom;
+pub use chunks::{CHUNK_LEN, Chunks};
 pub use hash::Hash;
 pub use list::List;
 pub use pack::{Pack, PackItems};
 pub use set::Set;
 pub use sorted_set::SortedSet;
 pub use stream::Stream;
-pub use text::Text;
+pub use text::{Text, TextRef};
 
 use crate::table::Pass;
 

@@ -28,15 +28,15 @@ struct Operation {
 
 impl Operation {
     /// Returns the reply, which is `None` after an overflow that fails.
-    fn apply(&self, bytes: &mut [u8]) -> Change<Option<i64>> {
-        let (width, old) = (self.field.width, self.field.get(bytes));
+    fn apply(&self, text: &mut Text) -> Change<Option<i64>> {
+        let (width, old) = (self.field.width, self.field.get(text.view()));
         let wanted = match self.verb {
             Verb::Get => return Change::None(Some(old)),
             Verb::Set => width.interpret(self.operand),
             Verb::Add => i128::from(old) + i128::from(self.operand),
         };
         let Some(new) = width.fit(wanted, self.overflow) else { return Change::None(None) };
-        self.field.set(bytes, new);
+        self.field.set(text, new);
         Change::when(new != old, Some(if self.verb == Verb::Set { old } else { new }))
     }
 }
@@ -116,8 +116,8 @@ fn bitfield(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResul
     let writes = operations.iter().filter(|operation| operation.verb != Verb::Get);
     let Some(needed_len) = writes.map(|operation| operation.field.end_byte()).max() else {
         cx.count_read(key);
-        let bytes = cx.text(key)?.unwrap_or_default();
-        operations.iter().for_each(|operation| reply.integer(operation.field.get(bytes)));
+        let text = cx.text(key)?.unwrap_or_default();
+        operations.iter().for_each(|operation| reply.integer(operation.field.get(text)));
         return Ok(());
     };
     if !may_write {
@@ -127,7 +127,8 @@ fn bitfield(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResul
     // The string grows even if every write fails. That is a change, but Redis does not announce it.
     let announced = cx.upsert(key, Event::SILENT, |text: &mut Text| {
         let grows = needed_len > text.len();
-        let announced = apply_all(&operations, text.padded_to(needed_len), grows, reply);
+        text.pad_to(needed_len);
+        let announced = apply_all(&operations, text, grows, reply);
         Ok(Change::when(grows || announced, announced))
     })?;
     if announced {
@@ -137,10 +138,10 @@ fn bitfield(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResul
 }
 
 /// Returns whether a write changed a field or, in a string that has `grown`, succeeded at all.
-fn apply_all(operations: &[Operation], bytes: &mut [u8], grown: bool, reply: &mut Reply) -> bool {
+fn apply_all(operations: &[Operation], text: &mut Text, grown: bool, reply: &mut Reply) -> bool {
     let mut changed = false;
     for operation in operations {
-        let outcome = operation.apply(bytes);
+        let outcome = operation.apply(text);
         changed |= matches!(outcome, Change::Made(_));
         match outcome {
             Change::Made(Some(value)) | Change::None(Some(value)) => {

@@ -4,7 +4,7 @@ use pinion_resp::Reply;
 
 use crate::commands::strings::text_of;
 use crate::commands::support::keys_from;
-use crate::types::Text;
+use crate::types::{CHUNK_LEN, Text, TextRef};
 use crate::{
     Access, Args, Arity, Command, CommandResult, Context, Error, Event, Flag, Group, Keys,
 };
@@ -55,8 +55,16 @@ impl Operation {
         matches!(self, Self::And | Self::Or | Self::Xor | Self::Not)
     }
 
-    /// `sources` is not empty.
-    fn apply(self, sources: &[&[u8]]) -> Vec<u8> {
+    /// `sources` is not empty. Their chunks start at the same offsets, so it goes chunk by chunk.
+    fn apply(self, sources: &[TextRef]) -> Text {
+        let len = sources.iter().map(|source| source.len()).max().unwrap_or(0);
+        Text::from_chunks((0..len.div_ceil(CHUNK_LEN)).map(|number| {
+            let chunks: Vec<_> = sources.iter().map(|source| source.chunk(number)).collect();
+            self.apply_to_chunks(&chunks)
+        }))
+    }
+
+    fn apply_to_chunks(self, sources: &[&[u8]]) -> Vec<u8> {
         let len = sources.iter().map(|source| source.len()).max().unwrap_or(0);
         let (first, others) = sources.split_at(1);
         let union = |sources| fold(vec![0; len], sources, |a, b| a | b);
@@ -126,9 +134,15 @@ fn bitop(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
             cx.effect(&[b"DEL", destination.name]);
         }
     } else {
-        let passed_on = (!operation.is_portable()).then(|| result.clone());
-        cx.store(destination, Text::from(result), Event::string("set"));
-        passed_on.iter().for_each(|result| cx.effect(&[b"SET", destination.name, result]));
+        cx.store(destination, result.clone(), Event::string("set"));
+        if !operation.is_portable() {
+            cx.effect_with(|effect| {
+                effect.array(3);
+                effect.bulk("SET");
+                effect.bulk(destination.name);
+                effect.bulk_of_parts(result.len(), result.view().all_slices());
+            });
+        }
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use pinion_resp::Reply;
 use pinion_resp::number::parse_i64;
 
 use crate::commands::support::first_key;
-use crate::types::Text;
+use crate::types::{Text, TextRef};
 use crate::{
     Access, Args, Arity, Change, Command, CommandResult, Context, Error, Event, Flag, Group,
 };
@@ -25,8 +25,8 @@ fn mask(offset: usize) -> u8 {
     0x80 >> (offset % 8)
 }
 
-fn is_set(bytes: &[u8], offset: usize) -> bool {
-    bytes.get(offset / 8).is_some_and(|byte| byte & mask(offset) != 0)
+fn is_set(text: TextRef, offset: usize) -> bool {
+    text.byte(offset / 8) & mask(offset) != 0
 }
 
 const GETBIT: Command = Command {
@@ -64,10 +64,11 @@ fn setbit(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult 
     let new = new.ok_or(Error::fixed("ERR bit is not an integer or out of range"))?;
     cx.check_padding(key, offset / 8 + 1)?;
     let old = cx.upsert(key, SETBIT_EVENT, |text: &mut Text| {
-        let (index, old) = (offset / 8, is_set(text, offset));
+        let (index, old) = (offset / 8, is_set(text.view(), offset));
         let changes = old != new || index >= text.len();
         if changes {
-            text.padded_to(index + 1)[index] ^= mask(offset) * u8::from(old != new);
+            let flipped = mask(offset) * u8::from(old != new);
+            text.write(index, &[text.view().byte(index) ^ flipped]);
         }
         Ok(Change::when(changes, old))
     })?;

@@ -2,6 +2,8 @@
 
 use pinion_resp::number::parse_i64;
 
+use crate::types::{Text, TextRef};
+
 /// What becomes of a value that a field cannot hold.
 #[derive(Clone, Copy)]
 pub enum Overflow {
@@ -75,23 +77,24 @@ impl Field {
         (self.offset + self.width.bits).div_ceil(8)
     }
 
-    /// Bits past the end of `bytes` are zero.
-    pub fn get(self, bytes: &[u8]) -> i64 {
-        self.width.wrap(self.window(bytes) >> self.shift())
+    /// Bits past the end of `text` are zero.
+    pub fn get(self, text: TextRef) -> i64 {
+        self.width.wrap(self.window(text) >> self.shift())
     }
 
-    pub fn set(self, bytes: &mut [u8], value: i64) {
+    pub fn set(self, text: &mut Text, value: i64) {
         let mask = self.width.mask() << self.shift();
-        let window = self.window(bytes) & !mask | i128::from(value) << self.shift() & mask;
-        let covered = &mut bytes[self.offset / 8..self.end_byte()];
-        covered.copy_from_slice(&window.to_be_bytes()[..covered.len()]);
+        let window = self.window(text.view()) & !mask | i128::from(value) << self.shift() & mask;
+        let start = self.offset / 8;
+        text.write(start, &window.to_be_bytes()[..self.end_byte() - start]);
     }
 
     /// The bytes that the field covers, as the highest of a number.
-    fn window(self, bytes: &[u8]) -> i128 {
-        let covered = bytes.get(self.offset / 8..self.end_byte().min(bytes.len())).unwrap_or(&[]);
+    fn window(self, text: TextRef) -> i128 {
         let mut window = [0; 16];
-        window[..covered.len()].copy_from_slice(covered);
+        for (byte, index) in window.iter_mut().zip(self.offset / 8..self.end_byte()) {
+            *byte = text.byte(index);
+        }
         i128::from_be_bytes(window)
     }
 
@@ -114,9 +117,10 @@ mod tests {
             let field = Field { width, offset: rng.usize(..64) };
             let value = rng.i128(width.min()..=width.max()) as i64;
             let before = rng.u128(..);
-            let mut bytes = before.to_be_bytes();
-            field.set(&mut bytes, value);
-            assert_eq!(field.get(&bytes), value, "seed {seed}");
+            let mut text = Text::from(&before.to_be_bytes()[..]);
+            field.set(&mut text, value);
+            let bytes = text.view().head().try_into().unwrap();
+            assert_eq!(field.get(text.view()), value, "seed {seed}");
             let own_bits = u128::MAX << (128 - width.bits) >> field.offset;
             assert_eq!((u128::from_be_bytes(bytes) ^ before) & !own_bits, 0, "seed {seed}");
         }

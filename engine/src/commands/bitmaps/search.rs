@@ -6,6 +6,7 @@ use pinion_resp::Reply;
 
 use crate::commands::strings::clamped_range;
 use crate::commands::support::first_key;
+use crate::types::TextRef;
 use crate::{Access, Args, Arity, Command, CommandResult, Context, Error, Flag, Group};
 
 pub const COMMANDS: &[Command] = &[BITCOUNT, BITPOS];
@@ -21,8 +22,8 @@ struct Part {
 impl Part {
     const WHOLE: Self = Self { start: 0, stop: -1, unit_bits: 8 };
 
-    fn bits_of(self, bytes: &[u8]) -> Range<usize> {
-        let units = clamped_range(self.start, self.stop, bytes.len() * 8 / self.unit_bits);
+    fn bits_of(self, text: TextRef) -> Range<usize> {
+        let units = clamped_range(self.start, self.stop, text.len() * 8 / self.unit_bits);
         units.start * self.unit_bits..units.end * self.unit_bits
     }
 }
@@ -54,23 +55,26 @@ fn bitcount(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResul
         }
         _ => return Err(Error::SYNTAX),
     };
-    let bytes = cx.text(key)?.unwrap_or_default();
+    let text = cx.text(key)?.unwrap_or_default();
     let backwards = part.stop < part.start && part.start < 0;
-    reply.count(if backwards { 0 } else { count_ones(bytes, part.bits_of(bytes)) });
+    reply.count(if backwards { 0 } else { count_ones(text, part.bits_of(text)) });
     Ok(())
 }
 
-fn count_ones(bytes: &[u8], bits: Range<usize>) -> usize {
+fn count_ones(text: TextRef, bits: Range<usize>) -> usize {
     // The set bits before `offset` in its own byte.
-    let leading = |offset: usize| {
-        bytes.get(offset / 8).map_or(0, |byte| (byte & !(0xff >> (offset % 8))).count_ones())
-            as usize
-    };
-    let (words, rest) = bytes[bits.start / 8..bits.end / 8].as_chunks();
+    let leading =
+        |offset: usize| (text.byte(offset / 8) & !(0xff >> (offset % 8))).count_ones() as usize;
+    let in_bytes: usize = text.slices(bits.start / 8..bits.end / 8).map(count_all_ones).sum();
+    in_bytes + leading(bits.end) - leading(bits.start)
+}
+
+fn count_all_ones(bytes: &[u8]) -> usize {
+    let (words, rest) = bytes.as_chunks();
     let in_words: usize =
         words.iter().map(|word| u64::from_ne_bytes(*word).count_ones() as usize).sum();
     let in_rest: usize = rest.iter().map(|byte| byte.count_ones() as usize).sum();
-    in_words + in_rest + leading(bits.end) - leading(bits.start)
+    in_words + in_rest
 }
 
 const BITPOS: Command = Command {
@@ -99,24 +103,27 @@ fn bitpos(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult 
         }
         _ => return Err(Error::SYNTAX),
     };
-    let found = cx.text(key)?.map_or((!wanted).then_some(0), |bytes| {
-        let bits = part.bits_of(bytes);
+    let found = cx.text(key)?.map_or((!wanted).then_some(0), |text| {
+        let bits = part.bits_of(text);
         // With no end given, the search goes on into the zeros after the string.
         let padding = (open_ended && !wanted && !bits.is_empty()).then_some(bits.end);
-        find(bytes, bits, wanted).or(padding)
+        find(text, bits, wanted).or(padding)
     });
     reply.integer(found.map_or(-1, |offset| offset as i64));
     Ok(())
 }
 
-fn find(bytes: &[u8], bits: Range<usize>, wanted: bool) -> Option<usize> {
+fn find(text: TextRef, bits: Range<usize>, wanted: bool) -> Option<usize> {
     let unwanted = if wanted { 0 } else { u8::MAX };
     let mut index = bits.start / 8;
-    let mut hits = (bytes.get(index)? ^ unwanted) & 0xff >> (bits.start % 8);
+    let mut hits = (text.byte(index) ^ unwanted) & 0xff >> (bits.start % 8);
     if hits == 0 {
         index += 1;
-        index += run_len(bytes.get(index..bits.end.div_ceil(8))?, unwanted);
-        hits = bytes.get(index)? ^ unwanted;
+        hits = text.slices(index..bits.end.div_ceil(8)).find_map(|slice| {
+            let skipped = run_len(slice, unwanted);
+            index += skipped;
+            slice.get(skipped).map(|byte| byte ^ unwanted)
+        })?;
     }
     Some(index * 8 + hits.leading_zeros() as usize).filter(|&offset| offset < bits.end)
 }
@@ -146,10 +153,14 @@ mod tests {
             let bits = rng.usize(..=end)..end;
             let is_set = |offset: &usize| bytes[offset / 8] << (offset % 8) >= 0x80;
             let ones = bits.clone().filter(is_set).count();
-            assert_eq!(count_ones(&bytes, bits.clone()), ones, "seed {seed}");
+            assert_eq!(count_ones(TextRef::Inline(&bytes), bits.clone()), ones, "seed {seed}");
             for wanted in [false, true] {
                 let first = bits.clone().find(|offset| is_set(offset) == wanted);
-                assert_eq!(find(&bytes, bits.clone(), wanted), first, "seed {seed}");
+                assert_eq!(
+                    find(TextRef::Inline(&bytes), bits.clone(), wanted),
+                    first,
+                    "seed {seed}"
+                );
             }
         }
     }

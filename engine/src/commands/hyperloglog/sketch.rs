@@ -12,7 +12,7 @@ use super::registers::{Histogram, Observation, REGISTER_COUNT, Registers};
 use super::sparse::{Plan, Run};
 use super::{dense, sparse};
 use crate::Error;
-use crate::types::Text;
+use crate::types::{CHUNK_LEN, Text, TextRef};
 
 const MAGIC: &[u8] = b"HYLL";
 const ENCODING_AT: usize = 4;
@@ -27,7 +27,9 @@ const HEADER_LEN: usize = 16;
 pub struct Sketch<'a>(&'a [u8]);
 
 impl<'a> Sketch<'a> {
-    pub fn new(bytes: &'a [u8]) -> Result<Self, Error> {
+    /// A body that goes on past the string's head has too many registers within the head already.
+    pub fn new(text: TextRef<'a>) -> Result<Self, Error> {
+        let bytes = text.head();
         let valid = bytes.starts_with(MAGIC)
             && match bytes.get(ENCODING_AT) {
                 Some(&DENSE) => bytes.len() == HEADER_LEN + dense::LEN,
@@ -89,22 +91,28 @@ impl<'a> SketchMut<'a> {
             let mut bytes = [MAGIC, &[SPARSE]].concat();
             bytes.resize(HEADER_LEN, 0);
             bytes.extend(Run::ALL_ZEROS.encode());
-            *text = bytes.into();
+            *text = bytes[..].into();
         }
-        Sketch::new(text)?;
+        if Sketch::new(text.view())?.0.len() < text.len() {
+            return Err(sparse::CORRUPT);
+        }
         Ok(Self(text))
     }
 
+    fn bytes_mut(&mut self) -> &mut Vec<u8> {
+        self.0.short_mut().expect("a sketch is shorter than a chunk")
+    }
+
     pub fn view(&self) -> Sketch<'_> {
-        Sketch(self.0)
+        Sketch(self.0.view().head())
     }
 
     pub fn cache_estimate(&mut self, estimate: i64) {
-        self.0.bytes_mut()[CACHE].copy_from_slice(&estimate.to_le_bytes());
+        self.bytes_mut()[CACHE].copy_from_slice(&estimate.to_le_bytes());
     }
 
     pub fn mark_stale(&mut self) {
-        self.0.bytes_mut()[CACHE.end - 1] |= STALE;
+        self.bytes_mut()[CACHE.end - 1] |= STALE;
     }
 
     /// Returns whether it was sparse.
@@ -119,10 +127,10 @@ impl<'a> SketchMut<'a> {
     /// Replaces the body, and keeps the cached estimate.
     pub fn fill_dense(&mut self, registers: &Registers) {
         let mut bytes = Vec::with_capacity(HEADER_LEN + dense::LEN);
-        bytes.extend(&self.0[..HEADER_LEN]);
+        bytes.extend(&self.view().0[..HEADER_LEN]);
         bytes[ENCODING_AT] = DENSE;
         bytes.extend(dense::encode(registers));
-        *self.0 = bytes.into();
+        *self.bytes_mut() = bytes;
     }
 
     /// Returns whether any register rose. A sparse sketch turns dense rather than grow beyond
@@ -150,9 +158,10 @@ impl<'a> SketchMut<'a> {
             match sparse::plan(self.view().body(), observation)? {
                 Plan::Nothing => return Ok(false),
                 Plan::Split(split)
-                    if split.growth() <= sparse_max_len.saturating_sub(self.0.len()) =>
+                    if split.growth()
+                        <= sparse_max_len.min(CHUNK_LEN).saturating_sub(self.0.len()) =>
                 {
-                    split.apply(self.0.bytes_mut(), HEADER_LEN);
+                    split.apply(self.bytes_mut(), HEADER_LEN);
                     return Ok(true);
                 }
                 Plan::Split(_) | Plan::MakeDense => _ = self.make_dense()?,
@@ -160,7 +169,7 @@ impl<'a> SketchMut<'a> {
         }
         let rises = dense::get(self.view().body(), observation.index) < observation.rank;
         if rises {
-            dense::set(&mut self.0.bytes_mut()[HEADER_LEN..], observation);
+            dense::set(&mut self.bytes_mut()[HEADER_LEN..], observation);
         }
         Ok(rises)
     }
@@ -209,8 +218,8 @@ mod tests {
             bytes.extend((0..rng.usize(..8)).map(|_| rng.u8(..)));
             let mut text = Text::from(&bytes[..]);
             if SketchMut::new(&mut text).unwrap().record_all(crowded(&mut rng), 60).is_err() {
-                assert_eq!(text[..], bytes, "seed {seed}");
-                assert!(Sketch(&text).estimate().is_err(), "seed {seed}");
+                assert_eq!(text.view().head(), bytes, "seed {seed}");
+                assert!(Sketch(text.view().head()).estimate().is_err(), "seed {seed}");
                 refusals += 1;
             }
         }

@@ -22,7 +22,7 @@ const RANKED: u8 = 0x80;
 /// How many attempts to join two runs follow a change.
 const JOIN_STEPS: usize = 5;
 
-const CORRUPT: Error = Error::fixed("INVALIDOBJ Corrupted HLL object detected");
+pub const CORRUPT: Error = Error::fixed("INVALIDOBJ Corrupted HLL object detected");
 
 #[derive(Clone, Copy)]
 pub struct Run {

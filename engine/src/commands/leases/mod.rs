@@ -39,7 +39,7 @@ fn get(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     cx.running.writes = false;
     let text = if cx.running.retrying { cx.peek_text(key)? } else { cx.text(key)? };
     if let Some(text) = text {
-        answer(reply, "hit").bulk(text);
+        text.reply(0..text.len(), answer(reply, "hit"));
         return Ok(());
     }
     let (first_token, last_token) = match cx.leases(key).get(db, key, now_ms) {

@@ -30,7 +30,7 @@ impl<'a> Record<'a> {
 
     pub fn read(cx: &'a mut Context, key: Key) -> Result<Option<Self>, Error> {
         let text = cx.peek_text(key).map_err(|_| NOT_A_LOCK)?;
-        text.map(|text| Self::parse(text).ok_or(NOT_A_LOCK)).transpose()
+        text.map(|text| Self::parse(text.head()).ok_or(NOT_A_LOCK)).transpose()
     }
 
     fn parse(text: &'a [u8]) -> Option<Self> {
@@ -56,6 +56,6 @@ impl Entry {
     #[inline]
     pub fn is_lock(&self) -> bool {
         self.deadline_ms().is_some()
-            && matches!(text_of(Some(self)), Ok(Some(text)) if text.starts_with(PREFIX.as_bytes()))
+            && matches!(text_of(Some(self)), Ok(Some(text)) if text.head().starts_with(PREFIX.as_bytes()))
     }
 }

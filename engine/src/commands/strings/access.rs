@@ -1,11 +1,12 @@
 //! Ways to reach a string that several command families share.
 
 use crate::keyspace::ValueRef;
+use crate::types::TextRef;
 use crate::{CallerFlags, Context, Deadline, Entry, Error, Key, headroom};
 
 /// The string in an entry, if there is an entry.
 #[inline]
-pub fn text_of(entry: Option<&Entry>) -> Result<Option<&[u8]>, Error> {
+pub fn text_of(entry: Option<&Entry>) -> Result<Option<TextRef<'_>>, Error> {
     match entry.map(Entry::value) {
         None => Ok(None),
         Some(ValueRef::Text(text)) => Ok(Some(text)),
@@ -16,7 +17,7 @@ pub fn text_of(entry: Option<&Entry>) -> Result<Option<&[u8]>, Error> {
 impl Context<'_> {
     /// Reads a string that is about to be changed. The change counts as its use.
     #[inline]
-    pub(crate) fn peek_text(&mut self, key: Key) -> Result<Option<&[u8]>, Error> {
+    pub(crate) fn peek_text(&mut self, key: Key) -> Result<Option<TextRef<'_>>, Error> {
         text_of(self.peek(key))
     }
 
@@ -46,7 +47,7 @@ impl Context<'_> {
         if len < headroom::SMALL_BYTES || self.caller.is(CallerFlags::REPLAY) {
             return Ok(());
         }
-        let old_len = self.peek_text(key)?.map_or(0, <[u8]>::len);
+        let old_len = self.peek_text(key)?.map_or(0, TextRef::len);
         if len < old_len + headroom::SMALL_BYTES { Ok(()) } else { headroom::check(len + old_len) }
     }
 

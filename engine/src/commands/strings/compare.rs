@@ -1,9 +1,10 @@
 //! Comparing a string with a value or a digest: DIGEST, DELEX and DELIFEQ, and SET's conditions.
 
 use pinion_resp::{Reply, Request};
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::commands::support::first_key;
+use crate::types::TextRef;
 use crate::{Access, Args, Arity, Command, CommandResult, Context, Error, Flag, Group};
 
 pub const COMMANDS: &[Command] = &[DIGEST, DELEX, DELIFEQ];
@@ -31,10 +32,10 @@ pub struct Comparison<'a> {
 
 impl Comparison<'_> {
     /// A missing key is equal to nothing.
-    pub fn holds_for(self, text: Option<&[u8]>) -> Result<bool, Error> {
+    pub fn holds_for(self, text: Option<TextRef>) -> Result<bool, Error> {
         let equal = match text {
             None => false,
-            Some(text) if !self.test.by_digest => text == self.operand,
+            Some(text) if !self.test.by_digest => text.equals(self.operand),
             Some(_) if self.operand.len() != DIGEST_LEN => {
                 return Err(Error::fixed("ERR must be exactly 16 hexadecimal characters"));
             }
@@ -44,9 +45,11 @@ impl Comparison<'_> {
     }
 }
 
-fn digest_of(text: &[u8]) -> [u8; DIGEST_LEN] {
+fn digest_of(text: TextRef) -> [u8; DIGEST_LEN] {
+    let mut hasher = Xxh3Default::new();
+    text.all_slices().for_each(|slice| hasher.update(slice));
     let mut digits = [0; DIGEST_LEN];
-    hex::encode_to_slice(xxh3_64(text).to_be_bytes(), &mut digits).expect("two digits a byte");
+    hex::encode_to_slice(hasher.digest().to_be_bytes(), &mut digits).expect("two digits a byte");
     digits
 }
 
@@ -123,6 +126,6 @@ const DELIFEQ: Command = Command {
 
 fn delifeq(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let (key, expected) = (args.key()?, args.bytes()?);
-    reply.flag(cx.text(key)? == Some(expected) && cx.delete_plainly(key));
+    reply.flag(cx.text(key)?.is_some_and(|text| text.equals(expected)) && cx.delete_plainly(key));
     Ok(())
 }

@@ -56,7 +56,7 @@ fn decrby(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult 
 }
 
 fn add(cx: &mut Context, key: Key, step: i64, reply: &mut Reply) -> CommandResult {
-    let Some(old) = cx.peek_text(key)?.map_or(Some(0), parse_i64) else {
+    let Some(old) = cx.peek_text(key)?.map_or(Some(0), |text| parse_i64(text.head())) else {
         return Err(Error::NOT_INTEGER);
     };
     let Some(total) = old.checked_add(step) else { return Err(Error::OVERFLOW) };
@@ -74,7 +74,8 @@ const INCRBYFLOAT: Command = Command {
 
 fn incrbyfloat(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let (key, step) = (args.key()?, args.bytes()?);
-    let old = cx.peek_text(key)?.map_or(Some(LongDouble::ZERO), LongDouble::parse);
+    let old =
+        cx.peek_text(key)?.map_or(Some(LongDouble::ZERO), |text| LongDouble::parse(text.head()));
     let (old, step) = old.zip(LongDouble::parse(step)).ok_or(Error::NOT_FLOAT)?;
     let total = old.checked_add(step).ok_or(Error::NOT_FINITE)?.to_text();
     cx.set_text(key, &total, Deadline::Keep, FLOAT_EVENT);

@@ -4,6 +4,7 @@ use pinion_resp::Reply;
 
 use super::options::{Expiry, Grammar, Options};
 use crate::commands::support::first_key;
+use crate::types::TextRef;
 use crate::{
     Access, Args, Arity, Command, CommandResult, Context, Deadline, Error, Flag, Group, Key,
 };
@@ -23,7 +24,7 @@ const GET: Command = Command {
 };
 
 fn get(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    reply.bulk_or_null(cx.text(args.key()?)?);
+    TextRef::reply_or_null(cx.text(args.key()?)?, reply);
     Ok(())
 }
 
@@ -31,7 +32,7 @@ fn get(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
 pub fn reply_with_text(cx: &mut Context, key: Key, reply: &mut Reply) -> Result<bool, Error> {
     cx.count_read(key);
     let text = cx.text(key)?;
-    reply.bulk_or_null(text);
+    TextRef::reply_or_null(text, reply);
     Ok(text.is_some())
 }
 
@@ -84,6 +85,6 @@ const STRLEN: Command = Command {
 };
 
 fn strlen(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    reply.count(cx.text(args.key()?)?.map_or(0, <[u8]>::len));
+    reply.count(cx.text(args.key()?)?.map_or(0, TextRef::len));
     Ok(())
 }

@@ -212,7 +212,7 @@ fn add<N: Number>(
     let deadline = options.deadline(cx.now_ms(), args)?;
     let entry = cx.lookup(key);
     let has_deadline = entry.and_then(Entry::deadline_ms).is_some();
-    let old = text_of(entry)?.map_or(Ok(N::ZERO), |text| N::read(text, "value"))?;
+    let old = text_of(entry)?.map_or(Ok(N::ZERO), |text| N::read(text.head(), "value"))?;
     if old.is_infinite() {
         return Err(Error::fixed("ERR value cannot be Infinity"));
     }

@@ -74,6 +74,7 @@ fn lcs(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
             "ERR Insufficient memory, transient memory for LCS exceeds proto-max-bulk-len",
         ));
     }
+    let (first, second) = (&*first.joined(), &*second.joined());
     headroom::check(first.len() * second.len().div_ceil(64) * size_of::<u64>())?;
     let runs = common_runs(first, second);
     if options.indexes {

@@ -7,6 +7,7 @@ use super::options::{Grammar, Options};
 use super::set::SET_EVENT;
 use crate::commands::keys::EXPIRE_EVENT;
 use crate::commands::support::keys_from;
+use crate::types::TextRef;
 use crate::{
     Access, Args, Arity, Command, CommandResult, Context, Deadline, Error, Flag, Group, Key, Keys,
     Split,
@@ -30,7 +31,7 @@ const MGET: Command = Command {
 fn mget(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     reply.array(args.len());
     while !args.is_done() {
-        reply.bulk_or_null(cx.text(args.key()?).unwrap_or(None));
+        TextRef::reply_or_null(cx.text(args.key()?).unwrap_or(None), reply);
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use pinion_resp::Reply;
 
 use crate::commands::support::{first_key, index_range};
-use crate::types::Text;
+use crate::types::{Text, TextRef};
 use crate::{
     Access, Args, Arity, Change, Command, CommandResult, Context, Deadline, Error, Event, Flag,
     Group,
@@ -66,7 +66,7 @@ fn getrange(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResul
     let (key, start, stop) = (args.key()?, args.integer()?, args.integer()?);
     let text = cx.text(key)?.unwrap_or_default();
     let backwards = stop < start && start < 0;
-    reply.bulk(&text[if backwards { 0..0 } else { clamped_range(start, stop, text.len()) }]);
+    text.reply(if backwards { 0..0 } else { clamped_range(start, stop, text.len()) }, reply);
     Ok(())
 }
 
@@ -83,13 +83,13 @@ const SETRANGE: Command = Command {
 fn setrange(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let (key, offset, part) = (args.key()?, args.integer()?, args.bytes()?);
     let offset = usize::try_from(offset).map_err(|_| Error::fixed("ERR offset is out of range"))?;
-    let mut len = cx.peek_text(key)?.map_or(0, <[u8]>::len);
+    let mut len = cx.peek_text(key)?.map_or(0, TextRef::len);
     if !part.is_empty() {
         let end = offset + part.len();
         cx.check_string_len(end)?;
         cx.check_padding(key, end)?;
         len = cx.upsert(key, Event::string("setrange"), |text: &mut Text| {
-            text.padded_to(end)[offset..end].copy_from_slice(part);
+            text.write(offset, part);
             Ok(Change::Made(text.len()))
         })?;
     }

@@ -2,7 +2,7 @@
 
 use std::f64::consts::LN_2;
 
-use super::bits::Bits;
+use crate::types::Chunks;
 
 /// The smallest error rate that a float can hold needs 1,074.
 const MAX_PROBES: u64 = 1_100;
@@ -68,7 +68,8 @@ impl Shape {
 #[derive(Clone)]
 pub struct Layer {
     pub(super) shape: Shape,
-    pub(super) bits: Bits,
+    /// Bit `n` is bit `n % 8`, from the lowest, of byte `n / 8`.
+    pub(super) bits: Chunks,
 }
 
 impl Layer {
@@ -78,15 +79,15 @@ impl Layer {
 
     /// Its bits, in pieces.
     pub fn bytes(&self) -> impl Iterator<Item = &[u8]> {
-        self.bits.read(0..self.bits.byte_len())
+        self.bits.read(0..self.bits.len())
     }
 
     pub(super) fn contains(&self, item: Fingerprint) -> bool {
-        self.shape.positions(item).all(|bit| self.bits.has(bit))
+        self.shape.positions(item).all(|bit| self.bits.byte(bit / 8) & 1 << (bit % 8) != 0)
     }
 
     pub(super) fn insert(&mut self, item: Fingerprint) {
-        self.shape.positions(item).for_each(|bit| self.bits.set(bit));
+        self.shape.positions(item).for_each(|bit| *self.bits.byte_mut(bit / 8) |= 1 << (bit % 8));
         self.shape.count += 1;
     }
 }

@@ -4,18 +4,16 @@
 //! half its error rate goes on top. The first has half the stated rate, so the sum stays below it.
 //! Hashes and bit order are RedisBloom's, so that either program can use the other's filters.
 
-mod bits;
 mod layer;
 #[cfg(test)]
 mod tests;
 mod transfer;
 
-use bits::Bits;
 use layer::Fingerprint;
 pub use layer::{Layer, Shape};
 pub use transfer::BadChunk;
 
-use super::Contents;
+use super::{Chunks, Contents};
 
 /// The most bytes of bits in one filter.
 pub const MAX_BYTES: usize = 2 << 30;
@@ -86,7 +84,7 @@ impl Bloom {
         {
             return Err(Refusal::Invalid);
         }
-        let mut bits = Bits::zeroed(shape.byte_len());
+        let mut bits = Chunks::zeroed(shape.byte_len());
         bits.write(0, bytes);
         self.0.layers.reserve_exact(1);
         self.0.layers.push(Layer { shape, bits });
@@ -115,7 +113,7 @@ impl Bloom {
     }
 
     pub fn byte_len(&self) -> usize {
-        self.0.layers.iter().map(|layer| layer.bits.byte_len()).sum()
+        self.0.layers.iter().map(|layer| layer.bits.len()).sum()
     }
 
     pub fn contains(&self, item: &[u8]) -> bool {

@@ -60,13 +60,13 @@ impl Bloom {
     pub fn chunk(&self, offset: usize, max_len: usize) -> Vec<u8> {
         let Some((layer, start)) = self.locate(offset) else { return Vec::new() };
         let bits = &self.0.layers[layer].bits;
-        bits.read(start..bits.byte_len().min(start + max_len)).collect::<Vec<_>>().concat()
+        bits.read(start..bits.len().min(start + max_len)).collect::<Vec<_>>().concat()
     }
 
     pub fn load_chunk(&mut self, offset: usize, bytes: &[u8]) -> Result<(), BadChunk> {
         let (layer, start) = self.locate(offset).ok_or(BadChunk::StartsOutside)?;
         let bits = &mut self.0.layers[layer].bits;
-        if bytes.len() > bits.byte_len() - start {
+        if bytes.len() > bits.len() - start {
             return Err(BadChunk::CrossesLayers);
         }
         bits.write(start, bytes);
@@ -76,7 +76,7 @@ impl Bloom {
     /// The layer that holds a byte of the run, and where in that layer it is.
     fn locate(&self, mut offset: usize) -> Option<(usize, usize)> {
         for (index, layer) in self.0.layers.iter().enumerate() {
-            match offset.checked_sub(layer.bits.byte_len()) {
+            match offset.checked_sub(layer.bits.len()) {
                 Some(beyond) => offset = beyond,
                 None => return Some((index, offset)),
             }

@@ -20,17 +20,6 @@ enum Storage<'a> {
     Owned(Vec<u8>),
 }
 
-impl Bytes<'_> {
-    /// The allocation of a string that is too long to lie in an entry, to save a copy.
-    #[inline]
-    pub(super) fn into_long_vec(self) -> Result<Vec<u8>, Self> {
-        match self.0 {
-            Storage::Owned(bytes) if bytes.len() > u16::MAX.into() => Ok(bytes),
-            _ => Err(self),
-        }
-    }
-}
-
 impl Deref for Bytes<'_> {
     type Target = [u8];
 

@@ -9,7 +9,7 @@ mod stream;
 
 pub use input::Bytes;
 pub(super) use input::Input;
-use pinion_engine::types::{Text, Value};
+use pinion_engine::types::Value;
 use pinion_engine::{Entry, Settings};
 pub use reader::{Item, Reader, Record};
 pub(super) use skip::unsupported_type;
@@ -26,13 +26,10 @@ pub(super) fn entry(
     deadline_ms: Option<i64>,
     settings: &Settings,
 ) -> Result<Option<Entry>, Problem> {
-    let value = match encoding {
-        Encoding::Text => match input.string()?.into_long_vec() {
-            Ok(long) => Text::from(long).into(),
-            Err(text) => return Ok(Some(Entry::text(name, &text, deadline_ms))),
-        },
-        _ => collection(input, encoding, name, settings)?,
-    };
+    if encoding == Encoding::Text {
+        return Ok(Some(Entry::text(name, &input.string()?, deadline_ms)));
+    }
+    let value = collection(input, encoding, name, settings)?;
     Ok((!value.is_vacant()).then(|| Entry::new(name, value, deadline_ms)))
 }
 

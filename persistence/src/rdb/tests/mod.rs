@@ -91,8 +91,8 @@ pub fn describe(entry: &Entry) -> String {
     let timed = |ms: Option<i64>| ms.map_or(String::new(), |ms| format!("@{ms}"));
     let field = |f: Field| format!("{}={}{}", text(f.name), text(f.value), timed(f.deadline_ms));
     let words = match entry.value() {
-        ValueRef::Text(value) => vec![text(value)],
-        ValueRef::Other(Value::Text(value)) => vec![text(value)],
+        ValueRef::Text(value) => vec![text(&value.joined())],
+        ValueRef::Other(Value::Text(value)) => vec![text(&value.view().joined())],
         ValueRef::Other(Value::List(list)) => list.iter().map(|item| text(&item)).collect(),
         ValueRef::Other(Value::Set(set)) => sorted(set.iter().map(|item| text(&item)).collect()),
         ValueRef::Other(Value::Hash(hash)) => sorted(hash.iter().map(field).collect()),

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use pinion_engine::types::{CHUNK_LEN, TextRef};
 use pinion_resp::number::parse_i64;
 
 use super::Format;
@@ -102,7 +103,9 @@ impl<'a> Output<'a> {
             ..=MAX_INTEGER_LEN => self.try_integer(text),
             _ if !self.compression => false,
             MIN_COMPRESSED_LEN..=lzf::BLOCK_LEN => self.try_compressed(text),
-            len if len > lzf::BLOCK_LEN && len <= lzf::MAX_LEN => self.try_in_blocks(text)?,
+            len if len > lzf::BLOCK_LEN && len <= lzf::MAX_LEN => {
+                self.try_in_blocks(len, text.chunks(lzf::BLOCK_LEN))?
+            }
             _ => false,
         };
         if shortened {
@@ -110,6 +113,21 @@ impl<'a> Output<'a> {
         }
         self.count(text.len());
         self.raw(text)
+    }
+
+    /// [`Self::string`] of a key's value.
+    #[inline]
+    pub fn text(&mut self, text: TextRef) -> io::Result<()> {
+        const _: () = assert!(CHUNK_LEN <= lzf::BLOCK_LEN);
+        let len = text.len();
+        if len <= CHUNK_LEN {
+            return self.string(text.head());
+        }
+        if self.compression && len <= lzf::MAX_LEN && self.try_in_blocks(len, text.all_slices())? {
+            return Ok(());
+        }
+        self.count(len);
+        text.all_slices().try_for_each(|slice| self.raw(slice))
     }
 
     #[inline]
@@ -137,17 +155,21 @@ impl<'a> Output<'a> {
     }
 
     /// Compresses twice, to learn the length that comes first without keeping the result.
-    fn try_in_blocks(&mut self, text: &[u8]) -> io::Result<bool> {
+    fn try_in_blocks<'b>(
+        &mut self,
+        len: usize,
+        blocks: impl Iterator<Item = &'b [u8]> + Clone,
+    ) -> io::Result<bool> {
         let (start, mut stored_len) = (self.buffer.len(), 0);
-        for block in text.chunks(lzf::BLOCK_LEN) {
+        for block in blocks.clone() {
             lzf::compress_block(block, self.buffer);
             stored_len += self.buffer.len() - start;
             self.buffer.truncate(start);
         }
-        if !self.compressed_header(stored_len, text.len()) {
+        if !self.compressed_header(stored_len, len) {
             return Ok(false);
         }
-        for block in text.chunks(lzf::BLOCK_LEN) {
+        for block in blocks {
             lzf::compress_block(block, self.buffer);
             self.spill_if_full()?;
         }

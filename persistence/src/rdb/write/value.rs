@@ -84,8 +84,8 @@ impl Output<'_> {
     #[inline]
     pub fn value(&mut self, entry: &Entry, encoding: Encoding) -> io::Result<()> {
         match entry.value() {
-            ValueRef::Text(text) => self.string(text),
-            ValueRef::Other(Value::Text(text)) => self.string(text),
+            ValueRef::Text(text) => self.text(text),
+            ValueRef::Other(Value::Text(text)) => self.text(text.view()),
             ValueRef::Other(Value::List(list)) => self.list(list, encoding),
             ValueRef::Other(Value::Hash(hash)) => self.hash(hash, encoding),
             ValueRef::Other(Value::Set(set)) => self.set(set, encoding),

@@ -38,7 +38,7 @@ impl Digest {
     fn with_contents(mut self, entry: &Entry) -> Self {
         self.append(type_number(entry.kind()).to_be_bytes());
         match entry.value() {
-            ValueRef::Text(text) => self.append(text),
+            ValueRef::Text(text) => self.append(text.joined()),
             ValueRef::Other(value) => self.append_value(value),
         }
         if entry.deadline_ms().is_some() {
@@ -49,7 +49,7 @@ impl Digest {
 
     fn append_value(&mut self, value: &Value) {
         match value {
-            Value::Text(text) => self.append(&**text),
+            Value::Text(text) => self.append(text.view().joined()),
             Value::List(list) => list.iter().for_each(|element| self.append(element)),
             Value::Set(set) => set.iter().for_each(|member| self.include(member)),
             Value::SortedSet(set) => set.iter().for_each(|element| {

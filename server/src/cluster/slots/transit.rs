@@ -149,7 +149,7 @@ pub fn settle_markers(cx: &mut Context) {
         let Some(ValueRef::Text(note)) = cx.peek(Key::new(&name)).map(Entry::value) else {
             continue;
         };
-        let note = note.to_vec();
+        let note = note.joined().into_owned();
         if matches!(rules.cluster.owner(slot), Owner::Other(_)) {
             partial.insert(slot);
         } else if !migration::resume(cx, &note) {

@@ -78,7 +78,7 @@ fn visit_results(
 ) -> CommandResult {
     for element in elements {
         for &pattern in &options.gets {
-            visit(options.get_follower.follow(cx, pattern, element)?);
+            visit(options.get_follower.follow(cx, pattern, element)?.as_deref());
         }
     }
     Ok(())
@@ -177,6 +177,7 @@ fn weigh(cx: &mut Context, elements: Elements, options: &Options) -> Result<Vec<
     for (position, element) in elements.into_iter().enumerate() {
         let pattern = options.by.unwrap_or(Pattern::Element);
         let found = options.by_follower.follow(cx, pattern, &element)?;
+        let found = found.as_deref();
         let weight = if !options.alphabetic {
             // A Valkey master has read a blank as zero, and has skipped leading spaces.
             let found = match replays {

@@ -1,11 +1,13 @@
 //! The patterns of SORT's BY and GET, which lead from an element to a value under another key.
 
+use std::borrow::Cow;
+
 use memchr::{memchr, memmem};
 use pinion_resp::OwnedRequest;
 
 use crate::commands::strings::text_of;
 use crate::keyspace::slot;
-use crate::types::Hash;
+use crate::types::{Hash, TextRef};
 use crate::{CallerFlags, Context, Error, Key, Registered};
 
 /// A name that no ACL rule covers unless it covers nearly every name.
@@ -88,9 +90,9 @@ impl Follower {
         cx: &'a mut Context,
         pattern: Pattern,
         element: &'a [u8],
-    ) -> Result<Option<&'a [u8]>, Error> {
+    ) -> Result<Option<Cow<'a, [u8]>>, Error> {
         let (name, field) = match pattern {
-            Pattern::Element => return Ok(Some(element)),
+            Pattern::Element => return Ok(Some(element.into())),
             Pattern::Nothing => return Ok(None),
             Pattern::Lookup { prefix, suffix, field } => {
                 ([prefix, element, suffix].concat(), field)
@@ -101,8 +103,10 @@ impl Follower {
         cx.count_read(key);
         let entry = cx.lookup(key);
         Ok(match field {
-            Some(field) => entry.and_then(|entry| entry.object::<Hash>()?.get(field)),
-            None => text_of(entry).unwrap_or(None),
+            Some(field) => {
+                entry.and_then(|entry| entry.object::<Hash>()?.get(field)).map(Cow::from)
+            }
+            None => text_of(entry).unwrap_or(None).map(TextRef::joined),
         })
     }
 }

@@ -1,0 +1,131 @@
+//! A long run of bytes that is cheap to copy, and then cheap to change.
+//!
+//! A snapshot or COPY must not make the next small write pay for the whole value. So the bytes lie in
+//! counted chunks: a clone shares them all, and a write copies only the shared chunks that it meets.
+//! Every chunk but the last is exactly [`CHUNK_LEN`] long, so an offset is found by division.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+/// Copying one takes a few microseconds, and so does copying the pointers to 512 MiB of them.
+pub const CHUNK_LEN: usize = 64 << 10;
+
+pub(super) type Chunk = Arc<Vec<u8>>;
+
+#[derive(Clone, Default)]
+pub struct Chunks {
+    /// None is empty.
+    chunks: Vec<Chunk>,
+    len: usize,
+}
+
+impl Chunks {
+    /// All whole chunks start as one, so this is quick at any length.
+    pub fn zeroed(len: usize) -> Self {
+        let zeros = Arc::new(vec![0; CHUNK_LEN.min(len)]);
+        let mut chunks = vec![zeros; len / CHUNK_LEN];
+        if let rest @ 1.. = len % CHUNK_LEN {
+            chunks.push(Arc::new(vec![0; rest]));
+        }
+        Self { chunks, len }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Counts a shared chunk in full.
+    pub fn heap_bytes(&self) -> usize {
+        let spare = self.chunks.last().map_or(0, |last| last.capacity() - last.len());
+        self.len + spare + self.chunks.capacity() * size_of::<Chunk>()
+    }
+
+    #[inline]
+    pub fn byte(&self, index: usize) -> u8 {
+        self.chunks[index / CHUNK_LEN][index % CHUNK_LEN]
+    }
+
+    #[inline]
+    pub fn byte_mut(&mut self, index: usize) -> &mut u8 {
+        &mut Arc::make_mut(&mut self.chunks[index / CHUNK_LEN])[index % CHUNK_LEN]
+    }
+
+    /// The bytes in `range`, in pieces.
+    pub fn read(&self, range: Range<usize>) -> impl Iterator<Item = &[u8]> {
+        spans(range).map(|(number, within)| &self.chunks[number][within])
+    }
+
+    /// Overwrites bytes that exist.
+    pub fn write(&mut self, offset: usize, mut bytes: &[u8]) {
+        for (number, within) in spans(offset..offset + bytes.len()) {
+            let piece = bytes.split_off(..within.len()).expect("the spans add up to the bytes");
+            Arc::make_mut(&mut self.chunks[number])[within].copy_from_slice(piece);
+        }
+    }
+
+    pub fn append(&mut self, tail: &[u8]) {
+        let (head, rest) = tail.split_at(tail.len().min(self.room()));
+        self.fill_last(head);
+        rest.chunks(CHUNK_LEN).for_each(|chunk| self.push(Arc::new(chunk.to_vec())));
+    }
+
+    /// Appends zeros, unless the bytes are `len` long already. Unlike [`Self::zeroed`] it allocates
+    /// them all, so that `maxmemory` sees them now and not at some later write.
+    pub fn pad_to(&mut self, len: usize) {
+        self.fill_last(&vec![0; len.saturating_sub(self.len).min(self.room())]);
+        while self.len < len {
+            self.push(Arc::new(vec![0; CHUNK_LEN.min(len - self.len)]));
+        }
+    }
+
+    pub(super) fn as_slice(&self) -> &[Chunk] {
+        &self.chunks
+    }
+
+    /// Adds a chunk after a full one.
+    pub(super) fn push(&mut self, chunk: Chunk) {
+        assert!(self.room() == 0 && chunk.len() <= CHUNK_LEN, "only the last chunk is short");
+        if !chunk.is_empty() {
+            self.len += chunk.len();
+            self.chunks.push(chunk);
+        }
+    }
+
+    /// What the last chunk lacks of being full.
+    fn room(&self) -> usize {
+        self.len.next_multiple_of(CHUNK_LEN) - self.len
+    }
+
+    fn fill_last(&mut self, bytes: &[u8]) {
+        if let Some(last) = self.chunks.last_mut().filter(|_| !bytes.is_empty()) {
+            let len = last.len() + bytes.len();
+            with_room(last, len).extend_from_slice(bytes);
+            self.len += bytes.len();
+        }
+    }
+}
+
+/// A chunk to change, which has room for `len` bytes. It grows by a quarter at least: appending stays
+/// linear, and wastes less than doubling would.
+pub(super) fn with_room(chunk: &mut Chunk, len: usize) -> &mut Vec<u8> {
+    let bytes = Arc::make_mut(chunk);
+    if len > bytes.capacity() {
+        let capacity = (bytes.len() + bytes.len() / 4).min(CHUNK_LEN).max(len);
+        bytes.reserve_exact(capacity - bytes.len());
+    }
+    bytes
+}
+
+/// The number of each chunk that a range of bytes meets, with the part of it that is in the range.
+pub(super) fn spans(range: Range<usize>) -> impl Iterator<Item = (usize, Range<usize>)> + Clone {
+    let end = if range.is_empty() { 0 } else { range.end.div_ceil(CHUNK_LEN) };
+    (range.start / CHUNK_LEN..end).map(move |number| {
+        let base = number * CHUNK_LEN;
+        (number, range.start.saturating_sub(base)..CHUNK_LEN.min(range.end - base))
+    })
+}
