@@ -46,7 +46,7 @@ impl Standalone {
     pub fn execute(&mut self, request: Request, out: &mut Vec<u8>) -> bool {
         self.with_context(|cx| {
             let reply = &mut Reply::new(out, cx.caller.protocol);
-            let succeeded = match cx.commands().resolve(request) {
+            let succeeded = match cx.commands().resolve_as(cx.caller.flags, request) {
                 Ok(command) => cx.execute(command, request, None, reply),
                 Err(rejection) => {
                     cx.reject(rejection.command, &rejection.error, reply);

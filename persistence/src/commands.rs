@@ -90,7 +90,8 @@ fn restore(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult
     if is_relative || portable.is_some() {
         let deadline = deadline_ms.unwrap_or(0).to_string();
         let serialized = portable.as_deref().unwrap_or(serialized);
-        let mut words = vec![args.request().word(0), key.name, deadline.as_bytes(), serialized];
+        let name = args.command().logged_name(args.request());
+        let mut words = vec![name, key.name, deadline.as_bytes(), serialized];
         words.extend(args.chain(is_relative.then_some(&b"ABSTTL"[..])));
         cx.effect(&words);
     }

@@ -5,20 +5,39 @@
 
 use std::fs;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crc_fast::{CrcAlgorithm, Digest};
-use pinion_resp::number::parse_i64;
 
-use crate::rdb::{MappedFile, aux_fields};
+use crate::rdb::MappedFile;
 use crate::redis_aof::{self, RedisAof, manifest_path};
 
 /// How much of each end of a file is read. A snapshot starts with its time and ends with its
 /// checksum, and an append-only file changes in length.
 const END_LEN: usize = 4096;
-/// An append-only file that Redis last wrote this long before it began a snapshot was switched off.
-const STALE_AOF_SECONDS: i64 = 60;
+
+/// The file that a server with no log of its own starts from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Import {
+    Snapshot,
+    RedisAof,
+}
+
+impl Import {
+    /// Chooses among the files that exist as Redis would, by the `appendonly` line of the
+    /// configuration, if it has one. The files' times say nothing: copies change them, and an idle
+    /// server's AOF is old and current at once.
+    ///
+    /// Where Redis would start empty beside a file of data, that file is taken, unless the line
+    /// says `no`.
+    pub fn choose(appendonly: Option<bool>, has_snapshot: bool, has_aof: bool) -> Option<Self> {
+        if has_aof && appendonly.unwrap_or(!has_snapshot) {
+            Some(Self::RedisAof)
+        } else {
+            has_snapshot.then_some(Self::Snapshot)
+        }
+    }
+}
 
 /// Where the configuration puts a server's files.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,25 +62,36 @@ impl Layout {
         }
     }
 
-    /// Redis's append-only file and where it starts, unless the snapshot has superseded it.
-    pub fn aof_to_import(&self) -> Result<Option<(&Path, RedisAof)>, redis_aof::Error> {
-        let (path, aof) = if self.redis_manifest.exists() {
-            (&self.redis_manifest, RedisAof::open_manifest(&self.redis_manifest)?)
-        } else if self.redis_single_file.exists() {
-            (&self.redis_single_file, RedisAof::open_file(&self.redis_single_file)?)
+    /// Where Redis's append-only file starts, if there is one.
+    fn redis_aof_path(&self) -> io::Result<Option<&Path>> {
+        for path in [&self.redis_manifest, &self.redis_single_file] {
+            if exists(path)? {
+                return Ok(Some(path));
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn open_redis_aof(&self) -> Result<RedisAof, redis_aof::Error> {
+        if self.redis_manifest.exists() {
+            RedisAof::open_manifest(&self.redis_manifest)
         } else {
-            return Ok(None);
-        };
-        let times = aof.paths().filter_map(modified_time).max().zip(snapshot_time(&self.snapshot));
-        if times.is_some_and(|(aof, snapshot)| snapshot > aof + STALE_AOF_SECONDS) {
+            RedisAof::open_file(&self.redis_single_file)
+        }
+    }
+
+    /// [`Import::choose`] among the files here. It warns if one is left out for want of a line.
+    pub fn choose_import(&self, appendonly: Option<bool>) -> io::Result<Option<Import>> {
+        let aof = if appendonly == Some(false) { None } else { self.redis_aof_path()? };
+        let import = Import::choose(appendonly, exists(&self.snapshot)?, aof.is_some());
+        if let (Some(Import::Snapshot), Some(aof)) = (import, aof) {
             log::warn!(
-                "{} is left out, since {} is newer",
-                path.display(),
+                "{} is left out, as Redis leaves it out without `appendonly yes`; {} is used",
+                aof.display(),
                 self.snapshot.display()
             );
-            return Ok(None);
         }
-        Ok(Some((path, aof)))
+        Ok(import)
     }
 
     /// Those of the files that exist.
@@ -92,7 +122,7 @@ impl Layout {
         Ok(())
     }
 
-    /// Names all that must go for either choice, since an import prefers one of Redis's files.
+    /// Names all that must go for either choice, so that the advice holds under any configuration.
     fn advice(&self, unknown: PathBuf) -> String {
         let sources = [&self.redis_manifest, &self.redis_single_file, &self.snapshot];
         let file = sources.into_iter().find(|&path| *path == unknown).unwrap_or(sources[0]);
@@ -113,14 +143,10 @@ impl Layout {
     }
 }
 
-fn modified_time(path: &Path) -> Option<i64> {
-    path.metadata().ok().map(|metadata| metadata.mtime())
-}
-
-/// The Unix second at which a snapshot was begun, if it can be read.
-fn snapshot_time(path: &Path) -> Option<i64> {
-    let fields = aux_fields(&MappedFile::open(path).ok()?);
-    fields.iter().find(|(name, _)| name == b"ctime").and_then(|(_, value)| parse_i64(value))
+/// A file that cannot be looked for must not pass for one that is missing.
+fn exists(path: &Path) -> io::Result<bool> {
+    let in_file = |error: io::Error| format!("{}: {error}", path.display());
+    path.try_exists().map_err(|error| io::Error::new(error.kind(), in_file(error)))
 }
 
 /// Depends on the contents alone, so it survives copying the directory.
@@ -130,4 +156,23 @@ pub fn fingerprint(path: &Path) -> io::Result<u64> {
     digest.update(&bytes[..bytes.len().min(END_LEN)]);
     digest.update(&bytes[bytes.len().saturating_sub(END_LEN)..]);
     Ok(digest.finalize())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Import::{self, RedisAof, Snapshot};
+
+    #[test]
+    fn the_configuration_chooses_between_redis_s_files() {
+        // For each line: with neither file, a snapshot, an AOF, and both.
+        for (appendonly, expected) in [
+            (None, [None, Some(Snapshot), Some(RedisAof), Some(Snapshot)]),
+            (Some(true), [None, Some(Snapshot), Some(RedisAof), Some(RedisAof)]),
+            (Some(false), [None, Some(Snapshot), None, Some(Snapshot)]),
+        ] {
+            let files = [(false, false), (true, false), (false, true), (true, true)];
+            let chosen = files.map(|(snapshot, aof)| Import::choose(appendonly, snapshot, aof));
+            assert_eq!(chosen, expected, "{appendonly:?}");
+        }
+    }
 }

@@ -6,3 +6,4 @@ pub mod foreign;
 pub mod log;
 pub mod rdb;
 pub mod redis_aof;
+pub mod replay;

@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 
 pub use commands::{Commands, Run, TornTail};
 
+use crate::disk::sync_directory;
 use crate::rdb::{self, MappedFile, Reader, Version};
 
 #[derive(Debug, thiserror::Error)]
@@ -38,9 +39,9 @@ pub fn manifest_path(directory: &Path, file_name: &str) -> PathBuf {
     directory.join(format!("{file_name}.manifest"))
 }
 
-/// An AOF that is open for reading. Load its [`snapshot`](Self::snapshot), keeping expired keys, and
-/// then replay its [`commands`](Self::commands).
+/// An AOF that is open for reading, as by [`crate::replay::redis_aof`].
 pub struct RedisAof {
+    path: PathBuf,
     parts: Vec<Part>,
 }
 
@@ -60,15 +61,15 @@ impl RedisAof {
             line,
             problem,
         })?;
-        Self::open(names.into_iter().map(|name| path.with_file_name(name)))
+        Self::open(path, names.into_iter().map(|name| path.with_file_name(name)))
     }
 
     /// Opens the single file of Redis 6 or older.
     pub fn open_file(path: &Path) -> Result<Self, Error> {
-        Self::open([path.into()])
+        Self::open(path, [path.into()])
     }
 
-    fn open(paths: impl IntoIterator<Item = PathBuf>) -> Result<Self, Error> {
+    fn open(start: &Path, paths: impl IntoIterator<Item = PathBuf>) -> Result<Self, Error> {
         let mut parts = Vec::new();
         for path in paths {
             let bytes = MappedFile::open(&path).map_err(io_error(&path))?;
@@ -78,7 +79,12 @@ impl RedisAof {
                 Err(cause) => return Err(Error::Snapshot { path, cause }),
             }
         }
-        Ok(Self { parts })
+        Ok(Self { path: start.into(), parts })
+    }
+
+    /// The manifest, or the single file.
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     /// The files that hold data, in order.
@@ -132,8 +138,9 @@ pub fn write_directory(
     create(&directory.join(&base), write_base)?;
     create(&draft, |file| file.write_all(manifest::of_base(&base).as_bytes()))?;
     fs::rename(&draft, manifest_path(directory, file_name)).map_err(&in_directory)?;
-    let sync = |path: &Path| File::open(path)?.sync_all();
-    sync(directory).and_then(|()| sync(&directory.join(".."))).map_err(in_directory)
+    sync_directory(directory)
+        .and_then(|()| sync_directory(&directory.join("..")))
+        .map_err(in_directory)
 }
 
 fn create(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> Result<(), Error> {

@@ -206,10 +206,12 @@ fn long_line_number(
     invalid: ProtocolError,
 ) -> Result<(i64, usize), Stop> {
     let rest = &input[at..];
-    let Some(len) = memchr::memchr(b'\r', rest) else {
+    // A line that ends in a bare LF is wrong already. Waiting for a CR would make it look unfinished.
+    let Some(len) = memchr::memchr2(b'\r', b'\n', rest) else {
         return Err(if rest.len() > MAX_LINE { too_long.into() } else { Stop::Incomplete });
     };
     match (rest.get(len + 1), number::parse_i64(&rest[..len])) {
+        _ if rest[len] == b'\n' => Err(invalid.into()),
         (None, _) => Err(Stop::Incomplete),
         (Some(b'\n'), Some(number)) => Ok((number, at + len + 2)),
         _ => Err(invalid.into()),
@@ -286,6 +288,8 @@ mod tests {
         let long = "1".repeat(MAX_LINE + 1);
         for (stream, error) in [
             ("*x\r\n".into(), ProtocolError::InvalidCount),
+            ("*1\n$1\na\n".into(), ProtocolError::InvalidCount),
+            ("*1\r\n$1\n".into(), ProtocolError::InvalidLength),
             ("*3000000000\r\n".into(), ProtocolError::InvalidCount),
             ("*1\r\n$-1\r\n".into(), ProtocolError::InvalidLength),
             ("*1\r\n$2000000\r\n".into(), ProtocolError::InvalidLength),

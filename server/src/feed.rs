@@ -1,7 +1,8 @@
 //! A stream of effects that the server applies: its own log at start-up, or a master's.
 //!
 //! A feed is planned like a connection, so it runs on all cores and routes by key. Its requests pass
-//! no checks, nothing expires for them, and the first error ends it.
+//! no checks, and nothing expires for them. Planning ends a feed at a request that it cannot plan, so
+//! nothing after that is applied. Of the commands that run and fail, [`Failures`] says which end it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +10,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 use pinion_cluster::replication::StreamDialect;
 use pinion_engine::{CallerFlags, ClientId};
-use pinion_resp::Value;
+use pinion_persistence::replay::{Failures, Reading};
 
 use crate::replication;
 use crate::server::{Mail, Server};
@@ -54,18 +55,19 @@ impl Feed {
     /// [`Self::send`] waits while more than this is yet to be applied.
     pub const MAX_PENDING_BYTES: u64 = 4 << 20;
 
-    pub fn open(server: &'static Server) -> Self {
-        Self::new(server, None, CallerFlags::empty())
+    pub fn open(server: &'static Server, reading: Reading) -> Self {
+        Self::new(server, None, reading)
     }
 
     /// A master's feed, which starts with `db` selected. Its bytes go on to this server's stream.
     pub fn relay(server: &'static Server, db: usize, dialect: StreamDialect) -> Self {
         let flags = match dialect {
             StreamDialect::Pinion => CallerFlags::empty(),
-            StreamDialect::Redis => CallerFlags::FROM_REDIS,
-            StreamDialect::Other => CallerFlags::FROM_OTHER,
+            StreamDialect::Redis => CallerFlags::FROM_REDIS | CallerFlags::PUBLIC_NAMES,
+            StreamDialect::Other => CallerFlags::FROM_OTHER | CallerFlags::PUBLIC_NAMES,
         };
-        Self::new(server, Some(db), flags)
+        let skips_failures = server.rules().config.propagation_error_behavior == "ignore";
+        Self::new(server, Some(db), Reading { flags, skips_failures })
     }
 
     /// From an operation that raises the epoch, nothing more of that feed is applied.
@@ -73,15 +75,16 @@ impl Feed {
         server.post(CORE, Mail::Feed(client, FeedMail::Close));
     }
 
-    fn new(server: &'static Server, relay_db: Option<usize>, flags: CallerFlags) -> Self {
+    fn new(server: &'static Server, relay_db: Option<usize>, reading: Reading) -> Self {
         let feed =
             Self { server, client: server.new_client_id(), sent_bytes: 0, meeting: Arc::default() };
         let meeting = feed.meeting.clone();
         feed.post(FeedMail::Open(FeedEnd {
             server,
             relay_db,
-            flags,
+            flags: reading.flags,
             replies: Vec::new(),
+            failures: Failures::new(reading),
             meeting,
         }));
         feed
@@ -135,13 +138,14 @@ pub struct FeedEnd {
     pub flags: CallerFlags,
     /// Those of the latest share.
     pub replies: Vec<u8>,
+    failures: Failures,
     meeting: Arc<Meeting>,
 }
 
 impl FeedEnd {
-    /// Tells the sender how far it has got, and returns whether every reply was a success.
+    /// Tells the sender how far it has got, and returns whether the feed goes on.
     pub fn report(&mut self, applied_bytes: u64) -> bool {
-        let error = first_error(&self.replies);
+        let error = self.failures.review(&self.replies).err();
         self.replies.clear();
         if error.is_some() && self.relay_db.is_some() {
             replication::disown(self.server);
@@ -158,17 +162,4 @@ impl Drop for FeedEnd {
         self.meeting.progress.lock().error.get_or_insert(FeedError::Closed);
         self.meeting.changed.notify_all();
     }
-}
-
-/// The first error among replies, or among those of a transaction.
-fn first_error(mut replies: &[u8]) -> Option<String> {
-    memchr::memchr(b'-', replies)?;
-    while let Ok(Some((reply, len))) = Value::parse(replies) {
-        let items = reply.as_items().unwrap_or(std::slice::from_ref(&reply));
-        if let Some(error) = items.iter().find_map(Value::as_error) {
-            return Some(String::from_utf8_lossy(error).into_owned());
-        }
-        replies = &replies[len..];
-    }
-    None
 }

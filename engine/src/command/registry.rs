@@ -1,14 +1,20 @@
 //! The table of all commands, and the look-up of a request in it.
+//!
+//! A command has a *declared* name, and a *public* one that `rename-command` may change or take
+//! away. Clients know only the public name. Logs and replicas get only the declared one, so what
+//! they hold means the same under any configuration.
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use pinion_resp::{Reply, Request};
 
 use super::names::Names;
 use super::{Args, Arity, Command, CommandResult, Flag, FlagSet, Keys};
 use crate::commands::support::until_nul;
-use crate::{Context, Error};
+use crate::{CallerFlags, Context, Error};
 
 /// How much of a client's words an error quotes.
 const MAX_QUOTED_LEN: usize = 128;
@@ -28,6 +34,8 @@ pub struct Registered {
     /// The word that names a member or field of that key, in a request with no options.
     pub element_at: Option<usize>,
     pub subcommands: Vec<&'static Registered>,
+    /// Whether it, or its parent, has a public name other than the declared one.
+    is_renamed: AtomicBool,
 }
 
 impl Deref for Registered {
@@ -48,6 +56,17 @@ impl Registered {
     /// `client` for `client|list`, and a command's own name.
     pub fn parent_name(&self) -> &'static str {
         self.name.split_once('|').map_or(self.name, |(parent, _)| parent)
+    }
+
+    /// What stands for word 0 of a request for this command, when the request becomes an effect.
+    #[inline]
+    pub fn logged_name<'a>(&self, request: Request<'a>) -> &'a [u8] {
+        if self.is_renamed.load(Relaxed) { self.parent_name().as_bytes() } else { request.word(0) }
+    }
+
+    /// Whether a log or a master's stream may hold it as a client sent it.
+    fn may_be_logged(&self) -> bool {
+        self.has(Flag::Write) || self.has(Flag::MayReplicate)
     }
 
     pub fn subcommand(&self, word: &[u8]) -> Option<&'static Registered> {
@@ -125,6 +144,7 @@ impl Registry {
             has_single_key,
             element_at,
             subcommands,
+            is_renamed: false.into(),
         };
         self.by_id.push(Box::leak(Box::new(command)));
         self.by_id[id]
@@ -139,8 +159,15 @@ impl Registry {
         }
         if !new_name.is_empty() {
             self.public.insert(new_name, command);
+            let family = command.subcommands.iter().chain([&command]);
+            family.for_each(|member| member.is_renamed.store(true, Relaxed));
         }
         Ok(())
+    }
+
+    /// Whether a stream with [`CallerFlags::PUBLIC_NAMES`] may need these renames to be understood.
+    pub fn renames_logged_commands(&self) -> bool {
+        self.all().any(|command| command.is_renamed.load(Relaxed) && command.may_be_logged())
     }
 
     /// Every command and subcommand, in the order of their ids.
@@ -169,19 +196,49 @@ impl Registry {
 
     /// The command that [`Self::resolve_as`] would start from, if its name is a quick one to find.
     #[inline(always)]
-    pub fn find_short(&self, declared: bool, name: &[u8]) -> Option<&'static Registered> {
-        if declared { &self.declared } else { &self.public }.get_short(name)
+    pub fn find_short(&self, flags: CallerFlags, name: &[u8]) -> Option<&'static Registered> {
+        self.first_names(flags).get_short(name)
     }
 
-    /// [`Self::resolve`], or by `declared` names for a request from a log or a master, which knows no
-    /// renamed command.
+    /// [`Self::resolve`] for a caller with these flags, who may be a log or a master.
     #[inline(always)]
     pub fn resolve_as(
         &self,
-        declared: bool,
+        flags: CallerFlags,
         request: Request,
     ) -> Result<&'static Registered, Rejection> {
-        resolve_in(if declared { &self.declared } else { &self.public }, request)
+        let resolved = resolve_in(self.first_names(flags), request);
+        let is_plain = |command: &Registered| !command.is_renamed.load(Relaxed);
+        if !flags.contains(CallerFlags::REPLAY) || resolved.as_ref().is_ok_and(|it| is_plain(it)) {
+            return resolved;
+        }
+        self.resolve_renamed(flags, request)
+    }
+
+    #[inline(always)]
+    fn first_names(&self, flags: CallerFlags) -> &Names {
+        let is_declared =
+            flags.contains(CallerFlags::REPLAY) && !flags.contains(CallerFlags::PUBLIC_NAMES);
+        if is_declared { &self.declared } else { &self.public }
+    }
+
+    /// A replayed request may have either name. Even a writer that keeps its clients' words gives the
+    /// declared name to a command that it makes itself, such as the DEL of an expired key.
+    fn resolve_renamed(
+        &self,
+        flags: CallerFlags,
+        request: Request,
+    ) -> Result<&'static Registered, Rejection> {
+        match (resolve_in(&self.declared, request), resolve_in(&self.public, request)) {
+            (Err(_), Ok(public)) => Ok(public),
+            // The two differ only where one command has been given the declared name of another.
+            (_, Ok(public))
+                if flags.contains(CallerFlags::PUBLIC_NAMES) && public.may_be_logged() =>
+            {
+                Ok(public)
+            }
+            (declared, _) => declared,
+        }
     }
 }
 

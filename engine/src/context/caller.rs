@@ -40,6 +40,8 @@ bitflags::bitflags! {
         const FROM_REDIS = 1 << 15;
         /// Likewise, by a master that may have read it differently than this server does.
         const FROM_OTHER = 1 << 16;
+        /// The replayed request may name its command as the writer's clients did.
+        const PUBLIC_NAMES = 1 << 17;
     }
 }
 

@@ -136,7 +136,7 @@ impl Context<'_> {
         // Passing `request` itself would keep it in memory, and copying it from there to `Args` stalls.
         let copy = || request.slice(0, request.len());
         if self.running.changed && !self.running.effect_replaced && self.records_effects() {
-            self.record_verbatim(copy());
+            self.record_request(command, copy());
         }
         if self.caller.is(CallerFlags::TRACKS_READS) && command.has(Flag::ReadOnly) {
             self.track_reads(command, copy());
@@ -149,8 +149,12 @@ impl Context<'_> {
     }
 
     #[inline(never)]
-    fn record_verbatim(&mut self, request: Request) {
-        self.effect_with(|effect| effect.bulks(request.iter()));
+    fn record_request(&mut self, command: &Registered, request: Request) {
+        self.effect_with(|effect| {
+            effect.array(request.len());
+            effect.bulk(command.logged_name(request));
+            request.iter().skip(1).for_each(|word| effect.bulk(word));
+        });
     }
 
     #[cold]
@@ -183,6 +187,7 @@ impl Context<'_> {
 
     /// Records a deterministic command that repeats what the handler did, in place of the request.
     /// May be called several times. Without it, a request that changed a key is its own effect.
+    /// The first word is a declared name or [`Registered::logged_name`], never the client's.
     #[inline]
     pub fn effect(&mut self, words: &[&[u8]]) {
         self.effect_with(|effect| effect.bulks(words));

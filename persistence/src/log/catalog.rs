@@ -1,4 +1,7 @@
 //! The files of a log's directory: naming them, and replacing the manifest.
+//!
+//! A file is made durable before a manifest names it, and deleted only once the durable manifest no
+//! longer does. So whichever manifest a crash leaves, all of its files are there.
 
 use std::collections::HashSet;
 use std::io;
@@ -95,23 +98,39 @@ impl Catalog {
     pub(super) fn replace_all(&self, manifest: &Manifest) -> Result<(), Unpublished> {
         self.publish(manifest)?;
         self.mark_committed();
-        self.delete(self.garbage(manifest, self.generation.load(SeqCst)));
+        drop(self.garbage(manifest, self.generation.load(SeqCst)));
         Ok(())
     }
 
     /// The bases and segments that `kept`, the manifest of the log `generation`, does not name.
-    pub(super) fn garbage(&self, kept: &Manifest, generation: u64) -> io::Result<Vec<String>> {
-        let (mut names, kept) = (self.disk.list()?, kept.names().collect::<HashSet<_>>());
-        // A later log has files that no manifest names yet. It sweeps when it is committed.
-        let is_latest = self.generation.load(SeqCst) == generation;
-        names.retain(|name| is_latest && id_of(name).is_some() && !kept.contains(name));
-        Ok(names)
+    pub(super) fn garbage(&self, kept: &Manifest, generation: u64) -> Garbage {
+        let kept: HashSet<_> = kept.names().collect();
+        let names = self.disk.list().map(|mut names| {
+            // A later log has files that no manifest names yet. It sweeps when it is committed.
+            let is_latest = self.generation.load(SeqCst) == generation;
+            names.retain(|name| is_latest && id_of(name).is_some() && !kept.contains(name));
+            names
+        });
+        Garbage { disk: self.disk.clone(), names }
     }
+}
 
-    pub(super) fn delete(&self, garbage: io::Result<Vec<String>>) {
-        let remove = |names: Vec<String>| names.iter().try_for_each(|name| self.disk.remove(name));
-        if let Err(error) = garbage.and_then(remove) {
-            ::log::warn!("Cannot delete old files in {}: {error}", self.path().display());
+/// Files that no manifest names any more. Dropping it deletes them, which is slow if they are large.
+pub struct Garbage {
+    disk: Arc<dyn Disk>,
+    names: io::Result<Vec<String>>,
+}
+
+impl Drop for Garbage {
+    fn drop(&mut self) {
+        let remove = |name: &String| match self.disk.remove(name) {
+            // A later sweep may have been quicker.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            result => result,
+        };
+        let names = std::mem::replace(&mut self.names, Ok(Vec::new()));
+        if let Err(error) = names.and_then(|names| names.iter().try_for_each(remove)) {
+            ::log::warn!("Cannot delete old files in {}: {error}", self.disk.path("").display());
         }
     }
 }

@@ -1,10 +1,10 @@
 //! The work on a log that changes its manifest: adding segments, and taking a new base.
 
 use std::io;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::Log;
-use super::catalog::Unpublished;
+use super::catalog::{Garbage, Unpublished};
 use super::manifest::{Base, Manifest, Segment};
 use super::record::SEGMENT_HEADER;
 use super::state::Queued;
@@ -13,8 +13,7 @@ use super::tail::Tail;
 const MIN_SEGMENT_BYTES: usize = if cfg!(test) { 512 } else { 256 << 10 };
 const MAX_SEGMENT_BYTES: usize = if cfg!(test) { 2048 } else { 32 << 20 };
 /// Segments grow while they fill faster than this, and shrink otherwise.
-const SEGMENT_LIFETIME: Duration =
-    if cfg!(test) { Duration::MAX } else { Duration::from_millis(500) };
+const SEGMENT_LIFETIME: Duration = Duration::from_millis(500);
 /// A segment is at least this part of the records before it, so that a slow log has few files too.
 const MIN_SEGMENT_DIVISOR: u64 = 16;
 /// It takes this many records as long as the longest recent one, since one that does not fit waits.
@@ -38,17 +37,21 @@ pub(super) struct Files {
     dropped: Vec<Segment>,
     segment_bytes: usize,
     /// When the latest segment was ready. The time that it took to create is no part of its life.
-    last_created: Instant,
+    last_created: Option<Duration>,
 }
 
 impl Files {
     pub fn new(manifest: Manifest) -> Self {
-        let (segment_bytes, last_created) = (MIN_SEGMENT_BYTES, Instant::now());
-        Self { manifest, dropped: Vec::new(), segment_bytes, last_created }
+        Self { manifest, dropped: Vec::new(), segment_bytes: MIN_SEGMENT_BYTES, last_created: None }
     }
 
-    fn next_segment_bytes(&mut self, record_bytes: u64, longest_record: usize) -> usize {
-        let by_pace = if self.last_created.elapsed() < SEGMENT_LIFETIME {
+    fn next_segment_bytes(
+        &mut self,
+        now: Duration,
+        record_bytes: u64,
+        longest_record: usize,
+    ) -> usize {
+        let by_pace = if self.last_created.is_none_or(|created| now - created < SEGMENT_LIFETIME) {
             self.segment_bytes * 2
         } else {
             self.segment_bytes / 2
@@ -98,13 +101,17 @@ impl Log {
         drop(state);
         too_small.into_iter().for_each(|spare| files.drop_spare(spare));
         let least = MIN_SEGMENT_BYTES.max(Tail::capacity_for(len));
-        let wanted = least.max(files.next_segment_bytes(record_bytes, longest_record));
+        let wanted = least.max(files.next_segment_bytes(
+            self.catalog.disk.clock(),
+            record_bytes,
+            longest_record,
+        ));
         let mut result = self.create_segment(files, wanted);
         if result.is_err() && wanted > least && self.state.lock().is_usable() {
             files.segment_bytes = MIN_SEGMENT_BYTES;
             result = self.create_segment(files, least);
         }
-        files.last_created = Instant::now();
+        files.last_created = Some(self.catalog.disk.clock());
         let state = &mut *self.state.lock();
         state.status.shortage = result.as_ref().err().map(io::Error::to_string);
         state.spare = result.ok();
@@ -160,12 +167,13 @@ impl Log {
     /// Makes a durable base, which holds the data as of the latest `cut`, replace all before it.
     /// A tentative log takes `known_files` as its own. After an error the base may be deleted,
     /// unless the log is broken.
-    pub fn commit(&self, cut: Cut, base: Option<Base>, known_files: &[u64]) -> io::Result<()> {
+    pub fn commit(&self, cut: Cut, base: Option<Base>, known_files: &[u64]) -> io::Result<Garbage> {
         self.drain();
         self.sync(true);
         let mut files = self.files.lock();
         let (mut manifest, last_before_cut) = (files.manifest.clone(), self.last_before_cut()?);
-        (manifest.base, manifest.first_record) = (base, cut.first_record);
+        manifest.base = base;
+        manifest.first_record = cut.first_record;
         manifest.segments.retain(|segment| segment.id > last_before_cut);
         if !self.status().is_committed {
             manifest.known_files = known_files.into();
@@ -178,11 +186,8 @@ impl Log {
         state.status.base_bytes = base.map_or(0, |base| base.len);
         state.status.record_bytes -= cut.record_bytes;
         drop(state);
-        let garbage = self.catalog.garbage(&files.manifest, self.generation);
-        // Deleting large files is slow, and writers may be waiting for a segment.
-        drop(files);
-        self.catalog.delete(garbage);
-        Ok(())
+        // Under the lock, so that no segment is there which the manifest does not name yet.
+        Ok(self.catalog.garbage(&files.manifest, self.generation))
     }
 
     /// The last segment that a base replaces, if the latest cut has been written.
@@ -218,7 +223,9 @@ mod tests {
 
     #[test]
     fn a_long_record_makes_the_next_segment_larger_than_the_pace_would() {
-        let next = |longest| Files::new(Manifest::default()).next_segment_bytes(0, longest);
+        let next = |longest| {
+            Files::new(Manifest::default()).next_segment_bytes(Duration::ZERO, 0, longest)
+        };
         assert_eq!([10, 500, 5000].map(next), [1024, 2000, MAX_SEGMENT_BYTES]);
     }
 }

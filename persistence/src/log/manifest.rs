@@ -7,7 +7,9 @@ use super::record::checksum;
 pub const NAME: &str = "manifest";
 /// An empty file that is there once a manifest has been.
 pub const COMMITTED_MARK: &str = "committed";
-const FIRST_LINE: &str = "pinion-log 1";
+/// The format that is written. Format 1 has the same bytes, but a command in it may have the name
+/// that `rename-command` gave it.
+pub const VERSION: u32 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Base {
@@ -36,6 +38,7 @@ impl Segment {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Manifest {
+    pub(super) version: u32,
     pub(super) salt: u32,
     /// Of the boot in which the segments without a length were written.
     pub(super) boot_id: String,
@@ -49,6 +52,11 @@ pub struct Manifest {
 }
 
 impl Manifest {
+    /// Whether the records mean the same under any `rename-command`.
+    pub fn has_declared_names(&self) -> bool {
+        self.version >= 2
+    }
+
     pub(super) fn names(&self) -> impl Iterator<Item = String> {
         self.base
             .map(|base| Base::name_of(base.id))
@@ -60,7 +68,10 @@ impl Manifest {
         let mut text = String::new();
         let mut line =
             |line: std::fmt::Arguments| writeln!(text, "{line}").expect("a string takes any text");
-        line(format_args!("{FIRST_LINE}\nsalt {}\nboot {}", self.salt, self.boot_id));
+        line(format_args!(
+            "pinion-log {}\nsalt {}\nboot {}",
+            self.version, self.salt, self.boot_id
+        ));
         self.base.iter().for_each(|Base { id, len }| line(format_args!("base {id} {len}")));
         line(format_args!("first-record {}", self.first_record));
         for Segment { id, len } in &self.segments {
@@ -81,10 +92,11 @@ impl Manifest {
             return Err(DAMAGED);
         }
         let mut lines = body.lines();
-        if lines.next() != Some(FIRST_LINE) {
+        let version = lines.next().and_then(|line| line.strip_prefix("pinion-log ")?.parse().ok());
+        let Some(version @ 1..=VERSION) = version else {
             return Err("the log is in a later format, which needs a later version of Pinion");
-        }
-        let mut manifest = Self::default();
+        };
+        let mut manifest = Self { version, ..Self::default() };
         lines.try_for_each(|line| manifest.read_line(line)).ok_or(DAMAGED)?;
         if manifest.first_record == 0 { Err(DAMAGED) } else { Ok(manifest) }
     }

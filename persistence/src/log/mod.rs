@@ -25,9 +25,9 @@ mod tail;
 mod tests;
 mod writer;
 
-pub use catalog::Catalog;
+pub use catalog::{Catalog, Garbage};
 pub use files::Cut;
 pub use manifest::{Base, Manifest};
-pub use recovery::{Ending, Error, Recovered, Recovery};
+pub use recovery::{Ending, Error, Payload, Recovered, Recovery};
 pub use state::{Appended, Status};
 pub use writer::Log;

@@ -4,14 +4,13 @@
 //! that the record had been safe: a length in the manifest, a later record that says it was synced,
 //! or any later record at all when the machine has not restarted, and so has lost no page.
 
-use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
 use super::catalog::Catalog;
 use super::manifest::{self, Manifest, Segment};
 use super::record::{Header, Record, SEGMENT_HEADER};
-use crate::disk::Disk;
+use crate::disk::{Contents, Disk};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -46,6 +45,15 @@ impl fmt::Display for Ending {
         };
         write!(f, "{}, byte {offset}: {finding}", path.display())
     }
+}
+
+/// What a record holds: whole RESP requests with no open transaction. The first after a base or a
+/// start depends on no earlier SELECT.
+pub struct Payload<'a> {
+    /// The segment, and where in it the bytes start.
+    pub path: &'a Path,
+    pub offset: usize,
+    pub bytes: &'a [u8],
 }
 
 /// A log that is open for reading.
@@ -90,30 +98,42 @@ impl<'a> Recovery<'a> {
         }
     }
 
-    /// The path of the base, if the log has one.
-    pub fn base_path(&self) -> Option<PathBuf> {
-        self.manifest.base.map(|base| self.disk.path(&manifest::Base::name_of(base.id)))
+    pub fn directory(&self) -> PathBuf {
+        self.disk.path("")
     }
 
-    pub fn segment_paths(&self) -> impl Iterator<Item = PathBuf> {
-        self.manifest.segments.iter().map(|segment| self.disk.path(&segment.name()))
+    /// Those of the base and the segments.
+    pub fn paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.manifest.names().map(|name| self.disk.path(&name))
     }
 
-    /// Passes each record's payload to `apply`, in order. A payload is whole RESP requests with no
-    /// open transaction; one that depends on no earlier SELECT follows each start and each base.
+    /// The path and the bytes of the base, if the log has one.
+    pub fn base(&self) -> Result<Option<(PathBuf, Contents)>, Error> {
+        let Some(base) = self.manifest.base else { return Ok(None) };
+        let name = manifest::Base::name_of(base.id);
+        let path = self.disk.path(&name);
+        match self.disk.read(&name) {
+            Ok(bytes) => Ok(Some((path, bytes))),
+            Err(cause) => Err(Error::Io { path, cause }),
+        }
+    }
+
+    /// Passes each record's payload to `apply`, in order.
     pub fn replay<E: From<Error>>(
         self,
-        mut apply: impl FnMut(&[u8]) -> Result<(), E>,
+        mut apply: impl FnMut(Payload) -> Result<(), E>,
     ) -> Result<Recovered, E> {
         let (manifest, mut valid_lens, mut ending) = (&self.manifest, Vec::new(), Ending::Clean);
         let mut next = manifest.first_record;
         for (index, segment) in manifest.segments.iter().enumerate() {
             let file = self.read(segment)?;
             let bytes = &file[..segment.len.unwrap_or(usize::MAX).min(file.len())];
+            let path = &self.disk.path(&segment.name());
+            let mut apply = |offset, bytes: &[u8]| apply(Payload { path, offset, bytes });
             let (offset, has_end_mark) = walk(bytes, manifest.salt, &mut next, &mut apply)?;
             valid_lens.push(offset);
             if offset == 0 || segment.len.is_some_and(|len| offset != len) {
-                ending = Ending::Damaged { path: self.disk.path(&segment.name()), offset };
+                ending = Ending::Damaged { path: path.clone(), offset };
                 break;
             }
             if segment.len.is_none() && !has_end_mark {
@@ -133,7 +153,7 @@ impl<'a> Recovery<'a> {
     }
 
     /// A missing segment reads as an empty one, which is damaged from its first byte.
-    fn read(&self, segment: &Segment) -> Result<Box<dyn Deref<Target = [u8]>>, Error> {
+    fn read(&self, segment: &Segment) -> Result<Contents, Error> {
         let name = segment.name();
         match self.disk.read(&name) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Box::new(Vec::new())),
@@ -189,7 +209,7 @@ fn walk<E>(
     bytes: &[u8],
     salt: u32,
     next: &mut u64,
-    apply: &mut impl FnMut(&[u8]) -> Result<(), E>,
+    apply: &mut impl FnMut(usize, &[u8]) -> Result<(), E>,
 ) -> Result<(usize, bool), E> {
     if !bytes.starts_with(SEGMENT_HEADER) {
         return Ok((0, false));
@@ -200,7 +220,7 @@ fn walk<E>(
     {
         offset += record.byte_len();
         let Some(payload) = record.payload else { return Ok((offset, true)) };
-        apply(payload)?;
+        apply(offset - payload.len(), payload)?;
         *next += 1;
     }
     Ok((offset, false))

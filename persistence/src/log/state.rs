@@ -148,6 +148,7 @@ impl State {
     }
 
     /// Copies records up to number `last` into the tail or else the spare, if one can take them.
+    /// A copy that fails breaks the log.
     #[inline]
     fn store(&mut self, parts: &[&[u8]], len: usize, last: u64) -> bool {
         let takes = |tail: &Option<Tail>| {
@@ -156,20 +157,29 @@ impl State {
         if !self.may_store || !self.is_usable() {
             return false;
         }
-        if !takes(&self.tail) {
-            if !takes(&self.spare) || self.tail.as_ref().is_some_and(|tail| !tail.file.is_mapped())
-            {
-                return false;
-            }
-            let mark = self.end_mark();
-            if let Some(mut ended) = self.promote_spare() {
-                ended.store(&[&mark]);
-                self.ended.push(ended);
-            }
+        let needs_spare = !takes(&self.tail);
+        if needs_spare
+            && (!takes(&self.spare)
+                || self.tail.as_ref().is_some_and(|tail| !tail.file.is_mapped()))
+        {
+            return false;
         }
-        self.tail.as_mut().expect("it takes the records").store(parts);
-        self.status.written = last;
-        true
+        let moved = if needs_spare { self.move_to_spare() } else { Ok(()) };
+        let stored = moved.and_then(|()| self.tail.as_mut().expect("it takes them").store(parts));
+        match &stored {
+            Ok(()) => self.status.written = last,
+            Err(error) => self.break_down(error),
+        }
+        stored.is_ok()
+    }
+
+    /// Ends the tail, if there is one, with a store.
+    fn move_to_spare(&mut self) -> io::Result<()> {
+        let mark = self.end_mark();
+        self.tail.iter_mut().try_for_each(|tail| tail.store(&[&mark]))?;
+        let ended = self.promote_spare();
+        self.ended.extend(ended);
+        Ok(())
     }
 
     /// Stores what was queued during a drain, so that appending goes straight to the mapping again.

@@ -1,5 +1,6 @@
 //! The segment that records go to.
 
+use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -40,9 +41,10 @@ impl Tail {
     }
 
     #[inline]
-    pub fn store(&mut self, parts: &[&[u8]]) {
-        self.file.store(self.len, parts);
+    pub fn store(&mut self, parts: &[&[u8]]) -> io::Result<()> {
+        self.file.store(self.len, parts)?;
         self.len += parts.iter().map(|part| part.len()).sum::<usize>();
+        Ok(())
     }
 
     fn ready_bytes(&self) -> usize {

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::catalog::{Catalog, Unpublished};
 use super::files::Files;
-use super::manifest::Manifest;
+use super::manifest::{Manifest, VERSION};
 use super::recovery::Recovered;
 use super::state::{Appended, Queued, State, Status};
 use super::tail::Tail;
@@ -28,16 +28,23 @@ impl Log {
     /// A log that replaces any in the directory once [`Self::commit`] gives it a base.
     pub fn tentative(catalog: Arc<Catalog>) -> io::Result<Self> {
         let boot_id = catalog.disk.boot_id()?;
-        let manifest =
-            Manifest { salt: fastrand::u32(..), boot_id, first_record: 1, ..Manifest::default() };
+        let manifest = Manifest {
+            version: VERSION,
+            salt: fastrand::u32(..),
+            boot_id,
+            first_record: 1,
+            ..Manifest::default()
+        };
         Ok(Self::new(catalog, manifest, Status::default()))
     }
 
     /// Goes on after what was recovered. Whatever followed that is deleted. It works on a full disk,
     /// where [`Self::prepare`] then reports a shortage.
+    ///
+    /// The log takes the present format, so no record in it may have a renamed command.
     pub fn resume(catalog: Arc<Catalog>, recovered: Recovered) -> io::Result<Self> {
         let (last, record_bytes) = (recovered.last_record, recovered.record_bytes);
-        let manifest = recovered.seal(&catalog)?;
+        let manifest = Manifest { version: VERSION, ..recovered.seal(&catalog)? };
         match catalog.replace_all(&manifest) {
             // No record is written before a new segment is, which publishes the manifest too.
             Ok(()) | Err(Unpublished::Surely(_)) => {}

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use pinion_resp::{Limits, Parsed, Parser, Span};
+use pinion_resp::{Limits, Parsed, Parser, Request, Span};
 
 use super::{Error, Part};
 
@@ -38,6 +38,9 @@ impl fmt::Display for TornTail {
     }
 }
 
+/// Accepts a command, or says what is wrong with it.
+type Check<'a> = &'a dyn Fn(Request) -> Result<(), String>;
+
 /// Yields the runs of all files in order, and nothing after an error.
 pub struct Commands<'a> {
     /// The file that is being read, and those after it.
@@ -45,11 +48,17 @@ pub struct Commands<'a> {
     /// How far that file's commands have been yielded.
     taken: usize,
     torn_tail: Option<TornTail>,
+    check: Check<'a>,
 }
 
 impl<'a> Commands<'a> {
     pub(super) fn new(parts: &'a [Part]) -> Self {
-        Self { parts, taken: 0, torn_tail: None }
+        Self { parts, taken: 0, torn_tail: None, check: &|_| Ok(()) }
+    }
+
+    /// Makes a command that `check` refuses an error, which names its byte.
+    pub fn checked_by(self, check: Check<'a>) -> Self {
+        Self { check, ..self }
     }
 
     /// What was left out. It is known once the iterator has ended.
@@ -61,7 +70,7 @@ impl<'a> Commands<'a> {
         while let [part, later @ ..] = self.parts {
             let (path, offset) = (part.path.as_path(), part.snapshot_len + self.taken);
             let damaged = |(at, problem)| Error::Damaged { path: path.into(), offset: at, problem };
-            let (bytes, end) = scan(&part.bytes, offset).map_err(damaged)?;
+            let (bytes, end) = scan(&part.bytes, offset, self.check).map_err(damaged)?;
             if !bytes.is_empty() {
                 let starts_file = self.taken == 0;
                 self.taken += end - offset;
@@ -77,7 +86,8 @@ impl<'a> Commands<'a> {
                 let len = part.bytes.len() - end;
                 self.torn_tail = Some(TornTail { path: path.into(), offset: end, len });
             }
-            (self.parts, self.taken) = (later, 0);
+            self.parts = later;
+            self.taken = 0;
         }
         Ok(None)
     }
@@ -92,7 +102,7 @@ impl<'a> Iterator for Commands<'a> {
 }
 
 /// Copies a run from `start`, and returns it with the offset after it. An error has an offset.
-fn scan(file: &[u8], start: usize) -> Result<(Vec<u8>, usize), (usize, String)> {
+fn scan(file: &[u8], start: usize, check: Check) -> Result<(Vec<u8>, usize), (usize, String)> {
     // No whole command ends in a zero.
     let zeros = file[start..].iter().rev().take_while(|&&byte| byte == 0).count();
     let file = &file[..file.len() - zeros];
@@ -100,10 +110,12 @@ fn scan(file: &[u8], start: usize) -> Result<(Vec<u8>, usize), (usize, String)> 
     let (mut in_transaction, mut whole_len, mut whole_end) = (false, 0, start);
     while whole_len < RUN_LEN {
         let rest = &file[at..];
-        let Some((len, name)) = piece(rest, &mut spans).map_err(|problem| (at, problem))? else {
+        let Some((len, command)) = piece(rest, &mut spans).map_err(|problem| (at, problem))? else {
             break;
         };
-        if let Some(name) = name {
+        if let Some(command) = command {
+            check(command).map_err(|problem| (at, problem))?;
+            let name = command.word(0);
             if name.eq_ignore_ascii_case(b"MULTI") || name.eq_ignore_ascii_case(b"EXEC") {
                 if in_transaction == name.eq_ignore_ascii_case(b"MULTI") {
                     return Err((at, "MULTI and EXEC do not pair up".into()));
@@ -114,31 +126,62 @@ fn scan(file: &[u8], start: usize) -> Result<(Vec<u8>, usize), (usize, String)> 
         }
         at += len;
         if !in_transaction {
-            (whole_len, whole_end) = (run.len(), at);
+            whole_len = run.len();
+            whole_end = at;
         }
     }
     run.truncate(whole_len);
     Ok((run, whole_end))
 }
 
-/// The length of a command with its name, or of an annotation.
-type Piece<'a> = (usize, Option<&'a [u8]>);
+/// The length of a command with the command, or of an annotation.
+type Piece<'a> = (usize, Option<Request<'a>>);
+
+const BYTE_ORDER_MARKS: [&[u8]; 3] = [b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"];
 
 /// The piece that `bytes` start with, if it is whole.
-fn piece<'a>(bytes: &'a [u8], spans: &mut Vec<Span>) -> Result<Option<Piece<'a>>, String> {
+///
+/// Whatever is not whole is left out as the work of a crash, with all that follows it. So bytes that
+/// Redis cannot have written must be an error, even where more of them could still make a piece.
+fn piece<'a>(bytes: &'a [u8], spans: &'a mut Vec<Span>) -> Result<Option<Piece<'a>>, String> {
     match bytes.first() {
         None => return Ok(None),
-        Some(b'#') => return Ok(bytes.iter().position(|&b| b == b'\n').map(|at| (at + 1, None))),
+        Some(b'#') => return annotation_len(bytes).map(|len| len.map(|len| (len, None))),
         Some(b'*') => {}
-        Some(_) => return Err("no command starts here".into()),
+        Some(_) => return Err(explain("no command starts here", bytes)),
     }
     let window = &bytes[..bytes.len().min(u32::MAX as usize)];
     spans.clear();
     match Parser::default().parse(window, 0, Limits::TRUSTED, spans, &mut Vec::new()) {
-        Ok(Parsed::Request { end }) => Ok(Some((end, Some(spans[0].of(window))))),
+        Ok(Parsed::Request { end }) => Ok(Some((end, Some(Request::new(window, spans))))),
         Ok(Parsed::Incomplete) if window.len() == bytes.len() => Ok(None),
         Ok(Parsed::Incomplete) => Err("a command is 4 GiB or longer".into()),
         Ok(Parsed::Empty { .. } | Parsed::Inline { .. }) => Err("a command is empty".into()),
-        Err(error) => Err(error.to_string()),
+        Err(error) => Err(explain(error, bytes)),
     }
+}
+
+fn annotation_len(bytes: &[u8]) -> Result<Option<usize>, String> {
+    let end = bytes.iter().position(|byte| b"\r\n".contains(byte)).unwrap_or(bytes.len());
+    match bytes[end..] {
+        [] | [b'\r'] => Ok(None),
+        [b'\r', b'\n', ..] => Ok(Some(end + 2)),
+        [b'\n', ..] => Ok(Some(end + 1)),
+        _ => Err(explain("an annotation has no end", bytes)),
+    }
+}
+
+/// Adds the cause to a problem with the piece at `bytes`, if they show that they were handled as text.
+fn explain(problem: impl fmt::Display, bytes: &[u8]) -> String {
+    let line_end = bytes.iter().position(|byte| b"\r\n".contains(byte)).unwrap_or(bytes.len());
+    let sign = match bytes[line_end..] {
+        _ if BYTE_ORDER_MARKS.iter().any(|mark| bytes.starts_with(mark)) => {
+            "there is a byte order mark"
+        }
+        [] | [b'\r', b'\n', ..] => return problem.to_string(),
+        _ if !matches!(bytes[0], b'*' | b'#') => return problem.to_string(),
+        [b'\n', ..] => "a line ends in LF, not CRLF",
+        _ => "a line ends in CR, not CRLF",
+    };
+    format!("{sign}, as after an editor or a transfer in text mode. Use an unchanged copy")
 }

@@ -120,6 +120,22 @@ fn damage_before_the_tail_is_an_error_with_file_and_offset() {
 }
 
 #[test]
+fn a_file_that_was_handled_as_text_is_refused_with_the_cause() {
+    for commands in ["SET a 1, SET b 2", "#TS:1, SET a 1"] {
+        let text = String::from_utf8(resp(commands)).unwrap();
+        for (changed, expected) in [
+            (text.replace("\r\n", "\n"), "a line ends in LF, not CRLF"),
+            (text.replace("\r\n", "\r"), "a line ends in CR, not CRLF"),
+            (text.replace("\n", "\r\n"), "a line ends in CR, not CRLF"),
+            (format!("\u{feff}{text}"), "there is a byte order mark"),
+        ] {
+            let message = read(&open_file(changed.as_bytes())).unwrap_err().to_string();
+            assert!(message.contains(expected), "{message}");
+        }
+    }
+}
+
+#[test]
 fn an_export_reads_back_and_is_never_overwritten() {
     let parent = TempDir::new().unwrap();
     let (directory, name) = (parent.path().join("out"), "my \"é\".aof");

@@ -1,6 +1,7 @@
 //! Whether a request may run now. The checks come in Redis's order, so the same error wins.
 
 use pinion_engine::{CallerFlags, Error, Flag, FlagSet, Registered};
+use pinion_persistence::replay;
 use pinion_resp::{Protocol, Request};
 
 use super::{Planner, Role, Stop};
@@ -62,6 +63,7 @@ impl Planner<'_> {
         request: Request,
     ) -> Result<Route, Refusal> {
         if self.intake.replays {
+            replay::check_database(&self.setting.server.shared, command, request)?;
             return Ok(self.route_of_replay(command, request));
         }
         let (rules, profile) = (self.setting.rules, &self.intake.profile);
@@ -148,7 +150,8 @@ impl Planner<'_> {
         self.setting.server.shared.scripts.may_write(command, request)
     }
 
-    /// Answers the current request with an error. That dooms an open transaction.
+    /// Answers the current request with an error. That dooms an open transaction, and ends a feed,
+    /// whose later requests may build on this one.
     #[cold]
     pub(super) fn reject(
         &mut self,
@@ -156,6 +159,9 @@ impl Planner<'_> {
         refusal: Refusal,
     ) -> Option<Stop> {
         let Refusal { mut error, denial, is_redirect } = refusal;
+        if self.intake.replays {
+            error = replay::fatal(&error);
+        }
         let in_multi = self.intake.progress.multi.is_some();
         let unit = self.begin_unit(if in_multi {
             CallerFlags::IN_TRANSACTION
@@ -182,7 +188,7 @@ impl Planner<'_> {
         if is_exec {
             self.end_transaction();
         }
-        None
+        self.intake.replays.then_some(Stop::Broken)
     }
 }
 

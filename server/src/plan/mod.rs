@@ -323,7 +323,7 @@ impl Planner<'_> {
     fn request(&mut self, words: Range<u32>, len: usize) -> Option<Stop> {
         const ENDS_SHARE: FlagSet = FlagSet::of(&[Flag::Session, Flag::Blocking]);
         let request = self.batch.request(&words);
-        let resolved = self.setting.server.shared.commands.resolve_as(self.intake.replays, request);
+        let resolved = self.setting.server.shared.commands.resolve_as(self.flags, request);
         let admitted = std::mem::take(&mut self.admitted);
         let role =
             resolved.as_ref().map_or(Role::Plain, |command| self.setting.server.roles.of(command));

@@ -49,8 +49,7 @@ impl Planner<'_> {
     /// Plans requests for as long as they repeat remembered commands and there is room. Their bytes
     /// are read where they lie and copied together, since reading a fresh copy stalls the processor.
     pub(super) fn plan_repeats(&mut self, end_op: usize, limits: Limits) {
-        let (Intake { input, progress, replays, .. }, batch) =
-            (&mut *self.intake, &mut *self.batch);
+        let (Intake { input, progress, .. }, batch) = (&mut *self.intake, &mut *self.batch);
         let (rules, shared) = (self.setting.rules, &*self.setting.server.shared);
         let (input, offset, first_op) =
             (&input[progress.consumed..], batch.bytes.len(), batch.ops.len());
@@ -61,7 +60,7 @@ impl Planner<'_> {
             && len < end_byte
             && let Some(end) = parse_whole(input, len, limits, &mut batch.spans)
             && let request = Request::new(input, &batch.spans[first_span..])
-            && let Some(command) = shared.commands.find_short(*replays, request.word(0))
+            && let Some(command) = shared.commands.find_short(self.flags, request.word(0))
             && self.admitted.has(command)
             && command.arity.allows(request.len())
         {

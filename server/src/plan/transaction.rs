@@ -179,7 +179,7 @@ impl Planner<'_> {
             self.batch.read_request(&mut Parser::default(), rest, Limits::TRUSTED)
         {
             let request = self.batch.request(&words);
-            let resolved = commands.resolve_as(self.intake.replays, request);
+            let resolved = commands.resolve_as(self.flags, request);
             let call =
                 self.resolved(resolved.ok().expect("it resolved when it was queued"), words, slot);
             self.batch.queued.push(call);

@@ -1,28 +1,23 @@
 //! Reading the data at start-up: from Pinion's log, or else from Redis's files.
 
-use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, bail};
 use pinion_cluster::replication::Position;
 use pinion_engine::scripting::RestorePolicy;
 use pinion_engine::{Context, Error, Shard};
-use pinion_persistence::foreign::Layout;
+use pinion_persistence::foreign::{Import, Layout};
 use pinion_persistence::log::{Ending, Log, Recovery};
 use pinion_persistence::rdb::{self, LoadOptions, Loaded, MappedFile};
-use pinion_resp::write_request;
+use pinion_persistence::replay;
 
+use super::replaying::ServerTarget;
 use super::{Kind, LogKeeper, change_count, key_count, layout, rewriting, saving, schedule};
 use crate::config::Config;
-use crate::feed::Feed;
 use crate::host::ServerContext;
 use crate::server::Server;
 use crate::{clock, replication};
-
-/// Replayed commands go to the cores in runs of about this length.
-const RUN_BYTES: usize = 256 << 10;
 
 /// A snapshot that has been read into shards of its own.
 pub struct Dataset {
@@ -111,20 +106,11 @@ fn load_with_log(server: &'static Server, config: &Config, layout: &Layout) -> L
         return start_first_log(server).with_context(in_log).map(|()| position);
     };
     layout.require_known(&recovery.manifest.known_files)?;
-    let paths = fs::read_dir(&layout.log)?.map(|entry| Ok(entry?.path()));
-    server.storage.expect_bytes(paths.collect::<std::io::Result<Vec<_>>>()?);
-    if let Some(base) = recovery.base_path() {
-        load_snapshot(server, &base, &map(&base)?, false)?;
-    }
-    let (mut replay, mut position) = (Replay::new(server), None);
-    let push = |payload: &[u8]| {
-        if !payload.is_empty() {
-            position = Position::from_record(payload);
-        }
-        replay.push(payload)
-    };
-    let recovered = recovery.replay(push).with_context(in_log)?;
-    replay.finish().with_context(in_log)?;
+    server.storage.expect_bytes(recovery.paths());
+    let has_declared_names = recovery.manifest.has_declared_names();
+    let mut target = ServerTarget::new(server);
+    let recovered = replay::log(recovery, &mut target).with_context(in_log)?;
+    let position = target.position;
     match &recovered.ending {
         Ending::Clean => {}
         Ending::Torn { path, offset } if config.aof_load_truncated => {
@@ -139,6 +125,10 @@ fn load_with_log(server: &'static Server, config: &Config, layout: &Layout) -> L
             path.display(),
             layout.log.display()
         ),
+    }
+    if !has_declared_names && server.shared.commands.renames_logged_commands() {
+        // Its records may depend on today's `rename-command` lines, which a new base does not.
+        return start_first_log(server).with_context(in_log).map(|()| position);
     }
     let log = Log::resume(catalog, recovered).with_context(in_log)?;
     log.prepare();
@@ -157,24 +147,15 @@ fn start_first_log(server: &'static Server) -> anyhow::Result<()> {
 }
 
 fn import(server: &'static Server, config: &Config, layout: &Layout) -> LoadResult {
-    let Some((_, aof)) = layout.aof_to_import()? else { return load_snapshot_file(server, layout) };
+    let appendonly = config.is_given("appendonly").then_some(config.appendonly);
+    if layout.choose_import(appendonly)? != Some(Import::RedisAof) {
+        return load_snapshot_file(server, layout);
+    }
     log::info!("Importing Redis's append-only file");
+    let aof = layout.open_redis_aof()?;
     server.storage.expect_bytes(aof.paths().map(PathBuf::from));
-    if let Some((path, snapshot)) = aof.snapshot() {
-        load_snapshot(server, path, snapshot, false)?;
-    }
-    let (mut replay, mut commands) = (Replay::new(server), aof.commands());
-    for run in &mut commands {
-        let (run, mut select) = (run?, Vec::new());
-        if run.starts_file {
-            write_request(&mut select, ["SELECT", "0"]);
-        }
-        let context =
-            || format!("Cannot import {}, at or before byte {}", run.path.display(), run.offset);
-        replay.push(&select).and_then(|()| replay.push(&run.bytes)).with_context(context)?;
-    }
-    replay.finish().context("Cannot import Redis's append-only file")?;
-    match commands.torn_tail() {
+    let torn_tail = replay::redis_aof(&aof, &mut ServerTarget::new(server));
+    match torn_tail.context("Cannot import Redis's append-only file")? {
         Some(tail) if !config.aof_load_truncated => bail!("{tail}, and aof-load-truncated is no"),
         Some(tail) => log::warn!("{tail}, and are left out"),
         None => {}
@@ -199,43 +180,8 @@ fn load_snapshot_file(server: &Server, layout: &Layout) -> LoadResult {
     let position = Position::from_aux(&rdb::aux_fields(&snapshot));
     // Replicas that go on from the position must see those keys deleted.
     let drop_expired = position.is_none() && !server.rules().replication.is_replica;
-    load_snapshot(server, &layout.snapshot, &snapshot, drop_expired).map(|()| position)
-}
-
-fn load_snapshot(
-    server: &Server,
-    path: &Path,
-    snapshot: &[u8],
-    drop_expired: bool,
-) -> anyhow::Result<()> {
-    let context = || format!("Cannot load {}", path.display());
-    let dataset = Dataset::read(server, snapshot, drop_expired).with_context(context)?;
-    server.run_epoch(|cx| dataset.adopt(cx)).map(drop).with_context(context)
-}
-
-/// Commands on their way to the cores.
-struct Replay {
-    server: &'static Server,
-    feed: Feed,
-    run: Vec<u8>,
-}
-
-impl Replay {
-    fn new(server: &'static Server) -> Self {
-        Self { server, feed: Feed::open(server), run: Vec::new() }
-    }
-
-    fn push(&mut self, requests: &[u8]) -> anyhow::Result<()> {
-        self.run.extend_from_slice(requests);
-        if self.run.len() >= RUN_BYTES {
-            self.server.storage.load_progress.bytes.fetch_add(self.run.len() as u64, Relaxed);
-            self.feed.send(std::mem::replace(&mut self.run, Vec::with_capacity(2 * RUN_BYTES)))?;
-        }
-        Ok(())
-    }
-
-    fn finish(mut self) -> anyhow::Result<()> {
-        self.feed.send(self.run)?;
-        Ok(self.feed.drain()?)
-    }
+    let context = || format!("Cannot load {}", layout.snapshot.display());
+    let dataset = Dataset::read(server, &snapshot, drop_expired).with_context(context)?;
+    server.run_epoch(|cx| dataset.adopt(cx)).with_context(context)?;
+    Ok(position)
 }

@@ -4,6 +4,7 @@ mod commands;
 mod health;
 mod keeper;
 mod loading;
+mod replaying;
 mod report;
 mod rewriting;
 mod saving;

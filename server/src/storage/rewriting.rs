@@ -84,12 +84,13 @@ fn rewrite(server: &Server, keeper: &LogKeeper, snapshot: Snapshot, cut: Cut) ->
         Ok(file.metadata()?.len())
     });
     let len = written.inspect_err(|_| drop(fs::remove_file(&path)))?;
-    let _no_save = server.storage.renaming.lock();
+    let no_save = server.storage.renaming.lock();
     let known_files = layout(&server.rules().config).fingerprints()?;
     let result = keeper.log.commit(cut, Some(Base { id, len }), &known_files);
     if result.is_err() && keeper.log.status().breakage.is_none() {
         drop(fs::remove_file(&path));
     }
+    drop(no_save);
     keeper::release(server);
-    result
+    result.map(drop)
 }

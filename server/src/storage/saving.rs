@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use pinion_cluster::replication::Position;
 use pinion_engine::{CallerFlags, Context};
+use pinion_persistence::disk::{sync_directory, try_lock};
 use pinion_persistence::foreign::{Layout, fingerprint};
 use pinion_persistence::rdb::{FileWriter, Header};
 use tempfile::NamedTempFile;
@@ -112,7 +113,7 @@ fn replace_snapshot(
     let new = fingerprint(draft.path())?;
     edit_known(&|known| known.push(new))?;
     draft.persist(&layout.snapshot)?;
-    File::open(directory)?.sync_all()?;
+    sync_directory(directory)?;
     let present = layout.fingerprints()?;
     edit_known(&|known| {
         *known = present.iter().copied().filter(|file| known.contains(file)).collect()
@@ -128,7 +129,7 @@ pub fn new_draft(directory: &Path) -> io::Result<NamedTempFile> {
         .suffix(".rdb")
         .permissions(permissions)
         .tempfile_in(directory)?;
-    draft.as_file().lock()?;
+    try_lock(draft.as_file())?;
     Ok(draft)
 }
 
@@ -137,7 +138,7 @@ pub(super) fn remove_stale_drafts(directory: &Path) -> io::Result<()> {
     for entry in fs::read_dir(directory)? {
         let entry = entry?;
         if entry.file_name().to_string_lossy().starts_with(DRAFT_PREFIX)
-            && File::open(entry.path())?.try_lock().is_ok()
+            && try_lock(&File::open(entry.path())?)?
         {
             fs::remove_file(entry.path())?;
         }

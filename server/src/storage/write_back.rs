@@ -8,6 +8,8 @@ use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::os::fd::AsRawFd;
 
+use pinion_persistence::disk::is_unsupported;
+
 const STEP_BYTES: usize = 1 << 20;
 
 /// A writer after which the file must still be synced.
@@ -26,10 +28,10 @@ impl<'a> WriteBack<'a> {
     fn step(&self) -> io::Result<()> {
         let flags = libc::SYNC_FILE_RANGE_WAIT_BEFORE | libc::SYNC_FILE_RANGE_WRITE;
         // SAFETY: the call takes no pointer, and the descriptor is open.
-        match unsafe { libc::sync_file_range(self.file.as_raw_fd(), 0, 0, flags) } {
-            0 => Ok(()),
-            _ => Err(io::Error::last_os_error()),
-        }
+        let status = unsafe { libc::sync_file_range(self.file.as_raw_fd(), 0, 0, flags) };
+        // A failed write is reported only once, so the final sync would not see this one.
+        let failure = (status != 0).then(io::Error::last_os_error);
+        failure.filter(|error| !is_unsupported(error)).map_or(Ok(()), Err)
     }
 }
 

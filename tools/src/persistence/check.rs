@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context as _, bail, ensure};
-use pinion_persistence::disk::Directory;
+use pinion_persistence::disk::{Directory, sync_directory};
 use pinion_persistence::foreign::Layout;
 use pinion_persistence::log::{Catalog, Ending};
 use pinion_persistence::redis_aof::RedisAof;
@@ -34,7 +34,7 @@ impl Options {
             "only a log can be repaired, not a snapshot or Redis's append-only file"
         );
         let logs = files.log.iter().map(|path| self.check_log(path, files.layout.as_ref()));
-        let aofs = files.redis_aof.iter().map(|(path, aof)| self.check_aof(path, aof));
+        let aofs = files.redis_aof.iter().map(|aof| self.check_aof(aof));
         let snapshots = files.snapshot.iter().map(|path| self.check_snapshot(path));
         let problems = logs.chain(aofs).chain(snapshots).filter_map(Result::err);
         let count = problems.map(|problem| eprintln!("pinion: {problem:#}")).count();
@@ -42,14 +42,14 @@ impl Options {
     }
 
     fn check_snapshot(&self, path: &Path) -> anyhow::Result<()> {
-        let keys = Dataset::from_snapshot(path, self.source.databases)?.key_count();
+        let keys = Dataset::from_snapshot(path, &self.source)?.key_count();
         println!("{}: OK, {keys} keys", path.display());
         Ok(())
     }
 
-    fn check_aof(&self, path: &Path, aof: &RedisAof) -> anyhow::Result<()> {
-        let keys = Dataset::from_redis_aof(aof, self.source.databases)?.key_count();
-        println!("{}: OK, {keys} keys", path.display());
+    fn check_aof(&self, aof: &RedisAof) -> anyhow::Result<()> {
+        let keys = Dataset::from_redis_aof(aof, &self.source)?.key_count();
+        println!("{}: OK, {keys} keys", aof.path().display());
         Ok(())
     }
 
@@ -59,7 +59,7 @@ impl Options {
         let catalog = catalog.with_context(|| path.display().to_string())?;
         let recovery = open_log(catalog.disk())?;
         let known_files = recovery.manifest.known_files.clone();
-        let (dataset, recovered) = Dataset::from_log(recovery, self.source.databases)?;
+        let (dataset, recovered) = Dataset::from_log(recovery, &self.source)?;
         let summary =
             format!("{} keys after {} records", dataset.key_count(), recovered.record_count);
         match recovered.ending.clone() {
@@ -101,7 +101,7 @@ fn copy_directory(from: &Path, to: &Path) -> io::Result<()> {
         io::copy(&mut File::open(entry.path())?, &mut bar.wrap_write(&mut copy))?;
         copy.sync_all()?;
     }
-    File::open(draft.path())?.sync_all()?;
+    sync_directory(draft.path())?;
     fs::rename(draft.keep(), to)?;
-    File::open(parent)?.sync_all()
+    sync_directory(&parent)
 }

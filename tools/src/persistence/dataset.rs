@@ -7,124 +7,65 @@ use std::sync::mpsc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use std::{fs, thread};
 
-use anyhow::{Context as _, bail, ensure};
+use anyhow::{Context as _, anyhow};
 use indicatif::ProgressIterator;
-use pinion_engine::scripting::RestorePolicy;
-use pinion_engine::{CallerFlags, Settings, Standalone};
-use pinion_persistence::commands::standalone;
+use pinion_engine::Standalone;
 use pinion_persistence::disk::Disk;
 use pinion_persistence::log::{Recovered, Recovery};
-use pinion_persistence::rdb::{
-    self, FileWriter, Format, Header, KeyCount, LoadOptions, MappedFile, Progress, Usage,
-};
+use pinion_persistence::rdb::{FileWriter, Format, Header, KeyCount, MappedFile, Usage};
 use pinion_persistence::redis_aof::RedisAof;
-use pinion_resp::{Limits, Parsed, Parser, Request, write_request};
+use pinion_persistence::replay::{self, Offline, Target};
 
+use super::source::Source;
 use crate::progress;
 
-/// Commands in a log that only a server has, and that change no data.
-const SKIPPED: [&str; 5] = ["multi", "exec", "ping", "publish", "spublish"];
 const REDRAW_PERIOD: Duration = Duration::from_millis(100);
 
 pub struct Dataset(Standalone);
 
 impl Dataset {
-    fn new(databases: usize) -> Self {
-        let now_ms = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
-        let mut engine = standalone(databases, Settings::default(), now_ms as i64);
-        engine.caller.flags |= CallerFlags::REPLAY;
-        Self(engine)
-    }
-
-    pub fn from_snapshot(path: &Path, databases: usize) -> anyhow::Result<Self> {
-        let mut dataset = Self::new(databases);
+    pub fn from_snapshot(path: &Path, source: &Source) -> anyhow::Result<Self> {
         let name = || path.display().to_string();
-        dataset.load(&MappedFile::open(path).with_context(name)?).with_context(name)?;
+        let file = MappedFile::open(path).with_context(name)?;
+        let (dataset, loaded) = Self::fill(source, file.len() as u64, |target| target.load(&file));
+        loaded.map_err(|cause| anyhow!(cause)).with_context(name)?;
         Ok(dataset)
     }
 
-    pub fn from_redis_aof(aof: &RedisAof, databases: usize) -> anyhow::Result<Self> {
-        let mut dataset = Self::new(databases);
-        if let Some((path, snapshot)) = aof.snapshot() {
-            dataset.load(snapshot).with_context(|| path.display().to_string())?;
-        }
-        let base_len = aof.snapshot().map_or(0, |(_, snapshot)| snapshot.len() as u64);
-        let bar = progress::of_bytes("Replaying", aof.byte_len() - base_len);
-        let mut commands = aof.commands();
-        for run in &mut commands {
-            let (run, mut select) = (run?, Vec::new());
-            if run.starts_file {
-                write_request(&mut select, ["SELECT", "0"]);
-            }
-            let applied = dataset.apply(&select).and_then(|()| dataset.apply(&run.bytes));
-            applied
-                .with_context(|| format!("{}, after byte {}", run.path.display(), run.offset))?;
-            bar.inc(run.bytes.len() as u64);
-        }
-        if let Some(tail) = commands.torn_tail() {
+    pub fn from_redis_aof(aof: &RedisAof, source: &Source) -> anyhow::Result<Self> {
+        let (dataset, torn_tail) =
+            Self::fill(source, aof.byte_len(), |target| replay::redis_aof(aof, target));
+        if let Some(tail) = torn_tail? {
             log::warn!("{tail}, and are left out");
         }
         Ok(dataset)
     }
 
     /// The data as of the last record that can be read. The caller must look at how the log ends.
-    pub fn from_log(recovery: Recovery, databases: usize) -> anyhow::Result<(Self, Recovered)> {
-        let mut dataset = match recovery.base_path() {
-            Some(path) => Self::from_snapshot(&path, databases)?,
-            None => Self::new(databases),
-        };
-        let lens = recovery.segment_paths().filter_map(|path| Some(fs::metadata(path).ok()?.len()));
-        let bar = progress::of_bytes("Replaying", lens.sum());
-        let recovered = recovery.replay(|payload| {
-            bar.inc(payload.len() as u64);
-            dataset.apply(payload).context("cannot replay the log")
-        })?;
-        Ok((dataset, recovered))
+    pub fn from_log(recovery: Recovery, source: &Source) -> anyhow::Result<(Self, Recovered)> {
+        let lens = recovery.paths().filter_map(|path| Some(fs::metadata(path).ok()?.len()));
+        let bytes = lens.sum();
+        let (dataset, recovered) =
+            Self::fill(source, bytes, |target| replay::log(recovery, target));
+        Ok((dataset, recovered?))
     }
 
-    fn load(&mut self, file: &[u8]) -> anyhow::Result<()> {
-        let progress = &Progress::default();
-        let (bar, options) =
-            (progress::of_bytes("Loading", file.len() as u64), LoadOptions::at(self.0.now_ms));
-        let loaded = thread::scope(|scope| {
+    /// Shows the progress of `read` through files of that many bytes.
+    fn fill<R>(source: &Source, bytes: u64, read: impl FnOnce(&mut Offline) -> R) -> (Self, R) {
+        let now_ms = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
+        let mut target = Offline::new(source.databases, &source.renames(), now_ms as i64);
+        let progress = target.progress.clone();
+        let bar = progress::of_bytes("Loading", bytes);
+        let result = thread::scope(|scope| {
             let (_loading, ended) = mpsc::channel::<()>();
             scope.spawn(move || {
                 while ended.recv_timeout(REDRAW_PERIOD) == Err(mpsc::RecvTimeoutError::Timeout) {
                     bar.set_position(progress.bytes.load(Relaxed));
                 }
             });
-            rdb::load(file, std::slice::from_mut(&mut self.0.shard), options, progress)
-        })?;
-        ensure!(
-            loaded.end == file.len(),
-            "at byte {}: more follows the snapshot, as in an append-only file",
-            loaded.end
-        );
-        Ok(self.0.with_context(|cx| {
-            cx.shared().scripts.restore_libraries(&loaded.functions, RestorePolicy::Flush)
-        })?)
-    }
-
-    fn apply(&mut self, requests: &[u8]) -> anyhow::Result<()> {
-        let (mut at, mut spans, mut reply) = (0, Vec::new(), Vec::new());
-        while at < requests.len() {
-            spans.clear();
-            reply.clear();
-            let parsed =
-                Parser::default().parse(requests, at, Limits::TRUSTED, &mut spans, &mut Vec::new());
-            let Parsed::Request { end } = parsed? else { bail!("a record holds no whole command") };
-            let request = Request::new(requests, &spans);
-            let name = request.word(0);
-            ensure!(
-                SKIPPED.iter().any(|skipped| name.eq_ignore_ascii_case(skipped.as_bytes()))
-                    || self.0.execute(request, &mut reply),
-                "{} failed: {}",
-                name.escape_ascii(),
-                String::from_utf8_lossy(reply.trim_ascii_end()).escape_debug()
-            );
-            at = end;
-        }
-        Ok(())
+            read(&mut target)
+        });
+        (Self(target.engine), result)
     }
 
     pub fn key_count(&self) -> u64 {

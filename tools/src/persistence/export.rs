@@ -6,10 +6,10 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, bail, ensure};
-use pinion_persistence::disk::Directory;
+use pinion_persistence::disk::{Directory, sync_directory};
 use pinion_persistence::foreign::Layout;
 use pinion_persistence::log::Ending;
-use pinion_persistence::rdb::{self, Format};
+use pinion_persistence::rdb::{self, Format, Version};
 use pinion_persistence::redis_aof;
 
 use super::dataset::{Dataset, open_log};
@@ -26,6 +26,9 @@ pub struct Options {
     /// Whose encoding to use for hash field TTLs. Data without them loads in both
     #[arg(long, value_enum, default_value = "redis")]
     dialect: Dialect,
+    /// The newest version to write: 9 for Redis 5 and 6, 10 for Redis 7.0
+    #[arg(long, value_name = "VERSION", value_parser = parse_version)]
+    rdb_version: Option<Version>,
     /// Replace the RDB file if it exists
     #[arg(long)]
     force: bool,
@@ -45,15 +48,23 @@ enum Dialect {
     Valkey,
 }
 
+fn parse_version(text: &str) -> Result<Version, &'static str> {
+    text.parse().ok().and_then(Version::for_export).ok_or("it must be 9, 10, 11 or 12")
+}
+
 impl Options {
     pub fn run(&self) -> anyhow::Result<()> {
+        ensure!(
+            matches!(self.format, Kind::Rdb) || self.rdb_version != Some(Version::REDIS_5),
+            "Redis 5 and 6 read no AOF directory. Export a snapshot, and name it as their \
+             `appendfilename` if they have `appendonly yes`"
+        );
         self.require_vacancy()?;
         let files = self.source.find()?;
-        let databases = self.source.databases;
         let (path, mut dataset) = match (&files.log, &files.redis_aof, &files.snapshot) {
-            (Some(log), ..) => (log, self.read_log(log, files.layout.as_ref())?),
-            (_, Some((path, aof)), _) => (path, Dataset::from_redis_aof(aof, databases)?),
-            (.., Some(file)) => (file, Dataset::from_snapshot(file, databases)?),
+            (Some(log), ..) => (log.as_path(), self.read_log(log, files.layout.as_ref())?),
+            (_, Some(aof), _) => (aof.path(), Dataset::from_redis_aof(aof, &self.source)?),
+            (.., Some(file)) => (file.as_path(), Dataset::from_snapshot(file, &self.source)?),
             (None, None, None) => unreachable!("a source has one of them"),
         };
         let output = self.output.display();
@@ -94,7 +105,7 @@ impl Options {
             let known = layout.require_known(&recovery.manifest.known_files);
             known.context("name the log's directory or the RDB file to export")?;
         }
-        let (dataset, recovered) = Dataset::from_log(recovery, self.source.databases)?;
+        let (dataset, recovered) = Dataset::from_log(recovery, &self.source)?;
         match recovered.ending {
             Ending::Clean => {}
             ending @ Ending::Torn { .. } => log::warn!("{ending}, which is left out"),
@@ -108,7 +119,11 @@ impl Options {
             Dialect::Redis => rdb::Dialect::Redis,
             Dialect::Valkey => rdb::Dialect::Valkey,
         };
-        Format { dialect, ..Format::default() }
+        Format {
+            dialect,
+            max_version: self.rdb_version.unwrap_or(Version::NEWEST),
+            ..Format::default()
+        }
     }
 
     fn write_rdb(&self, dataset: &mut Dataset) -> io::Result<()> {
@@ -129,6 +144,6 @@ impl Options {
         } else {
             draft.persist_noclobber(&self.output)
         }?;
-        File::open(directory)?.sync_all()
+        sync_directory(&directory)
     }
 }

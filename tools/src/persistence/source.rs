@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context as _, ensure};
-use pinion_persistence::foreign::Layout;
+use pinion_persistence::foreign::{Import, Layout};
 use pinion_persistence::log::Recovery;
 use pinion_persistence::redis_aof::RedisAof;
 
@@ -24,6 +24,13 @@ pub struct Source {
     #[arg(long, value_name = "COUNT", default_value_t = 16)]
     #[arg(value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..=65_536))]
     pub databases: usize,
+    /// The server's setting of this name, if it has one. It chooses between Redis's files
+    #[arg(long, value_name = "yes|no", value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(hide_possible_values = true)]
+    appendonly: Option<bool>,
+    /// One for each such line of the server's, if Redis or Pinion 0.1.0 wrote the files
+    #[arg(long, num_args = 2, value_names = ["OLD", "NEW"])]
+    rename_command: Vec<String>,
 }
 
 /// At least one of a snapshot, a log and an append-only file.
@@ -31,13 +38,18 @@ pub struct Source {
 pub struct Files {
     pub snapshot: Option<PathBuf>,
     pub log: Option<PathBuf>,
-    /// Redis's append-only file and where it starts, if a server would import it.
-    pub redis_aof: Option<(PathBuf, RedisAof)>,
+    /// Redis's append-only file, if a server would import it.
+    pub redis_aof: Option<RedisAof>,
     /// Known if the path is a server's `dir`.
     pub layout: Option<Layout>,
 }
 
 impl Source {
+    /// Old and new names, in order.
+    pub fn renames(&self) -> Vec<(String, String)> {
+        self.rename_command.as_chunks().0.iter().cloned().map(Into::into).collect()
+    }
+
     pub fn find(&self) -> anyhow::Result<Files> {
         let path = self.path.canonicalize().with_context(|| self.path.display().to_string())?;
         if !path.is_dir() {
@@ -49,9 +61,11 @@ impl Source {
         let appendfilename = self.appendfilename.as_ref();
         let layout = Layout::new(&path, &self.dbfilename, &self.appenddirname, appendfilename);
         let snapshot = layout.snapshot.try_exists()?.then(|| layout.snapshot.clone());
-        let log = Recovery::is_in(&layout.log)?.then(|| layout.log.clone());
-        let redis_aof = if log.is_none() { layout.aof_to_import()? } else { None };
-        let redis_aof = redis_aof.map(|(path, aof)| (path.into(), aof));
+        let has_log = self.appendonly != Some(false) && Recovery::is_in(&layout.log)?;
+        let log = has_log.then(|| layout.log.clone());
+        let imports_aof =
+            !has_log && layout.choose_import(self.appendonly)? == Some(Import::RedisAof);
+        let redis_aof = imports_aof.then(|| layout.open_redis_aof()).transpose()?;
         ensure!(
             snapshot.is_some() || log.is_some() || redis_aof.is_some(),
             "{} is not a log, and has neither {} nor a log in {}",

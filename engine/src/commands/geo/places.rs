@@ -44,7 +44,7 @@ fn geoadd(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult 
         .map(|_| Ok(Element { score: score_of(parse_point(&mut args)?), member: args.bytes()? }))
         .collect();
     add(cx, key, options, &elements?, reply)?;
-    portable_effect(cx, args.request(), places.flat_map(|place| [place, place + 1]));
+    portable_effect(cx, &args, places.flat_map(|place| [place, place + 1]));
     Ok(())
 }
 

@@ -99,7 +99,7 @@ fn zadd(cx: &mut Context, mut args: Args, reply: &mut Reply, implied: Options) -
         let elements: Result<Vec<_>, Error> = (0..count).map(|_| element()).collect();
         add(cx, key, options, &elements?, reply)?;
     }
-    super::portable_effect(cx, request, (first..request.len()).step_by(2));
+    super::portable_effect(cx, &args, (first..request.len()).step_by(2));
     Ok(())
 }
 

@@ -140,7 +140,7 @@ fn store(
     let stored = SortedSet::from_distinct(elements(&result), limits);
     reply.count(stored.len());
     cx.store(destination, stored, Event::sorted_set(args.command().name));
-    super::portable_effect(cx, args.request(), weights.into_iter());
+    super::portable_effect(cx, &args, weights.into_iter());
     Ok(())
 }
 

@@ -14,12 +14,12 @@ mod tests;
 
 use std::ops::Range;
 
+use pinion_resp::Reply;
 use pinion_resp::number::{format_f64, parse_f64};
-use pinion_resp::{Reply, Request};
 
 use super::support::first_key;
 use crate::types::sorted_set::Element;
-use crate::{Access, Command, Context, Flag, Group};
+use crate::{Access, Args, Command, Context, Flag, Group};
 
 pub const COMMANDS: &[&[Command]] = &[
     add::COMMANDS,
@@ -94,9 +94,10 @@ fn is_portable(float: &[u8]) -> bool {
 #[inline]
 pub(super) fn portable_effect(
     cx: &mut Context,
-    request: Request,
+    args: &Args,
     mut positions: impl Iterator<Item = usize> + Clone,
 ) {
+    let request = args.request();
     if !(cx.records_effects() && cx.running.changed)
         || positions.clone().all(|position| is_portable(request.word(position)))
     {
@@ -104,8 +105,9 @@ pub(super) fn portable_effect(
     }
     cx.effect_with(|effect| {
         effect.array(request.len());
+        effect.bulk(args.command().logged_name(request));
         let mut next = positions.next();
-        for (position, word) in request.iter().enumerate() {
+        for (position, word) in request.iter().enumerate().skip(1) {
             if next == Some(position) {
                 effect.bulk(format_f64(parse_f64(word).expect("the command has read it")));
                 next = positions.next();

@@ -162,7 +162,7 @@ fn zrangestore(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandRe
     let (destination, source, query) = (args.key()?, args.key()?, Query::parse(args, Form::Store)?);
     if query.has_negative_offset && cx.caller.is(CallerFlags::FROM_OTHER) {
         return Err(Error::fixed(
-            "ERR what this master has stored for ZRANGESTORE with a negative LIMIT offset is unknown",
+            "NOREPLAY what this master has stored for ZRANGESTORE with a negative LIMIT offset is unknown",
         ));
     }
     let (limits, missing) = (cx.settings().sorted_set, SortedSet::default());

@@ -6,8 +6,8 @@ use std::{env, io, thread};
 use fastrand::Rng;
 use parking_lot::Mutex;
 
-use super::disk::SimulatedDisk;
 use super::{append, catalog, read, rewrite};
+use crate::disk::simulated::SimulatedDisk;
 use crate::log::{Cut, Ending, Log};
 
 const LIVES: usize = 8;

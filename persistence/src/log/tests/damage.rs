@@ -1,8 +1,8 @@
 //! Damage to a record that was safe is never taken for a crash.
 
-use super::disk::SimulatedDisk;
 use super::{catalog, ids, new_log, read, resume, write};
 use crate::disk::Disk;
+use crate::disk::simulated::SimulatedDisk;
 use crate::log::{Ending, Error, Log};
 
 const COUNT: u64 = 19;

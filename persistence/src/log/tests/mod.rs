@@ -2,17 +2,16 @@
 
 mod crashes;
 mod damage;
-mod disk;
 mod space;
 
 use std::io;
 use std::sync::Arc;
 
-use disk::SimulatedDisk;
 use fastrand::Rng;
 
 use super::{Appended, Base, Catalog, Cut, Error, Log, Recovered, Recovery};
 use crate::disk::Disk;
+use crate::disk::simulated::SimulatedDisk;
 
 fn append(log: &Log, id: u64, padding: usize) -> Appended {
     log.append([&id.to_le_bytes(), &vec![b'x'; padding]])
@@ -25,7 +24,7 @@ fn rewrite(log: &Log, cut: Cut, ids: &[u64]) -> io::Result<()> {
     let result = disk.create(&Base::name_of(id), 0).and_then(|file| {
         file.write(0, &bytes)?;
         file.sync(0..bytes.len())?;
-        log.commit(cut, Some(Base { id, len: bytes.len() as u64 }), &[])
+        log.commit(cut, Some(Base { id, len: bytes.len() as u64 }), &[]).map(drop)
     });
     if result.is_err() && log.status().breakage.is_none() {
         drop(disk.remove(&Base::name_of(id)));
@@ -41,7 +40,7 @@ fn read(disk: &SimulatedDisk) -> Result<Option<(Vec<u64>, Recovered)>, Error> {
     assert_eq!(bytes.len() as u64, base.len);
     let mut ids: Vec<_> = bytes.as_chunks().0.iter().map(|&id| u64::from_le_bytes(id)).collect();
     let recovered = recovery.replay(|payload| {
-        ids.extend(payload.first_chunk().map(|&id| u64::from_le_bytes(id)));
+        ids.extend(payload.bytes.first_chunk().map(|&id| u64::from_le_bytes(id)));
         Ok::<_, Error>(())
     })?;
     Ok(Some((ids, recovered)))

@@ -2,9 +2,12 @@
 
 mod crashes;
 mod damage;
+mod file_systems;
 mod full_disk;
+mod importing;
 mod lifecycle;
 mod neighbours;
+mod renaming;
 mod snapshots;
 mod tools;
 

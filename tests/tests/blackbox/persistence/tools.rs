@@ -3,7 +3,6 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::time::UNIX_EPOCH;
 
 use pinion_tests::{Server, Setup, Tool};
 
@@ -120,17 +119,15 @@ fn an_export_overwrites_only_when_told_to() {
 }
 
 #[test]
-fn without_a_log_the_append_only_file_of_redis_is_read_unless_it_is_stale() {
+fn without_a_log_the_append_only_file_of_redis_is_read() {
     let server = killed_server();
     let set = |key| format!("*3\r\n$3\r\nSET\r\n$1\r\n{key}\r\n$1\r\nv\r\n");
     let (directory, output) = (server.dir().join("appendonlydir"), server.dir().join("out.rdb"));
-    let export = || tool("export", server.dir()).arg(&output).arg("--force");
+    let export = || tool("export", server.dir()).arg(&output).args(["--force", "--appendonly=yes"]);
     fs::remove_dir_all(&directory).unwrap();
     let single = server.dir().join("appendonly.aof");
     fs::write(&single, set('x') + &set('y')).unwrap();
     assert_mentions(&export().run(), "Wrote 2 keys");
-    fs::File::open(&single).unwrap().set_modified(UNIX_EPOCH).unwrap();
-    assert_mentions(&export().run(), "dump.rdb is newer\nWrote 1 keys");
 
     fs::create_dir(&directory).unwrap();
     fs::copy(server.dir().join("dump.rdb"), directory.join("base")).unwrap();
@@ -139,5 +136,8 @@ fn without_a_log_the_append_only_file_of_redis_is_read_unless_it_is_stale() {
     fs::write(directory.join("appendonly.aof.manifest"), manifest).unwrap();
     assert_mentions(&export().run(), "Wrote 3 keys");
     fs::write(directory.join("incr"), "damage").unwrap();
-    assert_mentions(&tool("check", server.dir()).failure(), "incr: at byte 0");
+    assert_mentions(
+        &tool("check", server.dir()).arg("--appendonly=yes").failure(),
+        "incr: at byte 0",
+    );
 }

@@ -1,15 +1,19 @@
 //! A disk that keeps written bytes apart from durable ones, and can crash, fail or fill at any step.
+//!
+//! All its chance comes from one seed. Its owner steers it through [`SimulatedDisk::machine`]: it
+//! kills the process with [`Machine::steps_left`], and may then [`Machine::cut_power`].
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::ops::{Deref, Range};
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use fastrand::Rng;
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::disk::{Disk, DiskFile};
+use super::{Contents, Disk, DiskFile};
 
 /// Small, so that most records span several.
 const PAGE_LEN: usize = 48;
@@ -69,9 +73,11 @@ pub struct Machine {
     is_mapped: bool,
     /// The process dies in the step that takes this to 0. Nothing that it does then has any effect.
     pub steps_left: u32,
-    /// The chance that a system call fails.
+    /// The chance that a system call or a store fails.
     pub failure_rate: f64,
     pub capacity: usize,
+    /// What [`Disk::clock`] reads.
+    pub clock: Duration,
     /// Whether a failed sync has left pages that look clean and are not on the disk.
     pub has_dropped_pages: bool,
 }
@@ -95,7 +101,8 @@ impl Machine {
         let changes = self.unsynced_relinkings.drain(..).filter(|_| rng.bool());
         changes.for_each(|change| relink(&mut self.durable_names, change));
         self.names = self.durable_names.clone();
-        (self.boots, self.has_dropped_pages) = (self.boots + 1, false);
+        self.boots += 1;
+        self.has_dropped_pages = false;
     }
 
     pub fn contents(&mut self, name: &str) -> &mut Vec<u8> {
@@ -128,7 +135,7 @@ impl Machine {
     }
 }
 
-type Hook = Arc<dyn Fn() + Send + Sync>;
+pub type Hook = Arc<dyn Fn() + Send + Sync>;
 
 #[derive(Clone)]
 pub struct SimulatedDisk {
@@ -138,6 +145,7 @@ pub struct SimulatedDisk {
 }
 
 impl SimulatedDisk {
+    /// `is_mapped` says whether it reserves space, and so takes stores.
     pub fn new(rng: Rng, is_mapped: bool) -> Self {
         Self::of(Machine {
             rng,
@@ -150,6 +158,7 @@ impl SimulatedDisk {
             steps_left: u32::MAX,
             failure_rate: 0.0,
             capacity: usize::MAX,
+            clock: Duration::ZERO,
             has_dropped_pages: false,
         })
     }
@@ -191,11 +200,15 @@ impl Disk for SimulatedDisk {
         Ok(self.machine().boots.to_string())
     }
 
+    fn clock(&self) -> Duration {
+        self.machine().clock
+    }
+
     fn list(&self) -> io::Result<Vec<String>> {
         Ok(self.machine().names.keys().cloned().collect())
     }
 
-    fn read(&self, name: &str) -> io::Result<Box<dyn Deref<Target = [u8]>>> {
+    fn read(&self, name: &str) -> io::Result<Contents> {
         let machine = self.machine();
         Ok(Box::new(machine.inodes[machine.find(name)?].cached.clone()))
     }
@@ -257,23 +270,28 @@ impl DiskFile for SimulatedFile {
         self.is_mapped
     }
 
-    fn store(&self, mut offset: usize, parts: &[&[u8]]) {
+    fn store(&self, mut offset: usize, parts: &[&[u8]]) -> io::Result<()> {
         let machine = &mut *self.disk.machine();
         for part in parts {
             if machine.is_dead() {
-                return;
+                break;
             }
+            let fails = machine.rng.f64() < machine.failure_rate;
             // `memcpy` is free to copy the start last.
             let mut done = 0..part.len();
-            if !machine.step() {
+            if !machine.step() || fails {
                 let split = machine.rng.usize(..=part.len());
                 done = if machine.rng.bool() { 0..split } else { split..part.len() };
             }
             let inode = &mut machine.inodes[self.inode];
-            assert!(self.is_mapped && offset + part.len() <= inode.cached.len(), "SIGBUS");
+            assert!(self.is_mapped && offset + part.len() <= inode.cached.len());
             inode.write(offset + done.start, &part[done]);
             offset += part.len();
+            if fails {
+                return Err(io::Error::other("simulated bus error"));
+            }
         }
+        Ok(())
     }
 
     fn write(&self, offset: usize, bytes: &[u8]) -> io::Result<()> {

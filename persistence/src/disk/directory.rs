@@ -1,71 +1,32 @@
-//! The directory of a log, behind an interface that a simulated disk can stand in for.
+//! A log's directory on a real file system.
 
 #![allow(unsafe_code)]
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io;
-use std::ops::{Deref, Range};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::compiler_fence;
+use std::time::{Duration, Instant};
 
 use memmap2::{Advice, MmapRaw, UncheckedAdvice};
 use parking_lot::Mutex;
 use rustix::fs::{FallocateFlags, fadvise, fallocate, fstatfs};
 
+use super::optional::{is_acquired, is_unsupported, sync_directory, try_lock};
+use super::{Contents, Disk, DiskFile, bus_error};
 use crate::rdb::MappedFile;
 
-/// Ext4, XFS and tmpfs. Elsewhere, preallocating may not reserve the space that a later write needs,
-/// and a full disk would meet a mapping with SIGBUS.
-const RESERVING_FILE_SYSTEMS: [u32; 3] = [0xef53, 0x5846_5342, 0x0102_1994];
-/// Overlayfs passes preallocation to its upper layer, which is nearly always one of those.
-const OVERLAY_FILE_SYSTEM: u32 = 0x794c_7630;
+/// Ext4, XFS and tmpfs, and overlayfs, whose upper layer is nearly always one of those. Elsewhere,
+/// preallocating may not reserve the space that a later store needs. A full disk would then break
+/// the log in mid-record, where it should only keep it from growing.
+const RESERVING_FILE_SYSTEMS: [u32; 4] = [0xef53, 0x5846_5342, 0x0102_1994, 0x794c_7630];
 const LOCK_NAME: &str = "lock";
 
-/// A flat directory. Its entries are durable only after [`Disk::sync`].
-pub trait Disk: Send + Sync {
-    fn path(&self, name: &str) -> PathBuf;
-
-    /// Changes whenever unsynced writes may have been lost.
-    fn boot_id(&self) -> io::Result<String>;
-
-    fn list(&self) -> io::Result<Vec<String>>;
-    fn read(&self, name: &str) -> io::Result<Box<dyn Deref<Target = [u8]>>>;
-
-    /// Creates or replaces a file, and reserves `reserved_len` zero bytes in it if the disk can.
-    fn create(&self, name: &str, reserved_len: usize) -> io::Result<Arc<dyn DiskFile>>;
-
-    fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>>;
-    fn rename(&self, from: &str, to: &str) -> io::Result<()>;
-    fn remove(&self, name: &str) -> io::Result<()>;
-    fn sync(&self) -> io::Result<()>;
-}
-
-pub trait DiskFile: Send + Sync {
-    /// Whether its reserved bytes can be written by [`DiskFile::store`].
-    fn is_mapped(&self) -> bool;
-
-    /// Writes `parts` one after the other, with no system call. If the process dies in here, any
-    /// bytes of one part may be missing, and then all of the later parts are.
-    fn store(&self, offset: usize, parts: &[&[u8]]);
-
-    fn write(&self, offset: usize, bytes: &[u8]) -> io::Result<()>;
-
-    /// Makes a range, and the file's length, durable.
-    fn sync(&self, range: Range<usize>) -> io::Result<()>;
-
-    /// No byte past `len` may be stored afterwards.
-    fn truncate(&self, len: usize) -> io::Result<()>;
-
-    /// A hint that stores have passed `behind`, and will soon reach `ahead`.
-    fn advise(&self, behind: Range<usize>, ahead: Range<usize>);
-}
-
-/// A real directory.
 pub struct Directory {
     path: PathBuf,
+    opened: Instant,
     _lock: Option<File>,
 }
 
@@ -77,9 +38,10 @@ impl Directory {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             lock => Some(lock?),
         };
-        let locked = lock.iter().try_for_each(File::try_lock_shared);
-        locked.map_err(|error| busy(error, "a server is using this log"))?;
-        Ok(Self { path: path.into(), _lock: lock })
+        match lock.as_ref().map_or(Ok(true), |lock| is_acquired(lock.try_lock_shared()))? {
+            true => Ok(Self { path: path.into(), opened: Instant::now(), _lock: lock }),
+            false => Err(busy("a server is using this log")),
+        }
     }
 
     /// Creates the directory if it is missing, and keeps any other process from locking it.
@@ -89,19 +51,35 @@ impl Directory {
         path.ancestors()
             .skip(1)
             .take(2)
-            .try_for_each(|parent| File::open(parent.join("."))?.sync_all())?;
+            .try_for_each(|parent| sync_directory(&parent.join(".")))?;
         let lock = File::create(path.join(LOCK_NAME))?;
-        let advice = "another process is using this log; give each server a `dir` of its own";
-        lock.try_lock().map_err(|error| busy(error, advice))?;
-        Ok(Self { path: path.into(), _lock: Some(lock) })
+        match try_lock(&lock)? {
+            true => Ok(Self { path: path.into(), opened: Instant::now(), _lock: Some(lock) }),
+            false => {
+                Err(busy("another process is using this log; give each server a `dir` of its own"))
+            }
+        }
     }
 }
 
-fn busy(error: TryLockError, message: &str) -> io::Error {
-    match error {
-        TryLockError::WouldBlock => io::Error::new(io::ErrorKind::ResourceBusy, message),
-        TryLockError::Error(error) => error,
+fn busy(message: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::ResourceBusy, message)
+}
+
+/// Reserves `len` bytes in a new file and maps them. `None` if the file must take plain writes.
+fn reserve(file: &File, len: usize) -> io::Result<Option<MmapRaw>> {
+    if len == 0
+        || !fstatfs(file).is_ok_and(|fs| RESERVING_FILE_SYSTEMS.contains(&(fs.f_type as u32)))
+    {
+        return Ok(None);
     }
+    match fallocate(file, FallocateFlags::empty(), 0, len as u64).map_err(io::Error::from) {
+        Err(error) if is_unsupported(&error) => return Ok(None),
+        result => result?,
+    }
+    bus_error::install_handler();
+    // Plain writes also do where the address space is limited.
+    Ok(MmapRaw::map_raw(file).ok())
 }
 
 impl Disk for Directory {
@@ -110,7 +88,13 @@ impl Disk for Directory {
     }
 
     fn boot_id(&self) -> io::Result<String> {
-        Ok(fs::read_to_string("/proc/sys/kernel/random/boot_id")?.trim().into())
+        // A sandbox may hide the file. Any start must then pass for one after a power cut.
+        let id = fs::read_to_string("/proc/sys/kernel/random/boot_id");
+        Ok(id.map_or_else(|_| fastrand::u128(..).to_string(), |id| id.trim().into()))
+    }
+
+    fn clock(&self) -> Duration {
+        self.opened.elapsed()
     }
 
     fn list(&self) -> io::Result<Vec<String>> {
@@ -119,7 +103,7 @@ impl Disk for Directory {
             .collect()
     }
 
-    fn read(&self, name: &str) -> io::Result<Box<dyn Deref<Target = [u8]>>> {
+    fn read(&self, name: &str) -> io::Result<Contents> {
         Ok(Box::new(MappedFile::open(&self.path(name))?))
     }
 
@@ -130,17 +114,7 @@ impl Disk for Directory {
             .create(true)
             .truncate(true)
             .open(self.path(name))?;
-        let kind = fstatfs(&file)?.f_type as u32;
-        let mut map = None;
-        if reserved_len > 0
-            && (RESERVING_FILE_SYSTEMS.contains(&kind) || kind == OVERLAY_FILE_SYSTEM)
-        {
-            match fallocate(&file, FallocateFlags::empty(), 0, reserved_len as u64) {
-                Ok(()) => map = Some(MmapRaw::map_raw(&file)?),
-                Err(rustix::io::Errno::OPNOTSUPP) => {}
-                Err(error) => return Err(error.into()),
-            }
-        }
+        let map = reserve(&file, reserved_len)?;
         let storable_len = Mutex::new(map.as_ref().map_or(0, MmapRaw::len));
         Ok(Arc::new(RealFile { file, map, storable_len }))
     }
@@ -159,7 +133,7 @@ impl Disk for Directory {
     }
 
     fn sync(&self) -> io::Result<()> {
-        File::open(&self.path)?.sync_all()
+        sync_directory(&self.path)
     }
 }
 
@@ -184,19 +158,17 @@ impl DiskFile for RealFile {
         self.map.is_some()
     }
 
-    fn store(&self, mut offset: usize, parts: &[&[u8]]) {
-        let (map, storable_len) =
-            (self.map.as_ref().expect("the file is mapped"), self.storable_len.lock());
+    fn store(&self, mut offset: usize, parts: &[&[u8]]) -> io::Result<()> {
+        let map = self.map.as_ref().expect("the file is mapped");
+        let storable_len = self.storable_len.lock();
         for part in parts {
             assert!(offset + part.len() <= *storable_len);
-            // SAFETY: the range is inside the mapping and backed by reserved blocks. Nothing refers
-            // into the mapping, and the lock keeps other stores out.
-            unsafe {
-                map.as_mut_ptr().add(offset).copy_from_nonoverlapping(part.as_ptr(), part.len())
-            };
+            // SAFETY: the range is inside the mapping. Nothing refers into that, and the lock keeps
+            // other stores out.
+            unsafe { bus_error::copy(part, map.as_mut_ptr().add(offset)) }?;
             offset += part.len();
-            compiler_fence(SeqCst);
         }
+        Ok(())
     }
 
     fn write(&self, offset: usize, bytes: &[u8]) -> io::Result<()> {
