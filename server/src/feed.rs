@@ -148,7 +148,7 @@ impl FeedEnd {
         let error = self.failures.review(&self.replies).err();
         self.replies.clear();
         if error.is_some() && self.relay_db.is_some() {
-            replication::disown(self.server);
+            replication::force_full_syncs(self.server);
         }
         let mut progress = self.meeting.progress.lock();
         *progress = Progress { applied_bytes, error: error.map(FeedError::Failed) };

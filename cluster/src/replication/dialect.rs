@@ -1,5 +1,7 @@
 //! Whose reading of the commands a stream needs, where servers disagree.
 
+use pinion_resp::Info;
+
 /// The kind of server that wrote a stream.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum StreamDialect {
@@ -24,8 +26,8 @@ impl StreamDialect {
         }
     }
 
-    /// `field` looks into a master's INFO.
-    pub(super) fn of<'a>(field: impl Fn(&'static str) -> Option<&'a str>) -> Self {
+    pub(super) fn of(master: &Info) -> Self {
+        let field = |name| master.text(name);
         let version = field("redis_version").unwrap_or_default().split('.').map(str::parse::<u32>);
         if let Some(name) = field(Self::FIELD) {
             [Self::Pinion, Self::Redis].into_iter().find(|it| it.name() == name).unwrap_or_default()

@@ -1,4 +1,7 @@
 //! Finding the boundaries in what a master sends.
+//!
+//! A link can break after any byte. A replica's offset must still name a place where its data is
+//! whole, so the stream is applied only in frames that end outside any command and transaction.
 
 use pinion_resp::number::parse_i64;
 use pinion_resp::{Limits, Parsed, Parser, ProtocolError, Request, Span};
@@ -112,7 +115,8 @@ impl Framer {
             return Ok(None);
         }
         let rest = input.split_off(len);
-        (self.offset, self.scanned) = (self.offset + len as u64, self.scanned - len);
+        self.offset += len as u64;
+        self.scanned -= len;
         Ok(Some(Frame { bytes: std::mem::replace(input, rest), ..std::mem::take(&mut self.next) }))
     }
 

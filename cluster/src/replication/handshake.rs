@@ -1,10 +1,13 @@
 //! What a replica says to its master before the data flows, and what the replies mean.
+//!
+//! The greeting is one pipeline. Masters differ in the options that they know and the commands that
+//! they allow, so only a refusal that makes a sync pointless ends it.
 
 use std::collections::VecDeque;
 
 use pinion_resp::{Value, write_request};
 
-use super::{MasterFacts, Position, ReplicationId};
+use super::{MasterFacts, Position, ReplicationId, Settings};
 
 /// Valkey sends hash field TTLs only to a replica that claims this version. Redis ignores it.
 const VALKEY_VERSION: &str = "9.0.0";
@@ -15,15 +18,6 @@ pub enum HandshakeError {
     Auth(String),
     #[error("the master answered {0} with: {1}")]
     Refused(&'static str, String),
-}
-
-/// How a replica introduces itself.
-#[derive(Clone, Copy, Default)]
-pub struct Greeting<'a> {
-    pub user: Option<&'a [u8]>,
-    pub password: Option<&'a [u8]>,
-    pub host: Option<&'a str>,
-    pub port: u16,
 }
 
 #[derive(Clone, Copy)]
@@ -40,10 +34,10 @@ pub struct Handshake(VecDeque<Step>);
 
 impl Handshake {
     /// Writes all requests to `out`, to be sent at once.
-    pub fn start(greeting: Greeting, out: &mut Vec<u8>) -> Self {
+    pub fn start(settings: &Settings, out: &mut Vec<u8>) -> Self {
         let mut steps = VecDeque::new();
-        if let Some(password) = greeting.password {
-            let words = [Some(&b"AUTH"[..]), greeting.user, Some(password)];
+        if let Some(password) = settings.password.as_deref() {
+            let words = [Some(&b"AUTH"[..]), settings.user.as_deref(), Some(password)];
             write_request(out, words.into_iter().flatten().collect::<Vec<_>>());
             steps.push_back(Step::Auth);
         }
@@ -52,8 +46,8 @@ impl Handshake {
             steps.push_back(step);
         };
         ask(Step::Ping, &["PING"]);
-        ask(Step::Option, &["REPLCONF", "listening-port", &greeting.port.to_string()]);
-        if let Some(host) = greeting.host {
+        ask(Step::Option, &["REPLCONF", "listening-port", &settings.announced_port.to_string()]);
+        if let Some(host) = &settings.announced_host {
             ask(Step::Option, &["REPLCONF", "ip-address", host]);
         }
         ask(Step::Option, &["REPLCONF", "capa", "eof", "capa", "psync2"]);

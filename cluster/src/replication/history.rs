@@ -20,6 +20,8 @@ pub enum Unresumable {
     Ahead,
     #[error("the backlog no longer holds what it lacks")]
     Behind,
+    #[error("it is too old to read what it lacks")]
+    TooNew,
 }
 
 pub struct History {
@@ -86,23 +88,25 @@ impl History {
 
     /// Starts to count changes, under a new name since the earlier ones went uncounted.
     pub fn start_recording(&mut self) {
-        self.disown();
+        self.forget_ids();
         self.backlog = Some(Backlog::starting_at(self.offset()));
     }
 
     pub fn stop_recording(&mut self) {
-        self.disown();
+        self.forget_ids();
         self.backlog = None;
     }
 
     /// Says that the data is not what any known stream leads to, so that no sync can be partial.
-    pub fn disown(&mut self) {
-        (self.position.id, self.former) = (ReplicationId::random(&mut self.rng), None);
+    pub fn forget_ids(&mut self) {
+        self.position.id = ReplicationId::random(&mut self.rng);
+        self.former = None;
     }
 
     /// Follows a snapshot that was taken at `position`.
     pub fn restart_at(&mut self, position: Position) {
-        (self.position, self.former) = (position, None);
+        self.position = position;
+        self.former = None;
         self.backlog = Some(Backlog::starting_at(position.offset));
         self.coming_selects.clear();
     }
@@ -121,7 +125,9 @@ impl History {
     pub fn lead(&mut self) {
         let id = ReplicationId::random(&mut self.rng);
         self.continue_as(id);
-        (self.leads, self.must_select, self.written_offset) = (true, true, self.offset());
+        self.leads = true;
+        self.must_select = true;
+        self.written_offset = self.offset();
     }
 
     pub fn follow(&mut self) {

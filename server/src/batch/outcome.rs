@@ -19,6 +19,8 @@ pub struct Outcome {
     /// The database that must be selected before the effects, and the one that is after them.
     pub first_db: usize,
     pub last_db: usize,
+    /// If the batch's epoch operation has effects: where they start, and the database selected there.
+    pub epoch_effects: Option<(usize, usize)>,
     pub bulletin: Option<Arc<Bulletin>>,
     pub actions: Vec<RetireAction>,
     /// See [`Batch::disown_writes`]: the error, and the units that get it, in rising order.
@@ -36,6 +38,7 @@ pub struct Bulletin {
 impl Outcome {
     pub(super) fn clear(&mut self) {
         self.effects.clear();
+        self.epoch_effects = None;
         (self.bulletin, self.disowned) = (None, None);
     }
 
@@ -78,7 +81,13 @@ impl Batch {
         outcome.first_db = effects.first().map_or(0, |(effect, _)| effect.db);
         outcome.last_db = outcome.first_db;
         let unit = |effect: &Effect| (self.ops[effect.op as usize].unit, effect.sequel);
-        effects.chunk_by(|a, b| unit(a.0) == unit(b.0)).for_each(|unit| outcome.add_unit(unit));
+        let epoch_unit = self.ops.last().filter(|_| self.raises_epoch).map(|op| op.unit);
+        for effects in effects.chunk_by(|a, b| unit(a.0) == unit(b.0)) {
+            if epoch_unit == Some(unit(effects[0].0).0) {
+                outcome.epoch_effects.get_or_insert((outcome.effects.len(), outcome.last_db));
+            }
+            outcome.add_unit(effects);
+        }
 
         let mut bulletin = Bulletin::default();
         outputs().for_each(|outputs| bulletin.add(outputs));

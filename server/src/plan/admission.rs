@@ -117,7 +117,7 @@ impl Planner<'_> {
         if rules.replication.is_stale && lacks(Flag::Stale) {
             return Err(MASTER_DOWN.into());
         }
-        if rules.loading && lacks(Flag::Loading) {
+        if (rules.loading || rules.replication.is_loading) && lacks(Flag::Loading) {
             return Err(LOADING.into());
         }
         // While a script has the shards, only what needs none of them can run.

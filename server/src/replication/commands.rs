@@ -1,23 +1,23 @@
-//! REPLICAOF and ROLE, and the commands with which a replica attaches itself.
-
-use std::time::Instant;
+//! REPLICAOF, FAILOVER and ROLE, and the commands with which a replica attaches itself. Each reads
+//! its arguments, and leaves the rest to the replicator.
 
 use pinion_cluster::is_host;
-use pinion_cluster::replication::ReplicationId;
+use pinion_cluster::replication::{
+    Endpoint, FailoverRequest, Refusal, ReplicationId, Replicator, SyncRequest,
+};
 use pinion_engine::{Args, Arity, CallerFlags, Command, CommandResult, Context, Error, Flag};
-use pinion_persistence::rdb::{Dialect, FileWriter, Format, Header};
+use pinion_persistence::rdb::{FileWriter, Format, Header};
 use pinion_resp::Reply;
 
-use super::replicas::Introduction;
-use super::{LinkState, disown, follow, report, role, status};
+use super::driver::drive_in_epoch;
+use super::force_full_syncs;
 use crate::admin::Subcommand;
 use crate::client::Modes;
-use crate::config::MasterAddress;
 use crate::host::ServerContext;
 use crate::journal::after_release;
 use crate::server::Mail;
 
-pub const COMMANDS: &[Command] = &[REPLICAOF, SLAVEOF, ROLE, REPLCONF, PSYNC, SYNC];
+pub const COMMANDS: &[Command] = &[REPLICAOF, SLAVEOF, FAILOVER, ROLE, REPLCONF, PSYNC, SYNC];
 
 pub const DEBUG_SUBCOMMANDS: &[Subcommand] = &[Subcommand {
     name: "CHANGE-REPL-ID",
@@ -25,14 +25,19 @@ pub const DEBUG_SUBCOMMANDS: &[Subcommand] = &[Subcommand {
     summary: "Gives the replication stream a new id, so that the next syncs are full ones.",
     arguments: 0..=0,
     run: |cx, _, reply| {
-        after_release(cx, disown);
+        after_release(cx, force_full_syncs);
         reply.ok();
         Ok(())
     },
 }];
 
-/// The first version of Valkey that has hash field TTLs.
-const VALKEY_DIALECT_SINCE: u32 = 9;
+/// Runs a method of the replicator that needs an epoch and may refuse.
+fn order<R>(
+    cx: &mut Context,
+    call: impl FnOnce(&mut Replicator) -> Result<R, Refusal>,
+) -> Result<R, Error> {
+    drive_in_epoch(cx, call).map_err(|Refusal(text)| Error::fixed(text))
+}
 
 const REPLICAOF: Command = Command {
     name: "replicaof",
@@ -48,36 +53,63 @@ const SLAVEOF: Command =
     Command { name: "slaveof", summary: "The old name of REPLICAOF.", ..REPLICAOF };
 
 fn replicaof(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    let state = &cx.server().replication.state;
-    if cx.rules().config.cluster_enabled {
-        return Err(Error::fixed("ERR REPLICAOF not allowed in cluster mode."));
-    } else if state.lock().failover.is_some() {
-        return Err(Error::fixed("ERR REPLICAOF not allowed while failing over."));
-    }
     let host = args.bytes()?;
     let master = if host.eq_ignore_ascii_case(b"NO") && args.keyword("ONE") {
         None
     } else {
         let port = args.integer_in(0..=65535, Error::fixed("ERR Invalid master port"))? as u16;
-        Some(MasterAddress {
-            host: host_name(host).ok_or(Error::fixed("ERR Invalid master host"))?,
-            port,
-        })
+        let host = str::from_utf8(host).ok().filter(|text| is_host(text));
+        Some(Endpoint { host: host.ok_or(Error::fixed("ERR Invalid master host"))?.into(), port })
     };
-    let upstream = state.lock().upstream.clone();
-    match upstream.filter(|upstream| Some(&upstream.address) == master.as_ref()) {
-        Some(upstream) if upstream.overrule_refusal() => reply.ok(),
-        Some(_) => reply.simple("OK Already connected to specified master"),
-        None => {
-            follow(cx, master);
-            reply.ok();
-        }
+    match order(cx, |replicator| replicator.replica_of(master))? {
+        true => reply.ok(),
+        false => reply.simple("OK Already connected to specified master"),
     }
     Ok(())
 }
 
-fn host_name(word: &[u8]) -> Option<String> {
-    str::from_utf8(word).ok().filter(|text| is_host(text)).map(String::from)
+const FAILOVER: Command = Command {
+    name: "failover",
+    syntax: "[TO host port [FORCE]] [ABORT] [TIMEOUT milliseconds]",
+    summary: "Pauses writes until a replica has them all, and swaps roles with it.",
+    flags: &[Flag::Admin, Flag::NoScript, Flag::Stale, Flag::Epoch],
+    run: failover,
+    ..Command::BASE
+};
+
+fn failover(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
+    if cx.rules().config.cluster_enabled {
+        return Err(Error::fixed(
+            "ERR FAILOVER not allowed in cluster mode. Use CLUSTER FAILOVER command instead.",
+        ));
+    }
+    if args.len() == 1 && args.keyword("ABORT") {
+        order(cx, Replicator::abort_failover)?;
+    } else {
+        let request = failover_request(args)?;
+        order(cx, |replicator| replicator.fail_over(request))?;
+    }
+    reply.ok();
+    Ok(())
+}
+
+fn failover_request(mut args: Args) -> Result<FailoverRequest, Error> {
+    let mut request = FailoverRequest::default();
+    while !args.is_done() {
+        if request.timeout_ms.is_none() && args.len() >= 2 && args.keyword("TIMEOUT") {
+            request.timeout_ms = match args.integer()? {
+                ..=0 => return Err(Error::fixed("ERR FAILOVER timeout must be greater than 0")),
+                timeout_ms => Some(timeout_ms as u64),
+            };
+        } else if request.target.is_none() && args.len() >= 3 && args.keyword("TO") {
+            request.target = Some((String::from_utf8_lossy(args.bytes()?).into(), args.integer()?));
+        } else if !request.is_forced && args.keyword("FORCE") {
+            request.is_forced = true;
+        } else {
+            return Err(Error::SYNTAX);
+        }
+    }
+    Ok(request)
 }
 
 const ROLE: Command = Command {
@@ -93,7 +125,7 @@ const ROLE: Command = Command {
         Flag::AllShards,
     ],
     run: |cx, _, reply| {
-        report::role(cx.server(), reply);
+        cx.server().replication.state.lock().replicator.role(reply);
         Ok(())
     },
     ..Command::BASE
@@ -120,54 +152,11 @@ fn replconf(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResul
         let state = &mut *cx.server().replication.state.lock();
         let introduction = state.introductions.entry(cx.caller.client.id).or_default();
         while !args.is_done() {
-            introduction.read_option(&mut args)?;
+            introduction.take_option(args.bytes()?, args.bytes()?).map_err(Error::new)?;
         }
     }
     reply.ok();
     Ok(())
-}
-
-impl Introduction {
-    fn read_option(&mut self, args: &mut Args) -> Result<(), Error> {
-        let name = args.bytes()?;
-        match &name.to_ascii_lowercase()[..] {
-            b"listening-port" => self.port = args.integer_in(0..=65535, Error::NOT_INTEGER)? as u16,
-            b"ip-address" => {
-                let error = Error::fixed("ERR REPLCONF ip-address is no address or host name");
-                self.host = Some(host_name(args.bytes()?).ok_or(error)?);
-            }
-            b"capa" => {
-                let capability = args.bytes()?;
-                self.takes_mark |= capability.eq_ignore_ascii_case(b"eof");
-                self.takes_new_id |= capability.eq_ignore_ascii_case(b"psync2");
-            }
-            b"version" => {
-                let version = String::from_utf8_lossy(args.bytes()?);
-                let major = version.split('.').next().and_then(|major| major.parse::<u32>().ok());
-                if major.ok_or(Error::fixed("ERR Unrecognized version format"))?
-                    >= VALKEY_DIALECT_SINCE
-                {
-                    self.dialect = Dialect::Valkey;
-                }
-            }
-            b"rdb-only" => {
-                self.wants_only_snapshot = args.integer_in(0..=1, Error::NOT_INTEGER)? == 1
-            }
-            b"rdb-filter-only" => match args.bytes()? {
-                b"" => self.filter = Some(false),
-                part if part.eq_ignore_ascii_case(b"functions") => self.filter = Some(true),
-                part => {
-                    return Err(Error::quoting(
-                        "ERR Unsupported rdb-filter-only option: ",
-                        part,
-                        "",
-                    ));
-                }
-            },
-            _ => return Err(Error::quoting("ERR Unrecognized REPLCONF option: ", name, "")),
-        }
-        Ok(())
-    }
 }
 
 const PSYNC: Command = Command {
@@ -182,24 +171,7 @@ const PSYNC: Command = Command {
 
 fn psync(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let (id, next_byte) = (ReplicationId::parse(args.bytes()?), args.integer()?);
-    if args.keyword("FAILOVER") {
-        take_over(cx, id)?;
-    }
-    attach(cx, Some((id, next_byte)), reply)
-}
-
-/// Obeys a master that runs FAILOVER.
-fn take_over(cx: &mut Context, id: Option<ReplicationId>) -> CommandResult {
-    let rules = cx.rules();
-    if rules.config.cluster_enabled {
-        return Err(Error::fixed("ERR PSYNC FAILOVER not allowed in cluster mode."));
-    } else if !rules.replication.is_replica {
-        return Err(Error::fixed("ERR PSYNC FAILOVER can't be sent to a master."));
-    } else if id != Some(cx.server().replication.state.lock().history.id()) {
-        return Err(Error::fixed("ERR PSYNC FAILOVER replid must match my replid."));
-    }
-    follow(cx, None);
-    Ok(())
+    attach(cx, Some(SyncRequest { id, next_byte, hands_over: args.keyword("FAILOVER") }), reply)
 }
 
 const SYNC: Command = Command {
@@ -212,32 +184,22 @@ const SYNC: Command = Command {
 };
 
 /// Has the caller's core give the connection up, once its earlier replies are sent.
-fn attach(
-    cx: &mut Context,
-    psync: Option<(Option<ReplicationId>, i64)>,
-    reply: &mut Reply,
-) -> CommandResult {
+fn attach(cx: &mut Context, request: Option<SyncRequest>, reply: &mut Reply) -> CommandResult {
     let (server, client) = (cx.server(), cx.caller.client);
-    let status = status(server);
     if cx.caller.is(CallerFlags::REPLAY) {
         return Err(Error::fixed("ERR A master cannot sync from its replica's link"));
-    } else if server.replication.state.lock().failover.is_some() {
-        return Err(Error::fixed("NOMASTERLINK Can't SYNC while failing over"));
-    } else if status.master.is_some() && status.link != LinkState::Connected {
-        return Err(Error::fixed("NOMASTERLINK Can't SYNC while not connected with my master"));
     } else if cx.rules().cluster.withholds_data {
         return Err(Error::fixed("LOADING This master has restarted, and may have lost its data"));
     }
+    order(cx, |replicator| replicator.admit(request))?;
     let mut state = server.replication.state.lock();
-    state.last_needed = Instant::now();
     let introduction = state.introductions.entry(client.id).or_default();
-    introduction.psync = psync;
-    let filter = introduction.filter;
+    introduction.request = request;
+    let only_functions = introduction.only_functions;
     drop(state);
-    match filter {
+    match only_functions {
         Some(wants_functions) => send_without_keys(cx, wants_functions, reply),
         None => {
-            role::keep_history(cx, true);
             server.post(client.core as usize, Mail::Detach(client));
             Ok(())
         }

@@ -1,85 +1,41 @@
-//! Making one snapshot for the replicas that wait for it.
+//! Making one snapshot, and handing it to the senders of the replicas that wait for it.
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::mpsc::{self, SyncSender};
 
-use pinion_cluster::replication::{Position, ReplicationId, SyncAnswer};
-use pinion_engine::Context;
+use pinion_cluster::replication::{
+    Generation, Position, ReplicationId, Replicator, SnapshotForm, SnapshotStart,
+};
 use pinion_engine::types::Hash;
-use pinion_persistence::rdb::{Dialect, Format};
+use pinion_engine::{Context, Settings};
+use pinion_persistence::rdb::payload::{self, Payload};
+use pinion_persistence::rdb::{Dialect, Format, Version};
 
-use super::State;
-use super::replicas::{Phase, Replica};
-use crate::config::Config;
+use super::driver::drive;
+use super::sending::Parcel;
 use crate::host::ServerContext;
 use crate::journal::after_release;
 use crate::server::Server;
 use crate::storage::snapshot::{self, Snapshot};
 use crate::{storage, threads};
 
-/// What a replica's sender is given to send.
-pub(super) enum Parcel {
-    /// The answer to PSYNC.
-    Answer(String),
-    Run(Arc<[u8]>),
-    /// The end of the runs.
-    Mark(String),
-    /// The whole snapshot, in place of runs.
-    File(File),
-}
-
-/// Replicas share a snapshot if they want the same of this.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Form {
-    is_diskless: bool,
-    dialect: Dialect,
-}
-
-impl Replica {
-    fn awaited_form(&self, config: &Config) -> Option<Form> {
-        let is_diskless = config.repl_diskless_sync && self.introduction.takes_mark;
-        let form = Form { is_diskless, dialect: self.introduction.dialect };
-        matches!(self.phase, Phase::Waiting(_)).then_some(form)
-    }
-}
-
-impl State {
-    /// The snapshot to start now, if any.
-    pub(super) fn due_snapshot(&self, config: &Config) -> Option<Form> {
-        let waiting = || self.replicas.iter().filter_map(|it| Some((it, it.awaited_form(config)?)));
-        let is_crowd = (1..=waiting().count()).contains(&config.repl_diskless_sync_max_replicas);
-        let is_due = |(replica, form): &(&Replica, Form)| {
-            let waited_seconds = replica.last_heard.elapsed().as_secs();
-            !form.is_diskless || is_crowd || waited_seconds >= config.repl_diskless_sync_delay
-        };
-        waiting().find(is_due).map(|(_, form)| form).filter(|_| !self.is_sending_snapshot)
-    }
-}
-
-/// Starts a thread that serves the replicas which wait for `form`.
-pub(super) fn start(server: &'static Server, form: Form) {
-    let set_sending =
-        move |is_sending| server.replication.state.lock().is_sending_snapshot = is_sending;
-    set_sending(true);
-    let thread = threads::spawn("full-sync", move || {
-        if let Err(error) = serve(server, form) {
+pub(super) fn start(server: &'static Server, form: SnapshotForm) {
+    let end = move |result: io::Result<()>| {
+        if let Err(error) = result {
             log::warn!("A snapshot for replicas failed: {error}");
         }
-        set_sending(false);
-        server.replication.wake_watcher();
-    });
-    if let Err(error) = thread {
-        log::warn!("Cannot start a snapshot for replicas: {error}");
-        set_sending(false);
+        drive(server, Replicator::handle_snapshot_ended);
+    };
+    if let Err(error) = threads::spawn("full-sync", move || end(serve(server, form))) {
+        end(Err(error));
     }
 }
 
-fn serve(server: &'static Server, form: Form) -> io::Result<()> {
+fn serve(server: &'static Server, form: SnapshotForm) -> io::Result<()> {
     let (sender, gathered) = mpsc::channel();
     let snapshot = server.run_epoch(move |cx| {
-        let snapshot = start_snapshot(cx, form.dialect)?;
+        let snapshot = start_snapshot(cx, form)?;
         after_release(cx, move |server| _ = sender.send(gather(server, form)));
         Some(snapshot)
     });
@@ -101,34 +57,38 @@ fn serve(server: &'static Server, form: Form) -> io::Result<()> {
     audience.send(|| draft.reopen().map(Parcel::File))
 }
 
-fn start_snapshot(cx: &mut Context, dialect: Dialect) -> Option<Snapshot> {
-    let format = Format { dialect, checksum: true, ..snapshot::format(&cx.rules().config) };
+fn start_snapshot(cx: &mut Context, form: SnapshotForm) -> Option<Snapshot> {
+    let format = Format {
+        dialect: if form.is_for_valkey { Dialect::Valkey } else { Dialect::Redis },
+        checksum: true,
+        max_version: Version::loaded_by(form.generation.version()),
+        ..snapshot::format(&cx.rules().config)
+    };
     let mut snapshot = Snapshot::start(cx, format)?;
-    snapshot.header.has_field_deadlines = Hash::deadlines_are_in_use();
+    // A header that is sent cannot be corrected later. An old replica can hold no field TTL anyway,
+    // so its snapshot fails only if it meets one.
+    snapshot.header.has_field_deadlines =
+        form.generation == Generation::Current && Hash::deadlines_are_in_use();
     Some(snapshot)
 }
 
-/// Gives the waiting replicas the stream from here on.
-fn gather(server: &'static Server, form: Form) -> Option<(Position, Audience)> {
-    let (config, state) = (server.rules().config.clone(), &mut *server.replication.state.lock());
-    let Some(position) = state.history.branch() else {
-        state.drop_replicas(server, "there is no stream to give it", |_| true);
-        return None;
-    };
-    let mut members = Vec::new();
-    for replica in state.replicas.iter_mut().filter(|it| it.awaited_form(&config) == Some(form)) {
-        let Phase::Waiting(parcels) = std::mem::replace(&mut replica.phase, Phase::Saving) else {
-            continue;
-        };
-        replica.cursor =
-            Some(position.offset).filter(|_| !replica.introduction.wants_only_snapshot);
-        if replica.introduction.psync.is_some() {
-            // The channel is empty, so this does not block.
-            drop(parcels.send(Parcel::Answer(SyncAnswer::Full(position).to_line())));
-        }
-        members.push(parcels);
-    }
-    (!members.is_empty()).then_some((position, Audience(members)))
+/// See [`pinion_cluster::replication::Repack`].
+pub(super) fn repack(bytes: &[u8], reader: Generation) -> Option<Vec<u8>> {
+    let format = Format { max_version: Version::loaded_by(reader.version()), ..Format::default() };
+    let entry = Payload::open(bytes).ok()?.entry(b"", None, &Settings::default()).ok()?;
+    payload::dump_for(&entry, format).ok()
+}
+
+fn gather(server: &Server, form: SnapshotForm) -> Option<(Position, Audience)> {
+    let mut state = server.replication.lock();
+    let start = state.replicator.handle_snapshot_started(form);
+    state.carry_out(server);
+    let SnapshotStart { position, replicas } = start?;
+    let members = replicas.into_iter().filter_map(|(id, answer)| {
+        state.post(id, Parcel::Answer(answer));
+        state.replicas.get_mut(&id)?.parcels.take()
+    });
+    Some((position, Audience(members.collect())))
 }
 
 /// The replicas that share a snapshot. It goes at the pace of the slowest.

@@ -1,80 +1,58 @@
-//! The stream's growth, as batches are released.
+//! Giving the stream what batches have written, in the order of their release.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc;
 
-use pinion_cluster::replication::Position;
+use pinion_cluster::replication::{Effects, Position, Replicator};
 use pinion_engine::Context;
 
-use super::State;
+use super::driver::drive;
+use super::position;
 use crate::batch::{Batch, Outcome};
-use crate::config::Config;
 use crate::host::ServerContext;
 use crate::journal::after_release;
 use crate::server::Server;
 
-/// Adds a batch to the stream: a master's effects, or the bytes that a replica has applied.
+/// Adds a batch to the stream: a master's effects, or the bytes that a replica has applied. It goes
+/// by the role in which the batch was planned, and precedes the batch's release actions.
 #[inline]
 pub fn record(server: &Server, batch: &Batch, outcome: &Outcome) {
-    let (view, config) = (&batch.rules.replication, &batch.rules.config);
-    if view.has_backlog && !outcome.effects.is_empty() {
-        let Outcome { effects, first_db, last_db, .. } = outcome;
-        grow(server, config, |state| state.history.write(effects, *first_db, *last_db));
+    let view = &batch.rules.replication;
+    let Outcome { effects, first_db, last_db, .. } = outcome;
+    if view.has_backlog && !effects.is_empty() {
+        let effects = Effects { bytes: effects, first_db: *first_db, last_db: *last_db };
+        grow(server, |replicator| replicator.handle_effects(effects));
     } else if view.is_replica {
         let relays = batch.shares.iter().filter(|share| !share.relayed.is_empty());
         for share in relays.filter(|share| !batch.is_withdrawn(share)) {
-            grow(server, config, |state| state.history.relay(&share.relayed));
+            grow(server, |replicator| replicator.handle_relayed(&share.relayed));
         }
+    }
+    if batch.raises_epoch {
+        let unrecorded = outcome.epoch_effects.filter(|_| !view.has_backlog);
+        let (start, first_db) = unrecorded.unwrap_or((effects.len(), *last_db));
+        let effects = Effects { bytes: &effects[start..], first_db, last_db: *last_db };
+        server.replication.state.lock().replicator.handle_epoch_effects(effects);
     }
 }
 
-pub(super) fn grow(server: &Server, config: &Config, append: impl FnOnce(&mut State)) {
+/// As [`drive`], but reads no clock: the timer keeps the machine's time close enough.
+#[inline]
+fn grow(server: &Server, append: impl FnOnce(&mut Replicator)) {
     let mut state = server.replication.state.lock();
-    let earlier_bytes = state.history.allocated_bytes();
-    append(&mut state);
-    if state.history.allocated_bytes() != earlier_bytes {
-        state.limit_memory(server, config);
-    }
+    append(&mut state.replicator);
+    state.carry_out(server);
     drop(state);
     server.replication.grown.notify_all();
 }
 
-impl State {
-    /// Drops the replicas that are too far behind, and the bytes that nobody needs.
-    pub(super) fn limit_memory(&mut self, server: &Server, config: &Config) {
-        self.drop_slow_replicas(server, config);
-        let slowest = self.replicas.iter().filter_map(|replica| replica.cursor).min();
-        self.history.trim(config.repl_backlog_size, slowest);
-        server.replication.buffer_bytes.store(self.history.allocated_bytes(), Relaxed);
-    }
-}
-
 /// Has the replicas say how far they are, unless they were asked after the latest write.
 pub fn ask_for_acks(server: &Server) {
-    grow(server, &server.rules().config, |state| {
-        if !state.replicas.is_empty() && state.asked_offset <= state.history.written_offset() {
-            state.history.signal(&["REPLCONF", "GETACK", "*"]);
-            state.asked_offset = state.history.offset();
-        }
-    });
-    server.replication.urgent.notify_all();
+    drive(server, Replicator::ask_for_acks);
 }
 
-/// A replica that has reached this offset has every write that has been released.
-pub fn written_offset(server: &Server) -> u64 {
-    server.replication.state.lock().history.written_offset()
-}
-
-/// Where the released batches have left the stream, if there is one.
-pub fn position(server: &Server) -> Option<Position> {
-    server.replication.state.lock().history.position()
-}
-
-/// Says that the data is not what the stream leads to, so that the next syncs are full ones.
-pub fn disown(server: &Server) {
-    let state = &mut *server.replication.state.lock();
-    state.history.disown();
-    state.drop_replicas(server, "it must sync afresh", |_| true);
+/// Says that the data is not what the stream leads to, so that no next sync can be partial.
+pub fn force_full_syncs(server: &Server) {
+    drive(server, Replicator::force_full_syncs);
 }
 
 /// The position at the end of a batch that is yet to be released.
@@ -89,9 +67,9 @@ impl PendingPosition {
 
     /// Never call it from a core.
     pub fn wait(self) -> Option<Position> {
-        let position = self.1.recv().expect("a batch that has run is released")?;
+        let pending = self.1.recv().expect("a batch that has run is released")?;
         // Once the feed's core has run a later job, it has seen any failure before the position.
         self.0.run_epoch(|_| ());
-        (self.0.replication.state.lock().history.id() == position.id).then_some(position)
+        position(self.0).filter(|now| now.id == pending.id).map(|_| pending)
     }
 }

@@ -42,6 +42,11 @@ impl Dataset {
         Ok(Self { shards, loaded })
     }
 
+    pub fn contains(&self, db: usize, name: &[u8]) -> bool {
+        let hash = pinion_engine::Key::new(name).hash;
+        self.shards.iter().any(|shard| shard.databases()[db].entries().get(hash, name).is_some())
+    }
+
     /// Replaces all keys and functions, with no effect recorded. Holds every shard.
     pub(super) fn adopt(self, cx: &mut Context) -> Result<Loaded, Error> {
         cx.shared().scripts.restore_libraries(&self.loaded.functions, RestorePolicy::Flush)?;

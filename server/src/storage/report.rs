@@ -11,7 +11,8 @@ use crate::replication::{self, LinkState};
 
 /// Holds every shard.
 pub fn info(cx: &mut Context, fields: &mut Fields) {
-    let (storage, loading) = (&cx.server().storage, cx.rules().loading);
+    let (storage, rules) = (&cx.server().storage, cx.rules());
+    let loading = rules.loading || rules.replication.is_loading;
     let percentage = storage.loaded_percentage();
     let is_syncing = replication::status(cx.server()).link == LinkState::Sync;
     let state = storage.state.lock();
@@ -26,7 +27,7 @@ pub fn info(cx: &mut Context, fields: &mut Fields) {
     };
     fields
         .flag("loading", loading)
-        .flag("async_loading", is_syncing)
+        .flag("async_loading", is_syncing && !loading)
         .add("rdb_changes_since_last_save", change_count(cx) - state.saved_changes)
         .flag("rdb_bgsave_in_progress", state.is_running(Kind::Save))
         .add("rdb_last_save_time", state.last_save_ms / 1000)

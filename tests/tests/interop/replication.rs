@@ -1,5 +1,7 @@
 //! Pinion as the replica and as the master of Redis and Valkey.
 
+mod old_redis;
+
 use std::thread;
 
 use pinion_tests::{Program, Seed, Server, Setup, Value, env_or};

@@ -1,244 +1,205 @@
-//! A replica's thread, which connects to the master, syncs, applies its stream, and tries again.
+//! A replica's thread, which carries out the actions of its [`MasterLink`] one at a time.
 
-mod applying;
-mod receiving;
+mod feeding;
+mod loading;
 
-use std::io;
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
+use feeding::Feeder;
+use loading::FullSync;
 use pinion_cluster::replication::{
-    Greeting, Handshake, HandshakeError, MasterFacts, Position, StreamError, SyncAnswer,
-    psync_request,
+    Endpoint, LINK_TICK_MS, LinkAction, LinkFailure, MasterLink, Synced,
 };
-use pinion_engine::Context;
-use pinion_persistence::rdb;
+use pinion_engine::{ClientId, Context};
+use pinion_net::Stream;
 
-use super::wire::Wire;
-use super::{LinkState, Upstream, failover, role};
-use crate::feed::{Feed, FeedError};
-use crate::journal::after_release;
+use super::driver::{drive_in_epoch, update};
+use crate::dial::Dialer;
+use crate::feed::Feed;
+use crate::host::ServerContext;
 use crate::server::Server;
 use crate::storage::{self, Dataset};
 use crate::threads;
 
-/// The rest after a failure doubles from the first of these to the second.
-const MIN_REST: Duration = Duration::from_millis(25);
-const MAX_REST: Duration = Duration::from_secs(1);
-/// After data that could not be used it goes on doubling, since each attempt costs a snapshot.
-const MAX_REST_AFTER_BAD_DATA: Duration = Duration::from_secs(30);
-/// A link that has been up for this long is forgiven its earlier failures.
-const STEADY_TIME: Duration = Duration::from_secs(600);
+const TICK: Duration = Duration::from_millis(LINK_TICK_MS);
+/// A host that was down may be back before the kernel has given up on it.
+const MAX_CONNECT_TIME: Duration = Duration::from_secs(5);
+const READ_BYTES: usize = 256 << 10;
 
-#[derive(Debug, thiserror::Error)]
-enum Failure {
-    #[error(transparent)]
-    Io(#[from] io::Error),
-    #[error(transparent)]
-    Handshake(#[from] HandshakeError),
-    #[error(transparent)]
-    Stream(#[from] StreamError),
-    #[error("cannot apply the master's stream: {0}")]
-    Feed(#[from] FeedError),
-    #[error("cannot load the master's snapshot: {0}")]
-    Snapshot(String),
-    #[error(
-        "the master has restarted empty, so this replica keeps its data. Promote it with REPLICAOF \
-         NO ONE, or repeat REPLICAOF to let the master wipe it"
-    )]
-    EmptyMaster,
-    #[error("the server is changing its role or shutting down")]
-    Unwanted,
+/// How other threads reach the current link.
+#[derive(Default)]
+pub(super) struct LinkHandle {
+    stream: Option<Arc<Stream>>,
+    /// The client that applies the stream.
+    feed: Option<ClientId>,
 }
 
-impl From<rdb::Error> for Failure {
-    fn from(error: rdb::Error) -> Self {
-        Self::Snapshot(error.to_string())
+impl LinkHandle {
+    /// The socket to the master, if `client` applies its stream.
+    pub fn socket_of(&self, client: ClientId) -> Option<&TcpStream> {
+        self.stream.as_ref().filter(|_| self.feed == Some(client)).map(|stream| stream.socket())
+    }
+
+    /// Ends whatever the link's thread is reading or writing.
+    pub fn hang_up(&self) {
+        self.stream.iter().for_each(|stream| drop(stream.socket().shutdown(Shutdown::Both)));
+    }
+
+    /// From an operation that raises the epoch, nothing more of this master's is applied.
+    pub fn close(self, server: &Server) {
+        self.hang_up();
+        self.feed.into_iter().for_each(|feed| Feed::close(server, feed));
     }
 }
 
-#[derive(Clone)]
-struct Follower {
+struct LinkDriver {
     server: &'static Server,
-    upstream: Arc<Upstream>,
+    link: MasterLink,
+    chunk: Box<[u8]>,
+    stream: Option<Arc<Stream>>,
+    full_sync: FullSync,
+    feeder: Option<Feeder>,
 }
 
-/// The batch that chose the master must have been released.
-pub(super) fn start(server: &'static Server, upstream: Arc<Upstream>) {
-    let follower = Follower { server, upstream };
-    threads::spawn("master-link", move || follower.run()).expect("the process can start a thread");
+pub(super) fn start(server: &'static Server, link: MasterLink) {
+    let chunk = vec![0; READ_BYTES].into();
+    let full_sync = FullSync::default();
+    let driver = LinkDriver { server, link, chunk, stream: None, full_sync, feeder: None };
+    threads::spawn("master-link", move || driver.run()).expect("the process can start a thread");
 }
 
-impl Follower {
-    fn run(&self) {
-        while self.server.rules().loading && self.upstream.rest(MIN_REST) {}
-        let mut rest = Duration::ZERO;
-        while self.upstream.rest(rest) {
-            let (started, Err(failure)) = (Instant::now(), self.attempt());
-            if self.upstream.is_cancelled() {
-                return;
-            }
-            let was_up = self.go_down(&failure);
-            rest = match failure {
-                Failure::Snapshot(_) | Failure::Feed(FeedError::Failed(_)) => {
-                    let has_lasted = was_up && started.elapsed() > STEADY_TIME;
-                    if has_lasted { MAX_REST } else { rest * 2 }
-                        .clamp(MAX_REST, MAX_REST_AFTER_BAD_DATA)
-                }
-                _ if was_up && started.elapsed() > rest => MIN_REST,
-                _ => (rest * 2).clamp(MIN_REST, MAX_REST),
-            };
-        }
-    }
+fn lost(error: io::Error) -> LinkFailure {
+    LinkFailure::Connection(error.to_string())
+}
 
-    fn attempt(&self) -> Result<std::convert::Infallible, Failure> {
-        self.upstream.link.lock().state = LinkState::Connecting;
-        let mut wire = Wire::connect(self.server, &self.upstream)?;
-        let mut facts = self.greet(&mut wire)?;
-        self.guard_data(&facts)?;
-        let (position, dataset) = match self.ask_to_sync(&mut wire)? {
-            SyncAnswer::Continue(position) => {
-                log::info!("Successful partial resynchronization with master");
-                (position, None)
-            }
-            SyncAnswer::Full(position) => {
-                log::info!("Full resync from master: {}:{}", position.id, position.offset);
-                let dataset = self.receive_snapshot(&mut wire)?;
-                facts.ids.push(position.id);
-                facts.is_empty = dataset.loaded.keys == 0;
-                self.guard_data(&facts)?;
-                let db = Position::from_aux(&dataset.loaded.aux).map_or(0, |stored| stored.db);
-                (Position { db, ..position }, Some(dataset))
-            }
-        };
-        let this = self.clone();
-        let feed = self.server.run_released(move |cx| this.go_up(cx, position, dataset, facts))?;
-        log::info!("MASTER <-> REPLICA sync: Finished with success");
-        self.apply_stream(wire, feed, position.offset)
-    }
-
-    fn greet(&self, wire: &mut Wire) -> Result<MasterFacts, Failure> {
-        let (config, mut requests) = (self.server.rules().config.clone(), Vec::new());
-        let greeting = Greeting {
-            user: config.masteruser.as_deref(),
-            password: config.masterauth.as_deref(),
-            host: config.replica_announce_ip.as_deref(),
-            port: Some(config.replica_announce_port)
-                .filter(|&port| port > 0)
-                .unwrap_or(config.replication_port()),
-        };
-        let mut handshake = Handshake::start(greeting, &mut requests);
-        wire.send(&requests)?;
+impl LinkDriver {
+    fn run(mut self) {
+        let replication = &self.server.replication;
         loop {
-            if let Some(facts) = handshake.handle_reply(&wire.reply()?)? {
-                return Ok(facts);
+            let mut state = replication.lock();
+            let action = self.link.next_action(&mut state.replicator);
+            state.carry_out(self.server);
+            match action {
+                LinkAction::Stop => return,
+                // The lock is still held, so no wake-up can come between the decision and the wait.
+                LinkAction::Rest(ms) => {
+                    replication.link_woken.wait_for(&mut state, Duration::from_millis(ms));
+                }
+                action => {
+                    drop(state);
+                    if let Err(failure) = self.act(action) {
+                        self.link.handle_failure(failure);
+                    }
+                }
             }
         }
     }
 
-    fn guard_data(&self, master: &MasterFacts) -> Result<(), Failure> {
-        let own_id = self.server.replication.state.lock().history.id();
-        let refuses = self.upstream.link.lock().guard.refuses(master, own_id);
-        // A cluster's masters see to this themselves.
-        if refuses
-            && !self.server.rules().config.cluster_enabled
-            && self.server.run_epoch(|cx| storage::key_count(cx)) > 0
-        {
-            self.upstream.link.lock().is_refusing = true;
-            return Err(Failure::EmptyMaster);
+    fn act(&mut self, action: LinkAction) -> Result<(), LinkFailure> {
+        let server = self.server;
+        match action {
+            LinkAction::Connect(address) => self.connect(&address).map_err(lost)?,
+            LinkAction::Send(bytes) => self.stream().write_all(&bytes).map_err(lost)?,
+            LinkAction::Receive => self.receive()?,
+            LinkAction::SampleKeys => self.link.handle_keys(self.full_sync.sample_keys(server)),
+            LinkAction::CreateSnapshot => self.full_sync.create(server)?,
+            LinkAction::AppendSnapshot(bytes) => self.full_sync.append(&bytes)?,
+            LinkAction::LoadSnapshot => {
+                let stream = self.stream.as_ref().expect("the link has connected");
+                let facts = self.full_sync.load(server, self.link.id(), stream)?;
+                self.link.handle_snapshot(facts);
+            }
+            LinkAction::GoUp(synced) => {
+                let dataset = self.full_sync.take_dataset();
+                let feed = server.run_released(move |cx| go_up(cx, synced, dataset))?;
+                self.feeder = Some(Feeder::new(server, feed));
+            }
+            LinkAction::Apply(bytes) => self.feeder().apply(bytes)?,
+            LinkAction::AwaitFeed(pending_bytes) => {
+                let progress = self.feeder().catch_up(pending_bytes)?;
+                self.link.handle_progress(progress);
+            }
+            LinkAction::Update => server.run_released(update),
+            LinkAction::HangUp => {
+                self.edit_handle(|handle| *handle = LinkHandle { stream: None, ..*handle });
+                self.stream = None;
+                self.full_sync = FullSync::default();
+                self.feeder.take().map_or(Ok(()), Feeder::finish)?;
+            }
+            LinkAction::Rest(_) | LinkAction::Stop => unreachable!("the loop sees to those"),
         }
         Ok(())
     }
 
-    fn ask_to_sync(&self, wire: &mut Wire) -> Result<SyncAnswer, Failure> {
-        let state = self.server.replication.state.lock();
-        let (position, hands_over) = (state.history.position(), state.is_handing_over());
-        drop(state);
-        wire.send(&psync_request(position, hands_over))?;
-        let answer = SyncAnswer::parse(&wire.line()?, position)?;
-        if hands_over {
-            self.unless_cancelled(|cx| _ = failover::end(cx, Ok(())));
-        }
-        Ok(answer)
+    fn stream(&self) -> &Stream {
+        self.stream.as_ref().expect("the link has connected")
     }
 
-    /// Runs `task` in an epoch, and waits until that is released.
-    fn unless_cancelled(&self, task: impl FnOnce(&mut Context) + Send + 'static) {
-        let upstream = self.upstream.clone();
-        self.server.run_released(move |cx| (!upstream.is_cancelled()).then(|| task(cx)));
+    fn feeder(&mut self) -> &mut Feeder {
+        self.feeder.as_mut().expect("the link is up")
     }
 
-    /// Takes over the master's data, if it sent any, and opens the feed for what follows.
-    fn go_up(
-        self,
-        cx: &mut Context,
-        position: Position,
-        dataset: Option<Dataset>,
-        facts: MasterFacts,
-    ) -> Result<Feed, Failure> {
-        let Self { server, upstream } = self;
-        let (is_full, is_unwanted) =
-            (dataset.is_some(), upstream.is_cancelled() || server.lifecycle.is_stopping());
-        if is_unwanted || position.db >= cx.shared().database_count {
-            server.reclaimer.discard(Box::new(dataset));
-            let lacks_db = || Failure::Snapshot(format!("there is no database {}", position.db));
-            return Err(if is_unwanted { Failure::Unwanted } else { lacks_db() });
+    /// Once the link is cancelled, the handle is another link's.
+    fn edit_handle(&self, change: impl FnOnce(&mut LinkHandle)) {
+        let state = &mut *self.server.replication.state.lock();
+        if state.replicator.is_current(self.link.id()) {
+            change(&mut state.link);
         }
-        if let Some(dataset) = dataset {
-            dataset.install(cx).map_err(|error| Failure::Snapshot(error.to_string()))?;
-            storage::save_soon(cx);
-        }
-        let feed = Feed::relay(server, position.db, facts.dialect);
-        upstream.link.lock().feed = Some(feed.client);
-        server.replication.state.lock().keeps_history = true;
-        role::refresh(cx);
-        after_release(cx, move |server| {
-            let state = &mut *server.replication.state.lock();
-            if is_full {
-                state.history.restart_at(position);
-                state.asked_offset = 0;
+    }
+
+    fn connect(&mut self, address: &Endpoint) -> io::Result<()> {
+        let rules = self.server.rules();
+        let timeout = Duration::from_secs(rules.config.repl_timeout);
+        let stream = Dialer::new(&rules.config, &rules.tls.replication)
+            .open_stream((&address.host, address.port), timeout.min(MAX_CONNECT_TIME))?;
+        stream.socket().set_read_timeout(Some(TICK))?;
+        stream.socket().set_write_timeout(Some(timeout))?;
+        self.stream = Some(Arc::new(stream));
+        self.edit_handle(|handle| *handle = LinkHandle { stream: self.stream.clone(), feed: None });
+        Ok(())
+    }
+
+    fn receive(&mut self) -> Result<(), LinkFailure> {
+        let mut stream = &**self.stream.as_ref().expect("the link has connected");
+        match stream.read(&mut self.chunk) {
+            Ok(0) => return Err(LinkFailure::Connection("the connection was closed".into())),
+            Ok(len) => {
+                self.server.replication.received_bytes.fetch_add(len as u64, Relaxed);
+                self.link.handle_bytes(&self.chunk[..len]);
             }
-            if state.history.continue_as(position.id) || is_full {
-                state.drop_replicas(server, "the master's stream has changed", |_| true);
-            }
-            state.started_empty = false;
-            let link = &mut *upstream.link.lock();
-            link.guard.note_sync(&facts);
-            link.dialect = facts.dialect;
-            (link.state, link.since, link.read_offset) =
-                (LinkState::Connected, Instant::now(), position.offset);
-            (link.has_synced, link.is_refusing, link.last_error) = (true, false, None);
-            server.replication.wake_watcher();
-        });
-        Ok(feed)
+            Err(error)
+                if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
+            Err(error) => return Err(lost(error)),
+        }
+        if let Some(feeder) = &mut self.feeder {
+            self.link.handle_progress(feeder.progress()?);
+        }
+        Ok(())
     }
+}
 
-    /// Returns whether the link was up. Afterwards the history has all that the feed applied.
-    fn go_down(&self, failure: &Failure) -> bool {
-        let (mut link, reason) = (self.upstream.link.lock(), failure.to_string());
-        link.stream = None;
-        let was_up = link.feed.is_some();
-        if link.last_error.replace(reason.clone()).as_ref() != Some(&reason) {
-            let event =
-                if was_up { "Connection with master lost" } else { "Cannot sync with master" };
-            log::warn!("{event} ({}): {reason}", self.upstream);
-        }
-        if !was_up {
-            link.state = LinkState::Connect;
-        }
-        drop(link);
-        if was_up {
-            let upstream = self.upstream.clone();
-            self.unless_cancelled(move |cx| {
-                let mut link = upstream.link.lock();
-                (link.state, link.since, link.feed) = (LinkState::Connect, Instant::now(), None);
-                drop(link);
-                role::refresh(cx);
-            });
-        } else if self.server.replication.state.lock().is_handing_over() {
-            let reason = format!("Failover target rejected psync request: {reason}");
-            self.unless_cancelled(move |cx| _ = failover::end(cx, Err(&reason)));
-        }
-        was_up
+/// Takes over the master's data, if it sent any, and opens the feed for what follows.
+fn go_up(
+    cx: &mut Context,
+    synced: Box<Synced>,
+    dataset: Option<Dataset>,
+) -> Result<Feed, LinkFailure> {
+    let server = cx.server();
+    let is_current = server.replication.state.lock().replicator.is_current(synced.link);
+    if !is_current || server.lifecycle.is_stopping() {
+        server.reclaimer.discard(Box::new(dataset));
+        return Err(LinkFailure::Unwanted);
     }
+    if let Some(dataset) = dataset {
+        dataset.install(cx).map_err(|error| LinkFailure::Snapshot(error.to_string()))?;
+        storage::save_soon(cx);
+    }
+    let feed = Feed::relay(server, synced.position.db, synced.master.dialect);
+    server.replication.state.lock().link.feed = Some(feed.client);
+    drive_in_epoch(cx, |replicator| replicator.handle_link_up(synced));
+    Ok(feed)
 }

@@ -141,3 +141,41 @@ fn a_replica_that_sends_junk_is_dropped() {
     client.wait_for_info("connected_slaves", 0);
     assert_eq!(client.text("CLIENT LIST").lines().count(), 1);
 }
+
+#[test]
+fn only_a_replica_with_no_keys_answers_loading() {
+    let master = volatile(1).start();
+    master.connect().run("DEBUG POPULATE 100000");
+    for (has_keys, field) in [(false, "loading"), (true, "async_loading")] {
+        let replica = volatile(1).set("key-load-delay", 100_000).start();
+        let mut client = replica.connect();
+        if has_keys {
+            client.run("SET own 1");
+        }
+        replica.follow(&master);
+        wait_until("the snapshot has arrived", || replica.log().contains("Loading DB in memory"));
+        client.wait_for_info(field, 1);
+        for request in ["PING", "GET key:1"] {
+            assert_eq!(client.call(request).to_string().starts_with("-LOADING"), !has_keys);
+        }
+    }
+}
+
+#[test]
+fn a_replica_that_may_not_run_info_still_keeps_its_data() {
+    let setup = volatile(1)
+        .set("appendonly", "no")
+        .config("user default on nopass ~* &* +@all\nuser copy on >secret +psync +replconf +ping");
+    let login = volatile(2).set("masteruser", "copy").set("masterauth", "secret");
+    let (mut master, mut replica) = pair(&setup, &login);
+    master.connect().run("MSET a 1 b 2 c 3");
+    replica.catch_up_with(&master);
+    replica.process().signal(Signal::STOP);
+    master.kill();
+    master.start(&setup);
+    master.connect().run("SET new 1");
+    replica.process().signal(Signal::CONT);
+    let mut client = replica.connect();
+    client.wait_for_info("master_sync_refused", 1);
+    client.check("MGET a new", r#"["1", nil]"#);
+}

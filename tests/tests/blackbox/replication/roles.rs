@@ -92,3 +92,21 @@ fn a_replica_passes_on_its_masters_messages_but_not_its_own_writes() {
     subscriber.check_next(r#"["message", "news", "global"]"#);
     tail.assert_mirrors(&head);
 }
+
+#[test]
+fn what_a_promoting_transaction_writes_reaches_the_other_replicas() {
+    for appendonly in ["yes", "no"] {
+        let writable = volatile(4).set("replica-read-only", "no").set("appendonly", appendonly);
+        let (mut old, new) = pair(&volatile(2).set("repl-ping-replica-period", 3600), &writable);
+        let other = volatile(2).replica_of(&old).start();
+        other.catch_up_with(&old);
+        old.connect().pipeline(["SELECT 1", "MSET gone 1 kept 1"]);
+        [&new, &other].iter().for_each(|replica| replica.catch_up_with(&old));
+        old.kill();
+        let promotion = ["REPLICAOF NO ONE", "DEL gone", "INCR kept", "SELECT 2", "INCR n"];
+        new.connect().pipeline([&["SELECT 1", "MULTI"], &promotion[..], &["EXEC"]].concat());
+        other.follow(&new);
+        other.assert_mirrors(&new);
+        assert_eq!(new.sync_counts(), (0, 1));
+    }
+}

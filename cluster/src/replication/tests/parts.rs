@@ -1,22 +1,12 @@
-//! Tests of the replication state machines.
+//! The parts that the machines are made of.
 
 use fastrand::Rng;
-use pinion_resp::{Value, split_words};
+use pinion_resp::Value;
 
-use super::backlog::BLOCK_BYTES;
-use super::*;
-
-fn wire(lines: &[&str]) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    for line in lines {
-        split_words(line.as_bytes()).unwrap().as_request().write_to(&mut bytes);
-    }
-    bytes
-}
-
-fn id(seed: u64) -> ReplicationId {
-    ReplicationId::random(&mut Rng::with_seed(!seed))
-}
+use super::{id, wire};
+use crate::replication::backlog::BLOCK_BYTES;
+use crate::replication::handshake::{Handshake, psync_request};
+use crate::replication::*;
 
 fn recording() -> History {
     let mut history = History::new(Rng::with_seed(1));
@@ -90,7 +80,7 @@ fn a_former_id_holds_only_up_to_the_promotion() {
     ] {
         assert_eq!(history.resume(id, next_byte), expected, "{next_byte}");
     }
-    history.disown();
+    history.forget_ids();
     assert_eq!([old, new].map(|id| history.resume(id, 121)), [Err(Unresumable::UnknownId); 2]);
 }
 
@@ -154,8 +144,8 @@ fn a_snapshot_ends_at_its_length_or_its_mark() {
 #[test]
 fn a_handshake_fails_only_on_what_it_needs() {
     let run = |replies: [&str; 6]| {
-        let greeting = Greeting { password: Some(b"secret"), port: 7, ..Greeting::default() };
-        let mut handshake = Handshake::start(greeting, &mut Vec::new());
+        let settings = Settings { password: Some("secret".into()), ..Settings::default() };
+        let mut handshake = Handshake::start(&settings, &mut Vec::new());
         let parse = |line| Value::parse(format!("{line}\r\n").as_bytes()).unwrap().unwrap().0;
         replies.into_iter().map(parse).try_fold(None, |_, reply| handshake.handle_reply(&reply))
     };
@@ -238,25 +228,4 @@ fn a_master_shows_its_dialect() {
     ] {
         assert_eq!(MasterFacts::from_info(&info.replace(' ', "\r\n")).dialect.name(), dialect);
     }
-}
-
-#[test]
-fn a_failover_waits_for_the_pause_and_for_its_target() {
-    let [a, b] = [1, 2].map(|port| Endpoint { host: "h".into(), port });
-    let to = |target: &Endpoint, is_behind| {
-        Some(Verdict::HandOver { target: target.clone(), is_behind })
-    };
-    let paused = |target: Option<&Endpoint>, is_forced| {
-        let mut failover = Failover::new(target.cloned(), Some(10), is_forced);
-        assert_eq!(failover.verdict(20, [a.clone(), b.clone()]), None);
-        failover.handle_paused();
-        failover
-    };
-    assert_eq!(paused(None, false).verdict(0, [b.clone()]), to(&b, false));
-    assert_eq!(paused(Some(&a), false).verdict(9, [b.clone()]), None);
-    assert_eq!(paused(Some(&a), false).verdict(10, [b.clone()]), Some(Verdict::TimedOut));
-    let mut forced = paused(Some(&a), true);
-    assert_eq!(forced.verdict(10, []), to(&a, true));
-    forced.handle_handing_over();
-    assert_eq!(forced.verdict(10, []), None);
 }

@@ -1,0 +1,251 @@
+//! Becoming a replica or a master, and what follows from it for clients.
+//!
+//! Every method here that "needs an epoch" must be called from an operation that holds every shard
+//! and ends its batch. That operation then carries out each [`EpochAction`], before anything else
+//! reaches the machine.
+
+use super::link::{LinkId, Upstream};
+use super::{
+    Action, Endpoint, LinkState, MasterLink, Position, Refusal, ReplicationId, Replicator, Synced,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WriteRefusal {
+    ReadOnly,
+    NoReplicas,
+}
+
+/// What replication asks of the planning and running of commands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Duties {
+    pub is_replica: bool,
+    /// Whether the effects of this server's own batches go to [`Replicator::handle_effects`].
+    pub has_backlog: bool,
+    pub write_refusal: Option<WriteRefusal>,
+    /// Whether the master is lost and stale data may not be served.
+    pub is_stale: bool,
+    /// Whether a replica with no keys is loading its master's. "No such key" would then be a lie.
+    pub is_loading: bool,
+}
+
+/// Something for the present epoch operation to do.
+#[derive(Debug)]
+pub enum EpochAction {
+    SetDuties(Duties),
+    /// This is now the `replicaof` directive.
+    RememberMaster(Option<Endpoint>),
+    /// A master has become a replica: fail the blocked clients, and void what it has granted.
+    StepDown,
+    PauseWrites,
+    ResumeWrites,
+    /// Pass this to [`Replicator::handle_released`] once the batch's effects, and no later ones,
+    /// have been given to the machine.
+    AfterRelease(Transition),
+}
+
+/// The half of a change that concerns the stream.
+#[derive(Debug)]
+pub struct Transition(Change);
+
+#[derive(Debug)]
+pub(super) enum Change {
+    Lead,
+    Follow(LinkId),
+    KeepHistory(bool),
+    LinkUp(Box<Synced>),
+    WritesPaused,
+}
+
+impl Replicator {
+    pub fn poll_epoch_action(&mut self) -> Option<EpochAction> {
+        let due = self.due_duties();
+        if std::mem::replace(&mut self.duties, due) != due {
+            return Some(EpochAction::SetDuties(due));
+        }
+        self.epoch_actions.pop_front()
+    }
+
+    pub(super) fn due_duties(&self) -> Duties {
+        let Some(upstream) = &self.upstream else {
+            let lacks_replicas =
+                self.good_replicas().is_some_and(|count| count < self.settings.min_replicas);
+            return Duties {
+                has_backlog: self.keeps_history,
+                write_refusal: lacks_replicas.then_some(WriteRefusal::NoReplicas),
+                ..Duties::default()
+            };
+        };
+        Duties {
+            is_replica: true,
+            has_backlog: false,
+            // A failover that is not done may yet fail, so until then its pause holds writes.
+            write_refusal: (self.settings.is_read_only && self.failover.is_none())
+                .then_some(WriteRefusal::ReadOnly),
+            is_stale: !self.settings.serves_stale_data && !upstream.is_fed,
+            is_loading: upstream.is_loading_first_keys,
+        }
+    }
+
+    /// Takes up the stream at the position of the data that start-up has loaded. Needs an epoch.
+    pub fn handle_loaded(&mut self, position: Option<Position>, has_keys: bool) {
+        self.has_loaded = true;
+        self.started_empty = !has_keys;
+        if let Some(position) = position.filter(|it| it.db < self.settings.database_count) {
+            self.history.restart_at(position);
+            self.keeps_history = true;
+            self.needed_ms = self.now_ms;
+            if self.upstream.is_none() {
+                self.lead();
+            }
+        }
+        self.actions.extend([Action::Tick, Action::WakeLink]);
+    }
+
+    /// REPLICAOF. Returns false if it changes nothing and named a master. Needs an epoch.
+    pub fn replica_of(&mut self, master: Option<Endpoint>) -> Result<bool, Refusal> {
+        if self.settings.in_cluster {
+            return Err(Refusal("ERR REPLICAOF not allowed in cluster mode."));
+        } else if self.failover.is_some() {
+            return Err(Refusal("ERR REPLICAOF not allowed while failing over."));
+        }
+        let Some(upstream) =
+            self.upstream.as_mut().filter(|it| Some(&it.address) == master.as_ref())
+        else {
+            self.follow(master);
+            return Ok(true);
+        };
+        // Naming the same master again is how an operator lets a refused sync through.
+        let was_refusing = std::mem::take(&mut upstream.is_refusing);
+        if was_refusing {
+            upstream.guard.waive();
+            upstream.retry_ms = 0;
+            self.actions.push_back(Action::WakeLink);
+        }
+        Ok(was_refusing)
+    }
+
+    /// Makes the server a replica of `master`, or with `None` a master, unless it is that already.
+    /// Needs an epoch.
+    pub fn follow(&mut self, master: Option<Endpoint>) {
+        if self.upstream.as_ref().map(|upstream| &upstream.address) == master.as_ref() {
+            return;
+        }
+        let was_master = self.upstream.take().is_none();
+        if !was_master {
+            self.actions.push_back(Action::CancelLink);
+        }
+        if !self.settings.in_cluster {
+            self.epoch_actions.push_back(EpochAction::RememberMaster(master.clone()));
+        }
+        self.needed_ms = self.now_ms;
+        self.actions.push_back(Action::Tick);
+        let Some(address) = master else {
+            log::info!("MASTER MODE enabled");
+            return self.lead();
+        };
+        log::info!("Connecting to MASTER {address}");
+        self.link_count += 1;
+        let id = LinkId(self.link_count);
+        let mut upstream = Upstream::new(id, address, self.now_ms);
+        // A master that is chosen now is trusted with whatever it has. At start-up it is only
+        // remembered, and may have lost its data since it was chosen.
+        if self.has_loaded {
+            upstream.guard.waive();
+        }
+        self.upstream = Some(upstream);
+        if was_master {
+            self.epoch_actions.push_back(EpochAction::StepDown);
+        }
+        self.after_release(Change::Follow(id));
+    }
+
+    /// Obeys `PSYNC id offset FAILOVER` from a master that is handing over. Needs an epoch.
+    pub(super) fn take_over(&mut self, id: Option<ReplicationId>) -> Result<(), Refusal> {
+        if self.settings.in_cluster {
+            return Err(Refusal("ERR PSYNC FAILOVER not allowed in cluster mode."));
+        } else if self.upstream.is_none() {
+            return Err(Refusal("ERR PSYNC FAILOVER can't be sent to a master."));
+        } else if id != Some(self.history.id()) {
+            return Err(Refusal("ERR PSYNC FAILOVER replid must match my replid."));
+        }
+        self.follow(None);
+        Ok(())
+    }
+
+    /// Whether a link's master is still the one to follow.
+    pub fn is_current(&self, link: LinkId) -> bool {
+        self.upstream.as_ref().is_some_and(|upstream| upstream.id == link)
+    }
+
+    /// Says that the data is now that of a current link's sync, and that its feed is open. Needs an
+    /// epoch.
+    pub fn handle_link_up(&mut self, synced: Box<Synced>) {
+        let upstream = self.upstream.as_mut().expect("the link is current");
+        upstream.is_fed = true;
+        upstream.is_loading_first_keys = false;
+        self.keeps_history = true;
+        self.after_release(Change::LinkUp(synced));
+    }
+
+    /// Starts or ends a master's backlog. Nothing may be written after it in the same batch.
+    pub(super) fn keep_history(&mut self, keeps: bool) {
+        if std::mem::replace(&mut self.keeps_history, keeps) != keeps {
+            self.after_release(Change::KeepHistory(keeps));
+        }
+    }
+
+    fn lead(&mut self) {
+        self.opening.expect();
+        self.after_release(Change::Lead);
+    }
+
+    pub(super) fn after_release(&mut self, change: Change) {
+        self.epoch_actions.push_back(EpochAction::AfterRelease(Transition(change)));
+    }
+
+    pub fn handle_released(&mut self, transition: Transition) {
+        match transition.0 {
+            Change::Lead => {
+                self.history.lead();
+                self.drop_replicas("it must learn the stream's new id", |_| true);
+                self.write_opening_effects();
+            }
+            Change::Follow(id) => {
+                self.history.follow();
+                // Only now does the history have the position that the link must ask for.
+                if self.is_current(id) {
+                    self.actions.push_back(Action::StartLink(Box::new(MasterLink::new(id))));
+                }
+            }
+            Change::KeepHistory(keeps) => {
+                self.drop_replicas("the backlog is gone", |_| true);
+                if keeps { self.history.start_recording() } else { self.history.stop_recording() }
+            }
+            Change::LinkUp(synced) => self.join_stream(&synced),
+            Change::WritesPaused => self.handle_writes_paused(),
+        }
+        self.actions.push_back(Action::Tick);
+    }
+
+    fn join_stream(&mut self, synced: &Synced) {
+        let Synced { link, position, is_full, master } = synced;
+        if *is_full {
+            self.history.restart_at(*position);
+            self.asked_offset = 0;
+        }
+        if self.history.continue_as(position.id) || *is_full {
+            self.drop_replicas("the master's stream has changed", |_| true);
+        }
+        self.adopt_generation(master.generation);
+        self.started_empty = false;
+        let Some(upstream) = self.upstream.as_mut().filter(|it| it.id == *link) else { return };
+        upstream.guard.note_sync(master);
+        upstream.dialect = master.dialect;
+        upstream.state = LinkState::Connected;
+        upstream.changed_ms = self.now_ms;
+        upstream.read_offset = position.offset;
+        upstream.has_synced = true;
+        upstream.is_refusing = false;
+        upstream.last_error = None;
+    }
+}
