@@ -57,8 +57,8 @@ impl Sentinel {
             if is_script && !cx.settings.allows_script_changes {
                 return Err(Error::ScriptsDenied);
             }
-            let values;
-            (values, words) = rest.split_at(options.set(cx, option, rest)?);
+            let (values, later) = rest.split_at(options.set(cx, option, rest)?);
+            words = later;
             let is_secret = ["auth-pass", "rename-command"].contains(&&*known);
             let shown = if is_secret { "******" } else { values[0] };
             changes.push(format!("{} {known} {shown}", group.describe(cx, Who::Node(MASTER))));
@@ -84,8 +84,8 @@ impl Sentinel {
             *group = Group { key, config_epoch, vote: group.vote.clone(), ..fresh };
             // Connecting waits for one period, so that the operator can see the empty lists.
             let Node { instance, subscription, .. } = &mut group.nodes[MASTER];
-            (instance.link.attempt_ms, subscription.attempt_ms) =
-                (Some(cx.now_ms), Some(cx.now_ms));
+            instance.link.attempt_ms = Some(cx.now_ms);
+            subscription.attempt_ms = Some(cx.now_ms);
             group.warn(cx, "+reset-master", Who::Node(MASTER));
             count += 1;
         }

@@ -1,4 +1,8 @@
 //! Which replica to promote.
+//!
+//! Whatever the chosen replica lacks is lost for good, so offsets count only if they were read after
+//! the election and belong to this master's stream. The order is total, so that two leaders with the
+//! same facts choose the same replica.
 
 use std::cmp::Reverse;
 

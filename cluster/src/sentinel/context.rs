@@ -113,7 +113,8 @@ impl Context {
 
     pub fn raise_epoch(&mut self, epoch: u64) {
         if epoch > self.current_epoch {
-            (self.current_epoch, self.is_unsaved) = (epoch, true);
+            self.current_epoch = epoch;
+            self.is_unsaved = true;
             self.warn("+new-epoch", epoch.to_string());
         }
     }

@@ -1,4 +1,7 @@
 //! Finding replicas through INFO, and sentinels and newer configurations through hello messages.
+//!
+//! Sentinels are given only a master's address. Each publishes what it believes on every server that
+//! it watches, so any two that can reach one server converge on the higher configuration epoch.
 
 use pinion_resp::Value;
 
@@ -149,7 +152,9 @@ impl Group {
             cx.can_place(master);
         }
         let replicas = std::mem::take(&mut info.replicas);
-        (node.info, node.info_ms, node.info_text) = (info, Some(sent_ms), Some(text.into()));
+        node.info = info;
+        node.info_ms = Some(sent_ms);
+        node.info_text = Some(text.into());
         if has_rebooted {
             self.note(cx, "+reboot", Who::Node(index));
         }

@@ -1,4 +1,7 @@
 //! Deciding that an instance is down: alone (`sdown`), and for a master with a quorum (`odown`).
+//!
+//! One sentinel cannot tell a dead master from its own broken network, so `sdown` only makes it ask
+//! the others. Their answers expire, so that a quorum is of opinions that were held together.
 
 use pinion_resp::Value;
 
@@ -77,8 +80,10 @@ impl Group {
         let health = &mut self.instance_mut(who).health;
         health.reply_ms = cx.now_ms;
         if is_serving || has_code(b"LOADING") || has_code(b"MASTERDOWN") {
-            (health.good_reply_ms, health.owed_since_ms) = (cx.now_ms, None);
-            (health.has_ever_replied, health.has_killed_script) = (true, false);
+            health.good_reply_ms = cx.now_ms;
+            health.owed_since_ms = None;
+            health.has_ever_replied = true;
+            health.has_killed_script = false;
         } else if has_code(b"BUSY") && health.is_down && !health.has_killed_script {
             health.has_killed_script = true;
             self.send(cx, who, Expect::Nothing, &["SCRIPT", "KILL"]);
@@ -96,7 +101,8 @@ impl Group {
             || who == Who::Node(MASTER) && self.is_master_unfit(cx);
         let health = &mut self.instance_mut(who).health;
         if health.is_down != is_down {
-            (health.is_down, health.changed_ms) = (is_down, cx.now_ms);
+            health.is_down = is_down;
+            health.changed_ms = cx.now_ms;
             self.warn(cx, if is_down { "+sdown" } else { "-sdown" }, who);
             cx.again();
         }

@@ -6,11 +6,13 @@
 //! ```
 //!
 //! A manual failover of a master that is up loses no acknowledged write: the master's writes stay
-//! paused from before its final offset is read until it is a replica itself.
+//! paused from before its final offset is read until it is a replica itself. `demotion` has
+//! the way to the same end where the master refuses to pause.
 
 use pinion_resp::Value;
 
 use super::context::{Action, Context};
+use super::demotion::Demotion;
 use super::group::{Group, MASTER, Who};
 use super::info::Info;
 use super::link::Expect;
@@ -32,6 +34,7 @@ pub(super) enum Step {
     Election,
     Selection,
     Pause { replica: usize, is_sent: bool },
+    Demotion { replica: usize, stage: Demotion },
     CatchUp { replica: usize, offset: u64 },
     Promotion { replica: usize, is_sent: bool },
 }
@@ -41,7 +44,7 @@ pub(super) struct Failover {
     pub epoch: u64,
     pub is_manual: bool,
     pub step: Step,
-    /// When the step began. Pause and CatchUp count as one.
+    /// When the step began. Pause, Demotion and CatchUp count as one.
     step_ms: u64,
 }
 
@@ -55,6 +58,7 @@ impl Failover {
         match self.step {
             Step::Election | Step::Selection => None,
             Step::Pause { replica, .. }
+            | Step::Demotion { replica, .. }
             | Step::CatchUp { replica, .. }
             | Step::Promotion { replica, .. } => Some(replica),
         }
@@ -78,11 +82,16 @@ impl Group {
         match failover.step {
             Step::Election => self.await_votes(cx, failover),
             Step::Selection => self.select(cx, failover),
-            Step::Pause { .. } | Step::CatchUp { .. } if self.master().health.is_down() => {
+            Step::Pause { .. } | Step::Demotion { .. } | Step::CatchUp { .. }
+                if self.master().health.is_down() =>
+            {
                 self.begin(cx, Step::Selection);
             }
             Step::Pause { replica, is_sent: false } => self.pause(cx, failover, replica),
-            Step::Pause { is_sent: true, .. } => {}
+            Step::Demotion { replica, stage: Demotion::Rejoining } => {
+                self.await_rejoining(cx, failover.epoch, replica);
+            }
+            Step::Pause { is_sent: true, .. } | Step::Demotion { .. } => {}
             Step::CatchUp { replica, offset } => self.await_catch_up(cx, replica, offset),
             Step::Promotion { replica, is_sent } => self.promote(cx, failover, replica, is_sent),
         }
@@ -107,7 +116,11 @@ impl Group {
     pub(super) fn repeat_lost_step(&mut self, node: usize) {
         let Some(Failover { step, .. }) = &mut self.failover else { return };
         match *step {
-            Step::Pause { replica, .. } | Step::CatchUp { replica, .. } if node == MASTER => {
+            Step::Pause { replica, .. }
+            | Step::Demotion { replica, .. }
+            | Step::CatchUp { replica, .. }
+                if node == MASTER =>
+            {
                 *step = Step::Pause { replica, is_sent: false };
             }
             Step::Promotion { replica, .. } if node == replica => {
@@ -128,7 +141,7 @@ impl Group {
     }
 
     /// Moves on within the time limit that is running.
-    fn proceed(&mut self, step: Step) {
+    pub(super) fn proceed(&mut self, step: Step) {
         self.failover = self.failover.map(|own| Failover { step, ..own });
     }
 
@@ -179,10 +192,11 @@ impl Group {
         self.proceed(Step::Pause { replica, is_sent: true });
     }
 
-    /// The chosen replica, if the failover of `epoch` is pausing the master.
+    /// The chosen replica, if the failover of `epoch` is stopping the master's writes.
     fn pausing_for(&self, epoch: u64) -> Option<usize> {
         match self.failover.filter(|failover| failover.epoch == epoch)?.step {
-            Step::Pause { replica, is_sent: true } => Some(replica),
+            Step::Pause { replica, is_sent: true }
+            | Step::Demotion { replica, stage: Demotion::Demoting } => Some(replica),
             _ => None,
         }
     }
@@ -192,18 +206,18 @@ impl Group {
         match (self.pausing_for(epoch), reply.as_error()) {
             (None, _) => {}
             (_, None) => self.send(cx, Who::Node(MASTER), Expect::FinalOffset(epoch), &["INFO"]),
-            (_, Some(_)) => self.abort_failover(cx, "-failover-abort-pause-refused"),
+            (Some(replica), Some(_)) => self.begin_demotion(cx, epoch, replica),
         }
     }
 
     pub(super) fn receive_final_offset(&mut self, cx: &mut Context, epoch: u64, reply: &Value) {
         let Some(replica) = self.pausing_for(epoch) else { return };
         match reply.as_str().and_then(Info::parse) {
-            Some(Info { offset, .. }) => {
+            Some(Info { offset, is_writable: false, .. }) => {
                 self.receive_info(cx, MASTER, cx.now_ms, reply);
                 self.proceed(Step::CatchUp { replica, offset });
             }
-            None => self.abort_failover(cx, "-failover-abort-pause-refused"),
+            _ => self.abort_failover(cx, "-failover-abort-pause-refused"),
         }
     }
 
@@ -211,6 +225,9 @@ impl Group {
         let (info, master) = (&self.nodes[replica].info, &self.nodes[MASTER].info);
         if info.replication_id == master.replication_id && info.offset >= offset {
             self.begin_promotion(cx, replica);
+        } else if self.nodes[MASTER].is_demoted && !info.is_link_up {
+            // A demoted master serves no sync, so the replica cannot catch up as things are.
+            self.proceed(Step::Demotion { replica, stage: Demotion::Rejoining });
         }
     }
 

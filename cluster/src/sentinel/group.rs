@@ -6,8 +6,8 @@ use super::down::Health;
 use super::election::Vote;
 use super::failover::Failover;
 use super::info::Info;
-use super::link::Link;
-use super::reconfiguration::Progress;
+use super::link::InstanceLink;
+use super::reconfiguration::Repointing;
 use super::settings::Options;
 
 /// The master's place in [`Group::nodes`].
@@ -22,14 +22,19 @@ pub(super) enum Who {
 /// What data servers and sentinels have in common.
 pub(super) struct Instance {
     pub address: Address,
-    pub link: Link,
+    pub link: InstanceLink,
     pub health: Health,
     pub hello_sent_ms: Option<u64>,
 }
 
 impl Instance {
     fn new(address: Address, now_ms: u64) -> Self {
-        Self { address, link: Link::default(), health: Health::new(now_ms), hello_sent_ms: None }
+        Self {
+            address,
+            link: InstanceLink::default(),
+            health: Health::new(now_ms),
+            hello_sent_ms: None,
+        }
     }
 
     pub fn is_usable(&self) -> bool {
@@ -41,7 +46,7 @@ impl Instance {
 pub(super) struct Node {
     pub instance: Instance,
     /// Subscribed to the hello channel.
-    pub subscription: Link,
+    pub subscription: InstanceLink,
     pub info: Info,
     pub info_text: Option<String>,
     /// When the INFO that gave [`Self::info`] was sent.
@@ -53,14 +58,16 @@ pub(super) struct Node {
     pub reboot: Option<(u64, bool)>,
     /// Until when this sentinel has paused the server's writes.
     pub paused_until_ms: u64,
-    pub progress: Progress,
+    /// Whether this sentinel has made the server a replica of nothing, in place of a pause.
+    pub is_demoted: bool,
+    pub repointing: Repointing,
 }
 
 impl Node {
     pub fn new(address: Address, is_master: bool, now_ms: u64) -> Self {
         Self {
             instance: Instance::new(address, now_ms),
-            subscription: Link::default(),
+            subscription: InstanceLink::default(),
             info: Info { is_master, ..Info::default() },
             info_text: None,
             info_ms: None,
@@ -68,7 +75,8 @@ impl Node {
             role_since_ms: now_ms,
             reboot: None,
             paused_until_ms: 0,
-            progress: Progress::Done,
+            is_demoted: false,
+            repointing: Repointing::Done,
         }
     }
 
@@ -156,6 +164,7 @@ impl Group {
             self.advance_failover(cx);
             self.reconfigure(cx);
         }
+        self.restore_master(cx);
     }
 
     pub fn wake(&mut self) {

@@ -21,6 +21,7 @@ pub(super) struct Info {
     pub link_down_ms: Option<u64>,
     pub priority: Option<u64>,
     pub is_hidden: bool,
+    pub is_writable: bool,
     /// Whether it keeps its data from a master that has restarted empty.
     pub refuses_sync: bool,
 }
@@ -43,6 +44,7 @@ impl Info {
             link_down_ms: down_seconds.map(|seconds| u64::from(seconds) * 1000),
             priority: info.get("slave_priority"),
             is_hidden: info.is("replica_announced", "0"),
+            is_writable: info.is("slave_read_only", "0"),
             refuses_sync: info.is("master_sync_refused", "1"),
         })
     }

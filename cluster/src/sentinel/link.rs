@@ -37,12 +37,14 @@ pub(super) enum Expect {
     Opinion(u64),
     /// For the failover of this epoch.
     Pause(u64),
+    Demotion(u64),
     FinalOffset(u64),
+    Restoration,
     RoleChange,
 }
 
 #[derive(Default)]
-pub(super) struct Link {
+pub(super) struct InstanceLink {
     id: Option<LinkId>,
     /// Known once the link is up.
     pub local_ip: Option<IpAddr>,
@@ -53,7 +55,7 @@ pub(super) struct Link {
     pub pending: VecDeque<(Expect, u64)>,
 }
 
-impl Link {
+impl InstanceLink {
     pub fn is_up(&self) -> bool {
         self.local_ip.is_some()
     }
@@ -156,13 +158,15 @@ impl Group {
                 self.receive_opinion(cx, peer, reply);
             }
             (Expect::Pause(epoch), _) => self.receive_pause(cx, epoch, reply),
+            (Expect::Demotion(epoch), _) => self.receive_demotion(cx, epoch, reply),
+            (Expect::Restoration, Who::Node(node)) => self.nodes[node].is_demoted = false,
             (Expect::FinalOffset(epoch), _) => self.receive_final_offset(cx, epoch, reply),
             (Expect::RoleChange, Who::Node(node)) => self.receive_role_change(cx, node, reply),
             _ => {}
         }
     }
 
-    fn link(&mut self, line: Line) -> &mut Link {
+    fn link(&mut self, line: Line) -> &mut InstanceLink {
         match line {
             Line::Commands(who) => &mut self.instance_mut(who).link,
             Line::Subscription(node) => &mut self.nodes[node].subscription,
@@ -221,7 +225,7 @@ impl Group {
         match who {
             Who::Node(node) => {
                 self.nodes[node].info_sent_ms = None;
-                self.nodes[node].progress.lose_link();
+                self.nodes[node].repointing.lose_link();
                 self.repeat_lost_step(node);
             }
             Who::Peer(peer) => self.peers[peer].asked_ms = None,

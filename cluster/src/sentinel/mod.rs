@@ -14,6 +14,7 @@ mod admin;
 mod choice;
 mod config;
 mod context;
+mod demotion;
 mod discovery;
 mod down;
 mod election;

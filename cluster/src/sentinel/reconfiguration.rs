@@ -1,4 +1,8 @@
 //! Adopting a new master, and making every other server follow it.
+//!
+//! The configuration with the highest epoch wins everywhere. Its leader repoints the replicas at
+//! once. Any sentinel corrects a server that is astray later, but only after waiting long enough to
+//! have heard of a newer configuration, or it would undo one.
 
 use pinion_resp::Value;
 
@@ -13,14 +17,14 @@ const HELLOS_TO_WAIT: u64 = 4;
 
 /// How far the leader has come with pointing one server at the new master.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Progress {
+pub(super) enum Repointing {
     Waiting,
     Sent(u64),
     Syncing,
     Done,
 }
 
-impl Progress {
+impl Repointing {
     pub fn lose_link(&mut self) {
         if let Self::Sent(_) = self {
             *self = Self::Waiting;
@@ -31,9 +35,12 @@ impl Progress {
 impl Group {
     /// Takes on a newer configuration. Clients are told at once, before the replicas follow.
     pub(super) fn switch_master(&mut self, cx: &mut Context, to: &Address, epoch: u64, role: &str) {
-        (self.config_epoch, cx.is_unsaved) = (epoch, true);
-        (self.failover, self.is_repointing, self.barred_until_ms) = (None, false, 0);
-        self.nodes.iter_mut().for_each(|node| node.progress = Progress::Done);
+        self.config_epoch = epoch;
+        cx.is_unsaved = true;
+        self.failover = None;
+        self.is_repointing = false;
+        self.barred_until_ms = 0;
+        self.nodes.iter_mut().for_each(|node| node.repointing = Repointing::Done);
         self.refresh();
         cx.again();
         let index = self.find_node(cx, to).unwrap_or_else(|| {
@@ -45,9 +52,11 @@ impl Group {
         }
         let (old, new) = (cx.spell(&self.master().address), cx.spell(to));
         self.nodes.swap(MASTER, index);
-        (self.master_since_ms, self.agreed_down_ms) = (cx.now_ms, None);
+        self.master_since_ms = cx.now_ms;
+        self.agreed_down_ms = None;
         for peer in &mut self.peers {
-            (peer.agreed_ms, peer.asked_ms) = (None, None);
+            peer.agreed_ms = None;
+            peer.asked_ms = None;
         }
         self.warn_with(cx, "+switch-master", format!("{} {old} {new}", self.name));
         self.replicas().for_each(|replica| self.note(cx, "+slave", Who::Node(replica)));
@@ -57,7 +66,8 @@ impl Group {
             cx.actions.push(Action::RunScript(words.map(str::to_owned).collect()));
         }
         // Another leader overtook a manual failover. The pause must not end with this one a master.
-        if role != "leader" && self.nodes[index].paused_until_ms > cx.now_ms {
+        let was_demoted = std::mem::take(&mut self.nodes[index].is_demoted);
+        if role != "leader" && (was_demoted || self.nodes[index].paused_until_ms > cx.now_ms) {
             self.point_at_master(cx, index);
         }
     }
@@ -65,7 +75,7 @@ impl Group {
     /// The old master goes first, whatever `parallel-syncs` says: it may still be taking writes.
     pub(super) fn start_repointing(&mut self, cx: &mut Context, old_master: usize) {
         self.is_repointing = true;
-        self.replicas().for_each(|replica| self.nodes[replica].progress = Progress::Waiting);
+        self.replicas().for_each(|replica| self.nodes[replica].repointing = Repointing::Waiting);
         if self.nodes[old_master].instance.link.is_up() {
             self.repoint(cx, old_master);
         }
@@ -112,28 +122,28 @@ impl Group {
 
     fn repoint(&mut self, cx: &mut Context, node: usize) {
         if self.is_alias(node) {
-            self.nodes[node].progress = Progress::Done;
+            self.nodes[node].repointing = Repointing::Done;
             return;
         }
         self.point_at_master(cx, node);
-        self.nodes[node].progress = Progress::Sent(cx.now_ms);
+        self.nodes[node].repointing = Repointing::Sent(cx.now_ms);
         self.note(cx, "+slave-reconf-sent", Who::Node(node));
         cx.again();
     }
 
     fn advance_repointing(&mut self, cx: &mut Context) {
-        self.replicas().for_each(|replica| self.track_progress(cx, replica));
+        self.replicas().for_each(|replica| self.track_repointing(cx, replica));
         let is_late = cx.reached(self.master_since_ms + self.options.failover_timeout_ms);
         let is_open =
-            |node: &Node| !node.instance.health.is_down() && node.progress != Progress::Done;
-        let is_busy = |node: &&Node| is_open(node) && node.progress != Progress::Waiting;
+            |node: &Node| !node.instance.health.is_down() && node.repointing != Repointing::Done;
+        let is_busy = |node: &&Node| is_open(node) && node.repointing != Repointing::Waiting;
         for replica in self.replicas() {
             let node = &self.nodes[replica];
             let has_turn = is_late
                 || node.info.is_master
                 || self.nodes.iter().filter(is_busy).count() < self.options.parallel_syncs;
             if has_turn
-                && node.progress == Progress::Waiting
+                && node.repointing == Repointing::Waiting
                 && node.instance.is_usable()
                 && node.info_ms.is_some()
                 && self.is_master_sound(cx)
@@ -150,19 +160,19 @@ impl Group {
         }
     }
 
-    fn track_progress(&mut self, cx: &mut Context, replica: usize) {
+    fn track_repointing(&mut self, cx: &mut Context, replica: usize) {
         let (node, follows) = (&self.nodes[replica], self.follows_master(cx, replica));
-        let (progress, kind) = match node.progress {
-            Progress::Sent(sent_ms) if follows && node.has_info_since(sent_ms) => {
-                (Progress::Syncing, "+slave-reconf-inprog")
+        let (repointing, kind) = match node.repointing {
+            Repointing::Sent(sent_ms) if follows && node.has_info_since(sent_ms) => {
+                (Repointing::Syncing, "+slave-reconf-inprog")
             }
-            Progress::Sent(sent_ms) if cx.reached(sent_ms + cx.timing.repoint_timeout_ms) => {
-                (Progress::Done, "-slave-reconf-sent-timeout")
+            Repointing::Sent(sent_ms) if cx.reached(sent_ms + cx.timing.repoint_timeout_ms) => {
+                (Repointing::Done, "-slave-reconf-sent-timeout")
             }
-            Progress::Syncing if node.info.is_link_up => (Progress::Done, "+slave-reconf-done"),
+            Repointing::Syncing if node.info.is_link_up => (Repointing::Done, "+slave-reconf-done"),
             _ => return,
         };
-        self.nodes[replica].progress = progress;
+        self.nodes[replica].repointing = repointing;
         self.note(cx, kind, Who::Node(replica));
         cx.again();
     }

@@ -3,7 +3,7 @@
 use super::context::Context;
 use super::failover::Step;
 use super::group::{Group, MASTER, Who};
-use super::reconfiguration::Progress;
+use super::reconfiguration::Repointing;
 use super::{Address, Error, Sentinel};
 
 #[derive(Default)]
@@ -178,7 +178,7 @@ impl<'a> MasterView<'a> {
         Some(match failover.step {
             Step::Election => "wait_start",
             Step::Selection => "select_slave",
-            Step::Pause { .. } | Step::CatchUp { .. } => "wait_catch_up",
+            Step::Pause { .. } | Step::Demotion { .. } | Step::CatchUp { .. } => "wait_catch_up",
             Step::Promotion { is_sent: false, .. } => "send_slaveof_noone",
             Step::Promotion { is_sent: true, .. } => "wait_promotion",
         })
@@ -192,7 +192,7 @@ impl<'a> MasterView<'a> {
             Who::Peer(index) => (None, Some(&group.peers[index])),
         };
         let is_deaf = node.is_some_and(|node| !node.subscription.is_subscribed());
-        let progress = node.map(|node| node.progress).filter(|_| group.is_repointing);
+        let progress = node.map(|node| node.repointing).filter(|_| group.is_repointing);
         let promoted = group.failover.and_then(|failover| failover.replica());
         let flags = [
             ("s_down", instance.health.is_down()),
@@ -204,8 +204,8 @@ impl<'a> MasterView<'a> {
             ("master_down", peer.is_some_and(|peer| peer.agreed_ms.is_some())),
             ("failover_in_progress", is_master && self.failover_state().is_some()),
             ("promoted", promoted.map(Who::Node) == Some(who)),
-            ("reconf_sent", matches!(progress, Some(Progress::Sent(_)))),
-            ("reconf_inprog", progress == Some(Progress::Syncing)),
+            ("reconf_sent", matches!(progress, Some(Repointing::Sent(_)))),
+            ("reconf_inprog", progress == Some(Repointing::Syncing)),
             ("force_failover", is_master && group.failover.is_some_and(|own| own.is_manual)),
         ];
         let set = flags.into_iter().filter_map(|(flag, is_set)| is_set.then_some(flag));

@@ -35,7 +35,9 @@ impl Script {
         let mut command = Command::new(Path::new(".").join(&self.words[0]));
         match command.args(&self.words[1..]).stdin(Stdio::null()).spawn() {
             Ok(child) => {
-                (self.child, self.start_ms, self.runs) = (Some(child), now_ms, self.runs + 1)
+                self.child = Some(child);
+                self.start_ms = now_ms;
+                self.runs = self.runs + 1;
             }
             Err(error) => events.push(self.event("-script-error", error)),
         }
@@ -70,8 +72,8 @@ impl Script {
     ) -> bool {
         let runs_again = matches!(status.code(), None | Some(1)) && self.runs < MAX_RUNS;
         if runs_again {
-            (self.child, self.start_ms) =
-                (None, now_ms + (timing.script_retry_ms << (self.runs - 1)));
+            self.child = None;
+            self.start_ms = now_ms + (timing.script_retry_ms << (self.runs - 1));
         } else if !status.success() {
             let (signal, code) = (status.signal().unwrap_or(0), status.code().unwrap_or(0));
             events.push(self.event("-script-error", format_args!("{signal} {code}")));

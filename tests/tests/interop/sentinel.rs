@@ -30,6 +30,19 @@ fn a_manual_failover_of_redis_or_valkey_loses_no_write() {
     }
 }
 
+#[test]
+fn a_manual_failover_of_redis_needs_no_right_to_pause() {
+    let site = Site::start(Setup::redis(), three(Setup::pinion(1)));
+    site.restrict_sentinels();
+    site.survive_a_manual_failover();
+
+    // Redis 6 drops its replicas when it is demoted.
+    let site = Site::start(Setup::redis6(), three(Setup::pinion(1)));
+    site.servers[0].connect().run("ACL SETUSER default -client +client|kill +client|setname");
+    site.survive_a_manual_failover();
+    assert!(site.servers[0].log().contains("127.0.0.1:0"), "{}", site.servers[0].log());
+}
+
 /// Only one sentinel may lead, and it needs the votes of both the others.
 fn lead_a_mixed_quorum(leader: usize) {
     let mut site =

@@ -49,6 +49,27 @@ fn a_manual_failover_loses_no_write_and_passes_over_priority_zero() {
 }
 
 #[test]
+fn a_manual_failover_needs_no_right_to_pause() {
+    let site = site();
+    site.restrict_sentinels();
+    site.survive_a_manual_failover();
+}
+
+#[test]
+fn a_master_that_was_demoted_for_a_failover_that_fails_takes_writes_again() {
+    let mut site = site();
+    site.restrict_sentinels();
+    site.set_option("failover-timeout", 2000);
+    site.servers[1].connect().run("ACL SETUSER watcher -slaveof");
+    site.servers[2].kill();
+    site.sentinels[0].connect().check("SENTINEL FAILOVER m", "+OK");
+    wait_until("the failover ends", || site.sentinels[0].log().contains("abort-slave-timeout"));
+    assert!(site.servers[0].log().contains("Connecting to MASTER"));
+    site.servers[0].connect().wait_for_reply("SET k v", "+OK");
+    site.await_replicas(0, [1]);
+}
+
+#[test]
 fn a_master_that_restarts_empty_is_replaced_by_a_replica_with_the_data() {
     let mut site = site();
     site.servers[0].kill();

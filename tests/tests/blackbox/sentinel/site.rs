@@ -72,6 +72,28 @@ impl Site {
         site
     }
 
+    /// Leaves the sentinels only the rights that Redis's manual gives them, which lack a pause.
+    pub fn restrict_sentinels(&self) {
+        for server in &self.servers {
+            server.connect().run(
+                "ACL SETUSER watcher on >secret allchannels +multi +slaveof +ping +exec +subscribe \
+                 +config|rewrite +role +publish +info +client|setname +client|kill +script|kill",
+            );
+        }
+        for sentinel in &self.sentinels {
+            sentinel.connect().run("SENTINEL SET m auth-user watcher auth-pass secret");
+        }
+        for server in &self.servers {
+            wait_until("the sentinels have logged in", || {
+                server.connect().text("CLIENT LIST").matches("user=watcher").count() == 6
+            });
+        }
+        // A sentinel chooses only among the replicas that have answered on the new connections.
+        wait_until("the first sentinel is connected", || {
+            !self.sentinels[0].connect().run("SENTINEL REPLICAS m").to_string().contains("disconn")
+        });
+    }
+
     pub fn set_option(&self, option: &str, value: u64) {
         for sentinel in &self.sentinels {
             sentinel.connect().run(&format!("SENTINEL SET m {option} {value}"));
