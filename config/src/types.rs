@@ -66,6 +66,9 @@ named_enums! {
     /// Whether a TLS client must show a certificate.
     TlsClientAuth { No = "no", Yes = "yes", Optional = "optional" }
 
+    /// The field of a client's certificate that names its ACL user.
+    CertificateUser { CommonName = "CN", Uri = "URI", Off = "off" }
+
     /// Which keys make room at `maxmemory`.
     MaxmemoryPolicy {
         VolatileLru = "volatile-lru", VolatileLfu = "volatile-lfu",
@@ -170,7 +173,7 @@ bitflags::bitflags! {
         const FORCE = 1 << 3;
     }
 
-    /// The versions that `tls-protocols` names. Those before 1.2 are never spoken.
+    /// The versions that `tls-protocols` names.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
     pub struct TlsProtocols: u8 {
         const V1_0 = 1;

@@ -5,6 +5,9 @@ COPY . .
 RUN cargo build --release --locked -p pinion-server -p pinion-tools
 
 FROM debian:bookworm-slim
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends libssl3 \
+    && rm -rf /var/lib/apt/lists/*
 RUN useradd --system --user-group --uid 999 --home-dir /data pinion \
     && install -d -o pinion -g pinion /data
 COPY --from=build /source/target/release/pinion-server /source/target/release/pinion /usr/local/bin/

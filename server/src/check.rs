@@ -19,7 +19,8 @@ pub fn report(config: &Config) -> ExitCode {
     let results = [
         ("start-up", entered.and_then(|()| settings(config))),
         ("ACL", report_open_user(config)),
-        ("TLS", Tls::load(config).map(drop)),
+        // The server would start on a certificate that is out of date, but no peer would talk to it.
+        ("TLS", Tls::reload(config).map(drop)),
     ];
     let mut status = ExitCode::SUCCESS;
     for (subject, result) in results {

@@ -18,7 +18,7 @@ use crate::rules::Rules;
 use crate::server::Server;
 use crate::tls::Tls;
 use crate::{
-    VERSION, admin, check, cluster, commands, cores, eviction, lifecycle, logging, metrics,
+    VERSION, admin, check, cluster, commands, cores, eviction, lifecycle, logging, memory, metrics,
     replication, threads, upkeep,
 };
 
@@ -27,6 +27,7 @@ const SENTINEL_NAMES: [&str; 3] = ["pinion-sentinel", "redis-sentinel", "valkey-
 
 /// The whole of `pinion-server`.
 pub fn main() -> ExitCode {
+    memory::configure_libraries();
     let mut args = std::env::args_os();
     let program = PathBuf::from(args.next().unwrap_or_default());
     let name = program.file_name().unwrap_or_default().to_string_lossy();

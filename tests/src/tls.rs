@@ -46,6 +46,13 @@ impl Authority {
         self.0.path().join(file)
     }
 
+    /// Copies `ca.crt` to the name under which OpenSSL looks for it in a directory.
+    pub fn rehash(&self) {
+        let pem = fs::read(self.path("ca.crt")).expect("the file is there");
+        let hash = openssl::x509::X509::from_pem(&pem).expect("a certificate").subject_name_hash();
+        fs::write(self.path(&format!("{hash:08x}.0")), pem).expect("the directory is writable");
+    }
+
     /// Adds the directives that name the three files.
     pub fn equip(&self, setup: Setup) -> Setup {
         [("tls-ca-cert-file", "ca.crt"), ("tls-cert-file", "own.crt"), ("tls-key-file", "own.key")]

@@ -2,6 +2,7 @@
 
 pub mod cache;
 pub mod cluster;
+mod connection;
 pub mod operate;
 pub mod persistence;
 mod progress;

@@ -9,11 +9,13 @@ use clap::builder::{TypedValueParser, ValueParserFactory};
 use clap::error::ErrorKind;
 use clap::{Arg, Command};
 use pinion_resp::Info;
-use redis::{
-    Connection, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, RedisError, RedisResult,
-};
+use redis::{ConnectionAddr, ConnectionInfo, IntoConnectionInfo, RedisError, RedisResult};
 
+use crate::connection::Connection;
 use crate::tls;
+
+/// OpenSSL's words for an answer that is no TLS at all.
+const NOT_TLS: [&str; 3] = ["wrong version number", "record layer failure", "unexpected eof"];
 
 pub const DEFAULT_URL: &str = "redis://127.0.0.1:6379";
 
@@ -41,8 +43,20 @@ impl TypedValueParser for UrlParser {
         let url = if text.contains("://") { text.into() } else { format!("redis://{text}") };
         let refuse =
             |error| clap::Error::raw(ErrorKind::InvalidValue, format!("{error}; {ADVICE}\n"));
-        Ok(ServerUrl(url.into_connection_info().map_err(refuse)?).with_default_password())
+        Ok(ServerUrl(parse_url(&url).map_err(refuse)?).with_default_password())
     }
+}
+
+/// The `redis` crate is built without TLS, and so does not know the schemes that ask for it.
+fn parse_url(url: &str) -> RedisResult<ConnectionInfo> {
+    let (scheme, rest) = url.split_once("://").unwrap_or_default();
+    if !["rediss", "valkeys"].contains(&scheme.to_lowercase().as_str()) {
+        return url.into_connection_info();
+    }
+    let server = format!("redis://{rest}").into_connection_info()?;
+    let ConnectionAddr::Tcp(host, port) = server.addr().clone() else { return Ok(server) };
+    let insecure = rest.ends_with("#insecure");
+    Ok(server.set_addr(ConnectionAddr::TcpTls { host, port, insecure, tls_params: None }))
 }
 
 impl ValueParserFactory for ServerUrl {
@@ -65,17 +79,28 @@ impl ServerUrl {
         }
     }
 
-    /// `timeout` bounds connecting, and then each read and write.
-    pub fn connect(&self, timeout: Duration) -> anyhow::Result<Connection> {
-        self.open(timeout).map_err(|error| self.explain_first_contact(&error))
+    /// Another node, which takes the same credentials.
+    pub(crate) fn at(&self, host: &str, port: u16) -> Self {
+        let address = match self.0.addr().clone() {
+            ConnectionAddr::TcpTls { insecure, tls_params, .. } => {
+                ConnectionAddr::TcpTls { host: host.into(), port, insecure, tls_params }
+            }
+            _ => ConnectionAddr::Tcp(host.into(), port),
+        };
+        Self(self.0.clone().set_addr(address))
     }
 
-    fn open(&self, timeout: Duration) -> RedisResult<Connection> {
-        let connection =
-            redis::Client::open(tls::secure(&self.0)?)?.get_connection_with_timeout(timeout)?;
-        connection.set_read_timeout(Some(timeout))?;
-        connection.set_write_timeout(Some(timeout))?;
-        Ok(connection)
+    /// `None` for a Unix socket.
+    pub(crate) fn host(&self) -> Option<&str> {
+        match self.0.addr() {
+            ConnectionAddr::Tcp(host, _) | ConnectionAddr::TcpTls { host, .. } => Some(host),
+            _ => None,
+        }
+    }
+
+    /// `timeout` bounds connecting, and then each read and write.
+    pub fn connect(&self, timeout: Duration) -> anyhow::Result<Connection> {
+        Connection::open(&self.0, timeout).map_err(|error| self.explain_first_contact(&error))
     }
 
     /// A port that disagrees about TLS hangs up, stays silent, or answers with nonsense.
@@ -87,7 +112,7 @@ impl ServerUrl {
             ConnectionAddr::TcpTls { .. } => true,
             _ => return cause,
         };
-        let is_garbled = cause.to_string().contains("corrupt message");
+        let is_garbled = NOT_TLS.iter().any(|reason| cause.to_string().contains(reason));
         if uses_tls && (hung_up || is_garbled || error.is_timeout()) {
             anyhow!("{cause}; does this port speak TLS?")
         } else if !uses_tls && (hung_up || error.kind() == redis::ErrorKind::Parse) {

@@ -250,11 +250,7 @@ impl Scalar<TlsProtocols> for TlsVersions {
             let position = position_in(Self::NAMES.into_iter(), name)?;
             versions |= TlsProtocols::from_bits_retain(1 << position);
         }
-        if versions.is_empty() || versions.intersects(TlsProtocols::V1_2 | TlsProtocols::V1_3) {
-            Ok(versions)
-        } else {
-            Err("only TLSv1.2 and TLSv1.3 are spoken, so one of them must be named".into())
-        }
+        Ok(versions)
     }
 
     fn print(&self, value: &TlsProtocols) -> Vec<u8> {

@@ -1,154 +1,144 @@
 //! From settings to the sessions that follow them.
 
+#![allow(unsafe_code)]
+
+use std::ffi::c_long;
 use std::io;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
+use std::net::IpAddr;
 
-use rustls::crypto::{CryptoProvider, ring};
-use rustls::pki_types::ServerName;
-use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
-use rustls::version::{TLS12, TLS13};
-use rustls::{
-    CipherSuite, ClientConfig, ClientConnection, ServerConfig, ServerConnection,
-    SupportedCipherSuite,
+use openssl::asn1::Asn1Time;
+use openssl::ssl::{
+    Ssl, SslContext, SslContextBuilder, SslMethod, SslMode, SslOptions, SslSessionCacheMode,
+    SslVerifyMode,
 };
+use openssl_sys::SSL_CTX;
 
-use super::cache::Cache;
-use super::verifier::AnyName;
-use super::{Session, files};
+use super::{ClientAuth, Error, Identity, Resumption, Session, Settings, Version, files};
 
-type Suites = [(&'static str, CipherSuite)];
-
-/// By OpenSSL's names, in the default order.
-const TLS12_SUITES: &Suites = &[
-    ("ECDHE-ECDSA-AES256-GCM-SHA384", CipherSuite::TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384),
-    ("ECDHE-ECDSA-AES128-GCM-SHA256", CipherSuite::TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256),
-    ("ECDHE-ECDSA-CHACHA20-POLY1305", CipherSuite::TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256),
-    ("ECDHE-RSA-AES256-GCM-SHA384", CipherSuite::TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384),
-    ("ECDHE-RSA-AES128-GCM-SHA256", CipherSuite::TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256),
-    ("ECDHE-RSA-CHACHA20-POLY1305", CipherSuite::TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256),
-];
-const TLS13_SUITES: &Suites = &[
-    ("TLS_AES_256_GCM_SHA384", CipherSuite::TLS13_AES_256_GCM_SHA384),
-    ("TLS_AES_128_GCM_SHA256", CipherSuite::TLS13_AES_128_GCM_SHA256),
-    ("TLS_CHACHA20_POLY1305_SHA256", CipherSuite::TLS13_CHACHA20_POLY1305_SHA256),
+/// The option that turns each version off.
+const VERSIONS: [(Version, SslOptions); 4] = [
+    (Version::Tls1_0, SslOptions::NO_TLSV1),
+    (Version::Tls1_1, SslOptions::NO_TLSV1_1),
+    (Version::Tls1_2, SslOptions::NO_TLSV1_2),
+    (Version::Tls1_3, SslOptions::NO_TLSV1_3),
 ];
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("cannot use {}: {problem}", path.display())]
-    File { path: PathBuf, problem: String },
-    #[error("the cipher suites must be chosen by name from {0}")]
-    Suite(String),
-    #[error("a CA certificate is needed to check peers")]
-    NoAuthority,
-    #[error(transparent)]
-    Refused(#[from] rustls::Error),
-}
-
-/// The files with which one side proves itself.
-#[derive(Clone, Copy)]
-pub struct Identity<'a> {
-    /// Its own certificate, then those of any intermediate authorities.
-    pub certificate: &'a Path,
-    pub key: &'a Path,
-}
-
-/// Whether a client must show a certificate. One that is shown must be valid.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum ClientAuth {
-    Off,
-    Optional,
-    Required,
-}
-
-/// How many sessions are kept for clients to resume, and for how long.
-#[derive(Clone, Copy)]
-pub struct Resumption {
-    pub capacity: usize,
-    pub lifetime: Duration,
-}
-
-#[derive(Clone, Copy)]
-pub struct Settings<'a> {
-    pub as_server: Identity<'a>,
-    pub as_client: Identity<'a>,
-    pub ca_file: Option<&'a Path>,
-    pub ca_dir: Option<&'a Path>,
-    pub client_auth: ClientAuth,
-    /// The suites of TLS 1.2, separated by colons, or empty for all. `None` turns the version off.
-    pub tls12_suites: Option<&'a str>,
-    pub tls13_suites: Option<&'a str>,
-    pub prefers_own_order: bool,
-    pub resumption: Option<Resumption>,
+// The bindings lack it.
+unsafe extern "C" {
+    fn SSL_CTX_set_timeout(context: *mut SSL_CTX, seconds: c_long) -> c_long;
 }
 
 /// Loaded certificates and the rules for their use. A clone shares them.
 #[derive(Clone)]
 pub struct Context {
-    server: Arc<ServerConfig>,
-    client: Arc<ClientConfig>,
+    server: SslContext,
+    client: SslContext,
 }
 
 impl Context {
-    /// Reads the files, which are not looked at again.
     pub fn load(settings: &Settings) -> Result<Self, Error> {
-        let mut cipher_suites = choose(TLS13_SUITES, settings.tls13_suites)?;
-        cipher_suites.extend(choose(TLS12_SUITES, settings.tls12_suites)?);
-        #[expect(deprecated, reason = "ring lacks only post-quantum key exchange, and builds fast")]
-        let provider = Arc::new(CryptoProvider { cipher_suites, ..ring::default_provider() });
-        let versions =
-            [settings.tls13_suites.and(Some(&TLS13)), settings.tls12_suites.and(Some(&TLS12))];
-        let versions: Vec<_> = versions.into_iter().flatten().collect();
-        let roots = Arc::new(files::authorities(settings.ca_file, settings.ca_dir)?);
+        let mut server = builder(settings, settings.as_server)?;
+        server.set_verify(match settings.client_auth {
+            ClientAuth::Off => SslVerifyMode::NONE,
+            ClientAuth::Optional => SslVerifyMode::PEER,
+            ClientAuth::Required => SslVerifyMode::PEER | SslVerifyMode::FAIL_IF_NO_PEER_CERT,
+        });
+        if settings.prefers_own_order {
+            server.set_options(SslOptions::CIPHER_SERVER_PREFERENCE);
+        }
+        match settings.dh_params_file {
+            Some(file) => files::install_dh_params(&mut server, file)?,
+            // SAFETY: the builder's context is live, and nothing else has it yet.
+            None => _ = unsafe { openssl_sys::SSL_CTX_set_dh_auto(server.as_ptr(), 1) },
+        }
+        set_resumption(&mut server, settings.resumption)?;
 
-        let verifier = WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone());
-        let verifier = match settings.client_auth {
-            ClientAuth::Off => Ok(WebPkiClientVerifier::no_client_auth()),
-            ClientAuth::Optional => verifier.allow_unauthenticated().build(),
-            ClientAuth::Required => verifier.build(),
-        };
-        let mut server = ServerConfig::builder_with_provider(provider.clone())
-            .with_protocol_versions(&versions)?
-            .with_client_cert_verifier(verifier.map_err(|_| Error::NoAuthority)?)
-            .with_cert_resolver(files::identity(settings.as_server, &provider)?);
-        server.ignore_client_order = settings.prefers_own_order;
-        server.session_storage = match settings.resumption {
-            Some(resumption) => Arc::new(Cache::new(resumption)),
-            None => Arc::new(NoServerSessionStorage {}),
-        };
+        let mut client = builder(settings, settings.as_client)?;
+        client.set_verify(SslVerifyMode::PEER);
+        Ok(Self { server: server.build(), client: client.build() })
+    }
 
-        let algorithms = provider.signature_verification_algorithms;
-        let mut client = ClientConfig::builder_with_provider(provider.clone())
-            .with_protocol_versions(&versions)?
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(AnyName { roots, algorithms }))
-            .with_client_cert_resolver(files::identity(settings.as_client, &provider)?);
-        client.resumption = rustls::client::Resumption::disabled();
-        Ok(Self { server: server.into(), client: client.into() })
+    /// Fails if every peer would refuse one of the two own certificates for its dates.
+    pub fn check_dates(&self, settings: &Settings) -> Result<(), Error> {
+        let now = Asn1Time::days_from_now(0)?;
+        for (context, identity) in
+            [(&self.server, settings.as_server), (&self.client, settings.as_client)]
+        {
+            let own = context.certificate().expect("a context is built with a certificate");
+            let problem = if own.not_after() < now {
+                format!("it expired on {}", own.not_after())
+            } else if own.not_before() > now {
+                format!("it is not valid before {}", own.not_before())
+            } else {
+                continue;
+            };
+            return Err(Error::file(identity.certificate, problem));
+        }
+        Ok(())
     }
 
     /// A session for a connection that was accepted.
     pub fn accept(&self) -> io::Result<Session> {
-        ServerConnection::new(self.server.clone()).map(Session::new).map_err(io::Error::other)
+        let mut ssl = Ssl::new(&self.server)?;
+        ssl.set_accept_state();
+        Session::new(ssl)
     }
 
-    /// A session for a connection to `host`. A host name is sent to the server, but not checked.
+    /// A session for a connection to `host`. A host name is sent to the server. It is not checked,
+    /// since peers find each other by addresses that change.
     pub fn connect(&self, host: &str) -> io::Result<Session> {
-        let unnamed = || ServerName::from(std::net::Ipv4Addr::UNSPECIFIED);
-        let name = ServerName::try_from(host.to_owned()).unwrap_or_else(|_| unnamed());
-        ClientConnection::new(self.client.clone(), name).map(Session::new).map_err(io::Error::other)
+        let mut ssl = Ssl::new(&self.client)?;
+        if host.parse::<IpAddr>().is_err() && !host.contains('\0') {
+            ssl.set_hostname(host)?;
+        }
+        ssl.set_connect_state();
+        Session::new(ssl)
     }
 }
 
-fn choose(known: &Suites, wanted: Option<&str>) -> Result<Vec<SupportedCipherSuite>, Error> {
-    let all = known.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(":");
-    let find = |name: &str| {
-        let (_, id) = known.iter().find(|(known, _)| *known == name)?;
-        ring::ALL_CIPHER_SUITES.iter().copied().find(|suite| suite.suite() == *id)
+/// What holds for both roles.
+fn builder(settings: &Settings, identity: Identity) -> Result<SslContextBuilder, Error> {
+    let mut builder = SslContextBuilder::new(SslMethod::tls())?;
+    // With renegotiation a write might have to wait for a read, which a session does not allow for.
+    builder.set_options(
+        SslOptions::NO_SSLV3 | SslOptions::NO_COMPRESSION | SslOptions::NO_RENEGOTIATION,
+    );
+    for (version, off) in VERSIONS {
+        if !settings.versions.contains(&version) {
+            builder.set_options(off);
+        }
+    }
+    // An idle connection would otherwise keep a record's worth of room in each direction.
+    builder.set_mode(SslMode::RELEASE_BUFFERS);
+    // Before the certificates, since the list may set the security level that they must meet.
+    set_ciphers(settings.ciphers, |list| builder.set_cipher_list(list).is_ok())?;
+    set_ciphers(settings.ciphersuites, |list| builder.set_ciphersuites(list).is_ok())?;
+    identity.install(&mut builder)?;
+    files::trust_authorities(&mut builder, settings.ca_file, settings.ca_dir)?;
+    Ok(builder)
+}
+
+fn set_ciphers(list: &str, set: impl FnOnce(&str) -> bool) -> Result<(), Error> {
+    // The bindings panic on a zero byte.
+    let is_set = list.is_empty() || (!list.contains('\0') && set(list));
+    if is_set { Ok(()) } else { Err(Error::Ciphers(list.into())) }
+}
+
+fn set_resumption(
+    server: &mut SslContextBuilder,
+    resumption: Option<Resumption>,
+) -> Result<(), Error> {
+    // Without a name for the sessions, a client's attempt to resume one fails its handshake.
+    server.set_session_id_context(b"pinion")?;
+    let Some(Resumption { capacity, lifetime_seconds }) = resumption else {
+        server.set_session_cache_mode(SslSessionCacheMode::OFF);
+        // A ticket is a session that the client keeps.
+        server.set_options(SslOptions::NO_TICKET);
+        return Ok(server.set_num_tickets(0)?);
     };
-    let Some(wanted) = wanted else { return Ok(Vec::new()) };
-    let names = if wanted.is_empty() { &all } else { wanted };
-    names.split(':').map(find).collect::<Option<_>>().ok_or(Error::Suite(all))
+    server.set_session_cache_mode(SslSessionCacheMode::SERVER);
+    server.set_session_cache_size(capacity);
+    // SAFETY: the builder's context is live, and nothing else has it yet.
+    unsafe { SSL_CTX_set_timeout(server.as_ptr(), lifetime_seconds.into()) };
+    Ok(())
 }

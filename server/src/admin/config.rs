@@ -71,7 +71,7 @@ fn set(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
 fn reload_tls(cx: &mut Context, new: &Config, pairs: &[(&[u8], &[u8])]) -> Result<(), SetError> {
     let mut names = pairs.iter().map(|(name, _)| String::from_utf8_lossy(name).to_lowercase());
     let Some(name) = names.find(|name| name.starts_with("tls-")) else { return Ok(()) };
-    let tls = Tls::load(new).map_err(|error| {
+    let tls = Tls::reload(new).map_err(|error| {
         SetError::failed(&name, format_args!("Unable to update TLS configuration: {error:#}"))
     })?;
     cx.change_rules(|rules| rules.tls = tls);

@@ -1,10 +1,15 @@
 //! The process's memory: what is allocated, and what is resident.
+//!
+//! `maxmemory` is a budget for the whole process, and is consulted for every batch. So all blocks,
+//! OpenSSL's too, come from one allocator that counts them, and reading the count is one load.
 
 mod allocator;
 mod count;
+mod libraries;
 
 pub use allocator::{is_in_sparse_page, postpone_purges, purge, statistics};
 pub use count::{report, used_bytes};
+pub use libraries::configure_libraries;
 use procfs::FromRead;
 use procfs::process::StatM;
 

@@ -9,4 +9,5 @@ mod replication;
 mod sentinel;
 mod slots;
 mod tls;
+mod tls_trust;
 mod transcripts;

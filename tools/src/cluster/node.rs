@@ -5,31 +5,19 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use pinion_resp::Info;
-use redis::{ConnectionAddr, FromRedisValue, ToRedisArgs};
+use redis::{FromRedisValue, ToRedisArgs};
 
 use super::topology::Topology;
+use crate::connection::Connection;
 use crate::server::{ServerUrl, explain};
 
 /// How long a node may take to answer.
 pub const TIMEOUT: Duration = Duration::from_secs(60);
 const POLL_PERIOD: Duration = Duration::from_millis(20);
 
-impl ServerUrl {
-    /// Another node, which takes the same credentials.
-    pub(super) fn at(&self, host: &str, port: u16) -> Self {
-        let address = match self.0.addr().clone() {
-            ConnectionAddr::TcpTls { insecure, tls_params, .. } => {
-                ConnectionAddr::TcpTls { host: host.into(), port, insecure, tls_params }
-            }
-            _ => ConnectionAddr::Tcp(host.into(), port),
-        };
-        Self(self.0.clone().set_addr(address))
-    }
-}
-
 pub struct Node {
     pub url: ServerUrl,
-    connection: redis::Connection,
+    connection: Connection,
 }
 
 impl Node {

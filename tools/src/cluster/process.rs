@@ -1,7 +1,5 @@
 //! Naming a process so that no later one can be taken for it.
 
-use std::fs;
-
 use anyhow::Context;
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -15,13 +13,10 @@ pub struct Process {
 impl Process {
     /// The process that has this id now, unless it has ended.
     pub fn find(id: u32) -> Option<Self> {
-        const STATE: usize = 0;
-        const START_TIME: usize = 19;
-        let stat = fs::read_to_string(format!("/proc/{id}/stat")).ok()?;
-        let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
-        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
-        let birth = format!("{}/{}", boot.trim(), fields.get(START_TIME)?);
-        (fields[STATE] != "Z").then_some(Self { id, birth })
+        let stat = procfs::process::Process::new(id.try_into().ok()?).ok()?.stat().ok()?;
+        let boot = procfs::sys::kernel::random::boot_id().ok()?;
+        let birth = format!("{}/{}", boot.trim(), stat.starttime);
+        (stat.state != 'Z').then_some(Self { id, birth })
     }
 
     pub fn is_running(&self) -> bool {

@@ -1,6 +1,7 @@
 //! TLS for clients, between servers, and in its settings.
 
 mod clients;
+mod login;
 mod peers;
 mod settings;
 

@@ -40,7 +40,7 @@ fn a_replica_and_its_master_each_check_the_other() {
     replica.follow_tls(&master);
     await_error("invalid peer certificate");
     operator.run(&format!("CONFIG SET tls-ca-cert-file {}", own.path("ca.crt").display()));
-    await_error("received fatal alert");
+    await_error("alert unknown ca");
     let [certificate, key] = ["own.crt", "own.key"].map(|it| own.path(it).display().to_string());
     operator
         .run(&format!("CONFIG SET tls-client-cert-file {certificate} tls-client-key-file {key}"));

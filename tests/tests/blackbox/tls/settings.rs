@@ -17,17 +17,17 @@ fn unusable_settings_stop_the_start_with_a_reason() {
         ("tls-cert-file", "".into(), "needs both tls-cert-file and tls-key-file"),
         ("tls-cert-file", path(&own, "missing"), "missing: No such file"),
         ("tls-cert-file", path(&own, ""), "not a regular file"),
-        ("tls-cert-file", path(&own, "own.key"), "does not hold certificates"),
-        ("tls-key-file", path(&own, "own.crt"), "does not hold an unencrypted private key"),
+        ("tls-cert-file", path(&own, "own.key"), "does not hold usable certificates"),
+        ("tls-key-file", path(&own, "own.crt"), "does not hold a private key"),
         ("tls-key-file", path(&other, "own.key"), "is not the key of"),
         ("tls-client-cert-file", path(&own, "own.crt"), "need each other"),
         ("tls-ca-cert-file", "".into(), "need tls-ca-cert-file or tls-ca-cert-dir"),
-        ("tls-protocols", "TLSv1.1".into(), "only TLSv1.2 and TLSv1.3"),
-        ("tls-ciphers", "DEFAULT:!MEDIUM".into(), "ECDHE-RSA-AES128-GCM-SHA256"),
-        ("tls-key-file-pass", "secret".into(), "must be unencrypted"),
+        ("tls-protocols", "SSLv3".into(), "must be one of the following"),
+        ("tls-ciphers", "NONSENSE".into(), "no cipher for"),
+        ("tls-dh-params-file", path(&own, "own.crt"), "does not hold usable DH parameters"),
     ] {
         let message = setup.clone().set(directive, value).start_failure();
-        assert!(message.contains(reason) && !message.contains("secret"), "{directive}: {message}");
+        assert!(message.contains(reason), "{directive}: {message}");
     }
 }
 
@@ -61,6 +61,7 @@ fn a_running_server_can_move_from_plain_connections_to_tls() {
     let (authority, port) = (Authority::generate("a"), Port::claim());
     let server = authority.equip(Setup::pinion(2)).start();
     let dir = authority.path("").display().to_string();
+    authority.rehash();
     let mut operator = server.connect();
     operator.run(&format!("CONFIG SET tls-ca-cert-file '' tls-ca-cert-dir {dir}"));
     operator.run(&format!("CONFIG SET tls-port {} port 0", port.number()));
@@ -98,5 +99,5 @@ fn versions_suites_and_resumption_follow_their_directives() {
     let aes = CipherSuite::TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256;
     let older = "tls-protocols 'TLSv1.1 TLSv1.2' tls-ciphers ECDHE-ECDSA-AES128-GCM-SHA256";
     assert_eq!(second_session(&format!("{older} tls-session-caching yes")), (old, aes, true));
-    assert_eq!(second_session("tls-session-cache-timeout 0"), (old, aes, false));
+    assert_eq!(second_session("tls-session-caching no"), (old, aes, false));
 }

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::{fs, io, mem, ptr, thread};
+use std::{io, mem, ptr, thread};
 
 use rustix::process::{self, Pid, Signal, WaitOptions};
 use signal_hook::iterator::SignalsInfo;
@@ -109,8 +109,9 @@ impl Family {
     /// A process may end meanwhile, so a failure is no error.
     pub fn signal_all(&self, signal: Signal) {
         let mut children = HashMap::<Pid, Vec<Pid>>::new();
-        for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
-            if let Some((parent, pid)) = parent_and_id(&entry) {
+        let processes = procfs::process::all_processes().into_iter().flatten().flatten();
+        for stat in processes.flat_map(|process| process.stat()) {
+            if let (Some(parent), Some(pid)) = (Pid::from_raw(stat.ppid), Pid::from_raw(stat.pid)) {
                 children.entry(parent).or_default().push(pid);
             }
         }
@@ -120,13 +121,4 @@ impl Family {
             members.extend(children.remove(&pid).unwrap_or_default());
         }
     }
-}
-
-/// A process's `stat` is `id (name) state parent …`, and its name may hold anything.
-fn parent_and_id(entry: &fs::DirEntry) -> Option<(Pid, Pid)> {
-    let parse = |digits: &str| Pid::from_raw(digits.parse().ok()?);
-    let pid = parse(entry.file_name().to_str()?)?;
-    let stat = fs::read(entry.path().join("stat")).ok()?;
-    let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
-    Some((parse(after_name.split_whitespace().nth(1)?)?, pid))
 }

@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 use std::{iter, thread};
 
 use anyhow::bail;
-use redis::{Cmd, Connection};
+use redis::Cmd;
 
+use crate::connection::Connection;
 use crate::server::{ServerUrl, explain, is_cluster_node};
 
 struct Question {

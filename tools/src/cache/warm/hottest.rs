@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use anyhow::Context;
 use pinion_resp::Info;
-use redis::{Connection, RedisResult};
+use redis::RedisResult;
 
 use super::TIMEOUT;
 use super::target::Target;
+use crate::connection::Connection;
 use crate::progress;
 use crate::server::{ServerUrl, explain};
 

@@ -1,5 +1,6 @@
 //! `pinion warm`: filling a cache before it takes traffic.
 
+mod cluster;
 mod columns;
 mod file;
 mod hottest;

@@ -4,10 +4,11 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use anyhow::Context;
-use redis::cluster::{ClusterConnection, cluster_pipe};
-use redis::{Cmd, Connection, RedisResult, Value};
+use redis::{Cmd, RedisResult, Value};
 
 use super::TIMEOUT;
+use super::cluster::Cluster;
+use crate::connection::Connection;
 use crate::progress;
 use crate::server::{ServerUrl, explain, is_cluster_node};
 
@@ -15,52 +16,43 @@ const BATCH_KEYS: usize = 512;
 const BATCH_BYTES: usize = 1 << 20;
 const MAX_REPORTED_KEYS: usize = 100;
 
-/// Answers as SET NX does, or with the text of a refusal: an error would cost a cluster's pipeline
-/// its other replies.
+/// Answers as SET NX does, or with the text of a refusal.
 const RESTORE: &str = "\
 if ARGV[3] ~= '1' and redis.call('EXISTS', KEYS[1]) == 1 then return false end
 local reply = redis.pcall('RESTORE', KEYS[1], ARGV[1], ARGV[2], 'REPLACE')
 return reply.err or reply";
 
-enum Link {
+enum Destination {
     Server(Box<Connection>),
-    Cluster(Box<ClusterConnection>),
+    Cluster(Box<Cluster>),
 }
 
-impl Link {
+impl Destination {
     fn open(server: &ServerUrl) -> anyhow::Result<Self> {
         let mut connection = server.connect(TIMEOUT)?;
-        if is_cluster_node(&mut connection).map_err(explain)? {
-            Self::open_cluster(server).map_err(explain)
+        Ok(if is_cluster_node(&mut connection).map_err(explain)? {
+            Self::Cluster(Cluster::new(server.clone(), connection).into())
         } else {
-            Ok(Self::Server(connection.into()))
-        }
+            Self::Server(connection.into())
+        })
     }
 
-    fn open_cluster(server: &ServerUrl) -> RedisResult<Self> {
-        let cluster = crate::tls::cluster_builder(&server.0)?.connection_timeout(TIMEOUT);
-        Ok(Self::Cluster(cluster.response_timeout(TIMEOUT).build()?.get_connection()?.into()))
-    }
-
-    fn run(&mut self, commands: Vec<Cmd>) -> RedisResult<Vec<Value>> {
+    /// Each command comes after its key.
+    fn run(&mut self, commands: &[(Vec<u8>, Cmd)]) -> RedisResult<Vec<Value>> {
         match self {
             Self::Server(connection) => {
                 let mut pipeline = redis::pipe();
-                commands.into_iter().for_each(|command| _ = pipeline.add_command(command));
+                commands.iter().for_each(|(_, command)| _ = pipeline.add_command(command.clone()));
                 pipeline.ignore_errors().query(connection.as_mut())
             }
-            Self::Cluster(connection) => {
-                let mut pipeline = cluster_pipe();
-                commands.into_iter().for_each(|command| _ = pipeline.add_command(command));
-                pipeline.query(connection.as_mut())
-            }
+            Self::Cluster(cluster) => cluster.run(commands),
         }
     }
 }
 
 pub struct Target {
     server: ServerUrl,
-    link: Link,
+    destination: Destination,
     max_ttl_ms: Option<u64>,
     jitter_percent: u64,
     replaces: bool,
@@ -80,7 +72,8 @@ impl Target {
         replaces: bool,
     ) -> anyhow::Result<Self> {
         Ok(Self {
-            link: Link::open(&server).with_context(|| format!("cannot use {server}"))?,
+            destination: Destination::open(&server)
+                .with_context(|| format!("cannot use {server}"))?,
             server,
             max_ttl_ms: max_ttl.map(|ttl| ttl.as_millis() as u64),
             jitter_percent,
@@ -116,18 +109,10 @@ impl Target {
             return Ok(());
         }
         self.batch_bytes = 0;
-        let (keys, commands): (Vec<_>, _) = self.batch.drain(..).unzip();
-        let replies = self.link.run(commands).map_err(|error| {
-            let cause = match error.clone().into_server_errors().as_deref() {
-                Some([(index, refusal), ..]) => {
-                    let key = String::from_utf8_lossy(&keys[*index]);
-                    explain(refusal.clone().into()).context(format!("it refused {key:?}"))
-                }
-                _ => explain(error),
-            };
-            cause.context(format!("{} failed after at least {} keys", self.server, self.written))
-        })?;
-        for (key, reply) in keys.iter().zip(replies) {
+        let batch = std::mem::take(&mut self.batch);
+        let failure = || format!("{} failed after at least {} keys", self.server, self.written);
+        let replies = self.destination.run(&batch).map_err(explain).with_context(failure)?;
+        for ((key, _), reply) in batch.iter().zip(replies) {
             match reply.extract_error() {
                 Ok(Value::Nil) => self.kept += 1,
                 Ok(Value::BulkString(text)) => self.report_refusal(key, text.escape_ascii()),

@@ -12,6 +12,7 @@ use pinion_resp::Info;
 
 use self::screen::Screen;
 use self::view::Sample;
+use crate::connection::Connection;
 use crate::server::{DEFAULT_URL, ServerUrl, explain};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
@@ -39,7 +40,7 @@ fn parse_interval(text: &str) -> anyhow::Result<Duration> {
 
 /// A connection, and the last thing that was read from it.
 struct Watch {
-    connection: redis::Connection,
+    connection: Connection,
     last: Sample,
 }
 
@@ -57,7 +58,7 @@ impl Watch {
     }
 }
 
-fn sample(connection: &mut redis::Connection) -> anyhow::Result<Sample> {
+fn sample(connection: &mut Connection) -> anyhow::Result<Sample> {
     let started = Instant::now();
     redis::cmd("PING").exec(connection).or_else(ignore_refusal).context("PING failed")?;
     let round_trip = started.elapsed();
