@@ -1,15 +1,41 @@
 //! Redis's glob patterns: `*`, `?`, `[a-z]`, `[^a]` and `\`.
+//!
+//! Stars divide a pattern into *runs*, each of which matches a fixed number of bytes. It is always
+//! right to take the first place where a run matches, so no star is ever revisited. Trying each place
+//! in turn is quickest for the usual patterns, but quadratic for some. Once it has cost too much, a
+//! search that reads each byte of the text once takes over. The answer is the same either way.
 
-/// As in Redis, a match is given up after this many stars, where a run of them counts as one.
+use crate::{CommandResult, Error};
+
+/// As in Redis, a pattern with more stars than this matches nothing. Adjacent stars count as one.
 const MAX_STARS: usize = 1000;
-/// It is also given up once its failed tries have read more of the pattern than this, and
-/// [`STEPS_PER_BYTE`] for each byte of the text.
-const SPARE_STEPS: usize = 1 << 24;
-const STEPS_PER_BYTE: usize = 256;
+/// Searching for a run that has `?` or `[` costs a step for each 64 of its elements and each byte.
+const MAX_WILD_RUN_ELEMENTS: usize = 16_384;
+/// Failed tries may read this much of the pattern for each byte of the text.
+const STEPS_PER_TEXT_BYTE: usize = 16;
+/// And this much for each byte of the pattern, which is what preparing a search costs.
+const STEPS_PER_PATTERN_BYTE: usize = 256;
 
-/// Whether `text` matches `pattern`, in a time that is linear in their lengths.
+/// Refuses a pattern from a client that could make [`matches()`] slow on a long text.
+pub fn check(pattern: &[u8]) -> CommandResult {
+    let (_, mut rest) = split_run(pattern);
+    while let [b'*', after @ ..] = rest {
+        let run;
+        (run, rest) = split_run(after);
+        // The last run can match only at the end, so it is never searched for.
+        if !rest.is_empty() && !is_literal(run) && elements(run).count() > MAX_WILD_RUN_ELEMENTS {
+            return Err(Error::new(format_args!(
+                "pattern too complex: a part between two stars that has ? or [ may match at most \
+                 {MAX_WILD_RUN_ELEMENTS} bytes"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Whether `text` matches `pattern`. If that passes [`check`], the time is linear in their lengths.
 pub fn matches(mut pattern: &[u8], mut text: &[u8]) -> bool {
-    let mut steps_left = SPARE_STEPS + STEPS_PER_BYTE * text.len();
+    let mut steps_left = STEPS_PER_TEXT_BYTE * text.len() + STEPS_PER_PATTERN_BYTE * pattern.len();
     // What follows the latest star, and the text that it will be tried against next.
     let (mut retry, mut stars): (Option<(&[u8], &[u8])>, _) = (None, 0);
     loop {
@@ -27,17 +53,84 @@ pub fn matches(mut pattern: &[u8], mut text: &[u8]) -> bool {
             (_, []) => return false,
             (_, [byte, shorter @ ..]) => match one(pattern, *byte) {
                 (true, rest) => {
-                    (pattern, text) = (rest, shorter);
+                    pattern = rest;
+                    text = shorter;
                     continue;
                 }
                 (false, rest) => rest.len(),
             },
         };
         let Some(again) = retry else { return false };
-        let Some(left) = steps_left.checked_sub(again.0.len() - unread) else { return false };
-        ((pattern, text), steps_left) = (again, left);
-        retry = text.get(1..).map(|shorter| (pattern, shorter));
+        (pattern, text) = again;
+        steps_left = steps_left.saturating_sub(pattern.len() - unread);
+        if steps_left > 0 {
+            retry = text.get(1..).map(|shorter| (pattern, shorter));
+            continue;
+        }
+        let (run, rest) = split_run(pattern);
+        if rest.is_empty() {
+            return ends_with(text, run);
+        }
+        let Some(end) = search(text, run) else { return false };
+        pattern = rest;
+        text = &text[end..];
     }
+}
+
+/// The elements before the first star, and the rest of the pattern.
+fn split_run(pattern: &[u8]) -> (&[u8], &[u8]) {
+    pattern
+        .split_at(elements(pattern).take_while(|&element| element != b"*").map(<[u8]>::len).sum())
+}
+
+/// The parts of a pattern that each match one byte, and its stars.
+fn elements(mut pattern: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let len = pattern.len() - one(pattern, 0).1.len();
+        pattern.split_off(..len).filter(|element| !element.is_empty())
+    })
+}
+
+fn is_literal(run: &[u8]) -> bool {
+    elements(run).all(|element| !matches!(element[0], b'?' | b'['))
+}
+
+fn ends_with(text: &[u8], run: &[u8]) -> bool {
+    let Some(start) = text.len().checked_sub(elements(run).count()) else { return false };
+    elements(run).zip(&text[start..]).all(|(element, &byte)| one(element, byte).0)
+}
+
+/// Where the first match of a run, which is not empty, ends in `text`.
+#[cold]
+fn search(text: &[u8], run: &[u8]) -> Option<usize> {
+    let len = elements(run).count();
+    if len > text.len() {
+        return None;
+    }
+    if is_literal(run) {
+        let literal: Vec<u8> = elements(run).map(|element| element[element.len() - 1]).collect();
+        return memchr::memmem::find(text, &literal).map(|start| start + len);
+    }
+    // The Shift-And algorithm. Bit `n` of a byte's mask says that element `n` matches that byte, and
+    // bit `n` of the state that the elements up to `n` match the text which was read last.
+    let words = len.div_ceil(64);
+    let mut masks = vec![0u64; 256 * words];
+    for (index, element) in elements(run).enumerate() {
+        for byte in (0..=u8::MAX).filter(|&byte| one(element, byte).0) {
+            masks[usize::from(byte) * words + index / 64] |= 1 << (index % 64);
+        }
+    }
+    let mut state = vec![0u64; words];
+    let last_byte = text.iter().position(|&byte| {
+        let mut carry = 1;
+        for (word, mask) in state.iter_mut().zip(&masks[usize::from(byte) * words..]) {
+            let shifted = *word << 1 | carry;
+            carry = *word >> 63;
+            *word = shifted & mask;
+        }
+        state[words - 1] >> ((len - 1) % 64) != 0
+    });
+    last_byte.map(|index| index + 1)
 }
 
 /// [`matches()`], ignoring ASCII case.
@@ -103,12 +196,46 @@ mod tests {
     }
 
     #[test]
-    fn a_match_is_given_up_past_its_limits() {
+    fn too_many_stars_match_nothing_as_in_redis() {
         let stars = |count| matches("**?".repeat(count).as_bytes(), &[b'a'; 2000]);
         assert!(stars(MAX_STARS) && !stars(MAX_STARS + 1));
+    }
 
-        let text = "a".repeat(20_000) + "b";
-        let retries = |len| matches(format!("*[{}]b", "a".repeat(len)).as_bytes(), text.as_bytes());
-        assert!(retries(STEPS_PER_BYTE) && !retries(10 * STEPS_PER_BYTE));
+    #[test]
+    fn a_long_pattern_gets_the_right_answer() {
+        let text = "a".repeat(30_000) + "b";
+        for run in ["a".repeat(5000), "a?".repeat(2500), format!("[{}]", "a".repeat(5000))] {
+            for (tail, expected) in [("b", true), ("b*", true), ("c", false), ("c*", false)] {
+                let pattern = format!("*{run}{tail}");
+                assert_eq!(check(pattern.as_bytes()), Ok(()));
+                assert_eq!(
+                    matches(pattern.as_bytes(), text.as_bytes()),
+                    expected,
+                    "{run:.4} {tail}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn only_a_run_that_is_slow_to_search_for_is_refused() {
+        let passes = |pattern: String| check(pattern.as_bytes()).is_ok();
+        let (wild, literal) = ("?".repeat(MAX_WILD_RUN_ELEMENTS), r"\?".repeat(50_000));
+        assert!(passes(format!("*{wild}*{literal}*")) && passes(format!("a{wild}*{wild}a")));
+        assert!(!passes(format!("*{wild}a*")));
+    }
+
+    #[test]
+    fn a_search_finds_what_trying_each_place_does() {
+        for seed in 0..300 {
+            let rng = &mut fastrand::Rng::with_seed(seed);
+            let kinds = &["a", r"\a", "?", "[ab]", "[^b]"][..rng.usize(2..=5)];
+            let mut run: String =
+                (0..rng.usize(..140)).map(|_| rng.choice(kinds).unwrap()).copied().collect();
+            run.push('b');
+            let text: Vec<u8> = (0..400).map(|_| b'a' + u8::from(rng.u8(..60) == 0)).collect();
+            let expected = (0..=text.len()).find(|&end| ends_with(&text[..end], run.as_bytes()));
+            assert_eq!(search(&text, run.as_bytes()), expected, "seed {seed}");
+        }
     }
 }

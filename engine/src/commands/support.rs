@@ -73,6 +73,12 @@ impl<'a> Args<'a> {
         cursor.ok_or(Error::fixed("ERR invalid cursor"))
     }
 
+    /// A glob pattern.
+    pub fn pattern(&mut self) -> Result<&'a [u8], Error> {
+        let pattern = self.bytes()?;
+        glob::check(pattern).map(|()| pattern)
+    }
+
     /// The remaining arguments of a scan over a value of `kind` or, with `None`, over keys.
     pub fn scan_options(&mut self, kind: Option<Kind>) -> Result<ScanOptions<'a>, Error> {
         let mut options =
@@ -84,7 +90,7 @@ impl<'a> Args<'a> {
                     return Err(Error::SYNTAX);
                 }
             } else if self.keyword("MATCH") {
-                options.pattern = Some(self.bytes()?);
+                options.pattern = Some(self.pattern()?);
             } else if kind.is_none() && self.keyword("TYPE") {
                 options.type_name = Some(self.bytes()?);
             } else if let Some((only, error)) = self.choice(&[

@@ -27,6 +27,7 @@ const SHARDCHANNELS: Command = Command {
 fn channels(cx: &mut Context, topic: Topic, mut args: Args, reply: &mut Reply) -> CommandResult {
     let pattern = args.next();
     args.finish().map_err(|_| args.subcommand_syntax())?;
+    pattern.map_or(Ok(()), glob::check)?;
     let subscriptions = cx.shared().subscriptions.read();
     let matches = |name: &&[u8]| pattern.is_none_or(|pattern| glob::matches(pattern, name));
     reply.bulks(subscriptions.of(topic).names().filter(matches).collect::<Vec<_>>());

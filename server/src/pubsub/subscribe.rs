@@ -1,6 +1,7 @@
 //! SUBSCRIBE and its kin.
 
 use pinion_engine::commands::support::keys_from;
+use pinion_engine::glob;
 use pinion_engine::pubsub::Topic;
 use pinion_engine::{
     Access, Args, Arity, CallerFlags, Command, CommandResult, Context, Error, Flag, Group,
@@ -50,6 +51,9 @@ const SSUBSCRIBE: Command = Command {
 fn subscribe(cx: &mut Context, topic: Topic, args: Args, reply: &mut Reply) -> CommandResult {
     if topic == Topic::ShardChannel && cx.caller.is(CallerFlags::IN_TRANSACTION) {
         return Err(Error::fixed("ERR SSUBSCRIBE isn't allowed for a DENY BLOCKING client"));
+    }
+    if topic == Topic::Pattern {
+        args.clone().try_for_each(glob::check)?;
     }
     let (client, verb) = (cx.caller.client, args.command().name);
     let mut subscriptions = cx.shared().subscriptions.write();

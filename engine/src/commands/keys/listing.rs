@@ -71,7 +71,7 @@ const KEYS: Command = Command {
 };
 
 fn keys(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    let pattern = args.bytes()?;
+    let pattern = args.pattern()?;
     let (array, mut len) = (reply.defer(), 0);
     for entry in tables(cx).flat_map(Table::iter) {
         if glob::matches(pattern, entry.name()) && !cx.is_expired(entry) && !is_hidden(cx, entry) {

@@ -133,6 +133,7 @@ fn list(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
         }
     }
     let pattern = pattern.unwrap_or(b"*");
+    glob::check(pattern)?;
     let is_wanted = |library: &&Library| glob::matches_ignoring_case(pattern, &library.name);
     let catalog = cx.shared().scripts.functions.catalog.read();
     let libraries: Vec<&Library> = catalog.libraries.values().filter(is_wanted).collect();
