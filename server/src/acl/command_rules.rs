@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use pinion_engine::{Registered, Registry};
 use pinion_resp::Request;
 
-use super::category;
 use super::rule::{Problem, is_one_word};
+use super::{category, lacking};
 
 /// The default allows nothing.
 #[derive(Clone, Default)]
@@ -53,6 +53,9 @@ impl CommandRules {
         } else if let Some(command) = commands.named(name) {
             self.set(command.id, allow);
             command.subcommands.iter().for_each(|sub| self.set(sub.id, allow));
+        } else if lacking::is_known_elsewhere(name) {
+            // There is nothing to allow or deny, but the rule is kept for a release or a server that
+            // has the command.
         } else if allow {
             self.allow_first_argument(name, commands)?;
         } else {

@@ -48,8 +48,14 @@ fn setuser(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult
     let scope = Scope::new(&rules.config, cx.commands());
     let user = rules.acl.get(name.as_bytes()).cloned().unwrap_or_else(|| User::new(name, scope));
     let mut acl = Acl::clone(&rules.acl);
-    acl.put(user.with_rules(args, scope).map_err(|bad| bad.error())?);
-    enforce(cx, acl);
+    let user = user.with_rules(args, scope).map_err(|bad| bad.error())?;
+    let may_lose_channels =
+        acl.get(user.name.as_bytes()).is_some_and(|old| !user.keeps_channels_of(old));
+    acl.put(user);
+    if may_lose_channels {
+        close_barred_clients(cx, &acl);
+    }
+    install(cx, acl);
     reply.ok();
     Ok(())
 }
@@ -68,7 +74,10 @@ fn deluser(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult {
     if deleted.iter().any(|user| user.name.is_default()) {
         return Err(Error::fixed("ERR The 'default' user cannot be removed"));
     }
-    enforce(cx, acl);
+    if !deleted.is_empty() {
+        close_barred_clients(cx, &acl);
+    }
+    install(cx, acl);
     reply.count(deleted.len());
     Ok(())
 }
@@ -91,15 +100,16 @@ fn load(cx: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
              was performed"
         ))
     })?;
-    enforce(cx, acl);
+    close_barred_clients(cx, &acl);
+    install(cx, acl);
     reply.ok();
     Ok(())
 }
 
-/// Puts `acl` into effect, and closes the connections that it leaves no right to stay.
-fn enforce(cx: &mut Context, acl: Acl) {
+/// Closes the connections that `acl` leaves no right to stay. It looks at every one.
+fn close_barred_clients(cx: &mut Context, acl: &Acl) {
     for client in cx.server().clients.present() {
-        if may_stay(cx, &acl, &client) {
+        if may_stay(cx, acl, &client) {
             continue;
         }
         // No later message may reach it, although it closes only when its core hears of this.
@@ -110,6 +120,9 @@ fn enforce(cx: &mut Context, acl: Acl) {
             cx.server().kill(&client);
         }
     }
+}
+
+fn install(cx: &mut Context, acl: Acl) {
     cx.change_rules(|rules| rules.acl = Arc::new(acl));
     // The rest of the caller's transaction obeys the new rules.
     cx.caller.flags -= CallerFlags::UNRESTRICTED;

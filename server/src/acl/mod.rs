@@ -10,6 +10,7 @@ mod command_rules;
 mod commands;
 mod denial;
 mod file;
+mod lacking;
 mod log;
 mod rule;
 mod selector;
@@ -17,13 +18,13 @@ mod selector;
 mod tests;
 mod user;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use auth::{BEFORE_LOGIN, authenticate};
 pub use category::categories;
 pub use denial::Denial;
 pub use file::config_lines;
+use imbl::OrdMap;
 pub use log::{Denials, info_stats, log_denial, reset_stats};
 use pinion_engine::{Caller, CallerFlags, Command, Context, Error, Registered};
 use pinion_resp::Request;
@@ -39,13 +40,14 @@ pub const COMMANDS: &[&[Command]] = &[auth::COMMANDS, commands::COMMANDS, log::C
 /// Every user. `default` is always one of them.
 #[derive(Clone)]
 pub struct Acl {
-    users: BTreeMap<UserName, Arc<User>>,
+    /// Each change makes a new `Acl`, which shares all but one path of this tree with the old.
+    users: OrdMap<UserName, Arc<User>>,
     requires_password: bool,
 }
 
 impl Acl {
     fn new(default: User) -> Self {
-        let mut acl = Self { users: BTreeMap::new(), requires_password: true };
+        let mut acl = Self { users: OrdMap::new(), requires_password: true };
         acl.put(default);
         acl
     }

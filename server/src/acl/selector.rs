@@ -111,6 +111,11 @@ impl Selector {
             })
     }
 
+    /// Rules only ever append patterns, so a selector that was added to starts with the old ones.
+    pub fn keeps_channels_of(&self, old: &Self) -> bool {
+        self.all_channels || !old.all_channels && self.channels.starts_with(&old.channels)
+    }
+
     pub fn apply(&mut self, rule: &[u8], scope: Scope) -> Result<(), Problem> {
         match &rule.to_ascii_lowercase()[..] {
             b"allkeys" | b"~*" => (self.all_keys, self.keys) = (true, Vec::new()),

@@ -1,16 +1,18 @@
 //! A user's saved form must grant exactly what the user has.
 
+use std::sync::Arc;
+
 use pinion_resp::OwnedRequest;
 
 use super::rule::{Scope, words};
-use super::{User, UserName};
+use super::{Acl, User, UserName};
 use crate::commands::registry;
 use crate::config::Config;
 
 const RULES: &str = "on off nopass resetpass >a >b <a reset allkeys resetkeys ~a* %R~a* %W~b* %RW~* \
     allchannels resetchannels &a* &b +@all -@all +@read -@read +@write -@slow +@connection \
     -@connection +get -get +set -set +publish +select -select +select|0 +select|1 +config -config \
-    +config|get -config|get clearselectors ( ) ) (+get) (~a) ~b) (+set";
+    +config|get -config|get clearselectors ( ) ) -vadd +json.get (+get) (~a) ~b) (+set";
 const REQUESTS: [&str; 10] = [
     "get a",
     "get b",
@@ -53,4 +55,29 @@ fn a_saved_user_loads_with_the_same_rights() {
         assert_eq!(rights(&loaded), rights(&user), "{context}");
         assert_eq!(loaded.line(), line, "{context}");
     }
+}
+
+#[test]
+fn rules_for_commands_that_other_servers_have_are_kept() {
+    let scope = Scope::new(&Config::default(), registry(&Config::default()).unwrap());
+    let with = |rules: &str| {
+        User::new(UserName::default(), scope).with_rules(words(rules.as_bytes()), scope)
+    };
+    let line =
+        with("+@all -XACKDEL -module|load +ft.search -commandlog|reset").ok().unwrap().line();
+    assert!(line.ends_with(b"+@all -xackdel -module|load +ft.search -commandlog|reset"));
+    for misspelt in ["-flushal", "-module|lod", "+jsn.get", "+json."] {
+        assert!(with(misspelt).is_err(), "{misspelt}");
+    }
+}
+
+#[test]
+fn adding_a_user_copies_few_of_the_others() {
+    let user = |number: usize| User::powerless(UserName::unchecked(&number.to_be_bytes()));
+    let mut old = Acl::new(User::built_in(None));
+    (0..15_000).for_each(|number| old.put(user(number)));
+    let mut new = old.clone();
+    new.put(user(15_000));
+    let copied = new.users.values().filter(|user| Arc::strong_count(user) > 1).count();
+    assert!(copied < 200, "{copied} users were copied");
 }

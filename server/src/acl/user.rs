@@ -157,6 +157,11 @@ impl User {
         self.all_selectors().any(|selector| selector.allows_channel(topic, name))
     }
 
+    /// Whether every subscription that `old` allows is sure to be allowed still.
+    pub(super) fn keeps_channels_of(&self, old: &Self) -> bool {
+        old.all_selectors().all(|old| self.all_selectors().any(|new| new.keeps_channels_of(old)))
+    }
+
     /// Applies rules in order. A selector may be one word, or be spread over several.
     pub(super) fn with_rules<'a>(
         mut self,

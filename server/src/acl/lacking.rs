@@ -1,0 +1,30 @@
+//! The commands of Redis 8.8, of its modules and of Valkey 9.1 that Pinion may lack.
+//!
+//! Users' ACL files name them, mostly to deny them, and must load. Any other unknown name stays an
+//! error: a misspelt `-flushal` would otherwise leave the command allowed.
+
+const NAMES: &str = "\
+    arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen armget armset \
+    arnext arop arring arscan arseek arset \
+    vadd vcard vdim vemb vgetattr vinfo vismember vlinks vrandmember vrange vrem vsetattr vsim \
+    xackdel xcfgset xdelex xidmprecord xnack \
+    module|load module|loadex module|unload trimslots cluster|migration cluster|syncslots \
+    client|capa client|import-source cluster|flushslot clusterscan \
+    commandlog commandlog|get commandlog|help commandlog|len commandlog|reset";
+
+/// A module's commands start with its name and a dot.
+const MODULES: [&str; 11] =
+    ["bf", "cf", "cms", "topk", "tdigest", "json", "ts", "timeseries", "ft", "_ft", "search"];
+
+/// `name` is in lower case.
+pub fn is_known_elsewhere(name: &[u8]) -> bool {
+    let Ok(name) = str::from_utf8(name) else { return false };
+    let is_plain = |word: &str| {
+        !word.is_empty()
+            && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_|".contains(&byte))
+    };
+    match name.split_once('.') {
+        Some((module, command)) => MODULES.contains(&module) && is_plain(command),
+        None => NAMES.split(' ').any(|known| known == name),
+    }
+}
