@@ -31,8 +31,9 @@ pub use command::{
     Rejection, Split,
 };
 pub use context::{
-    Caller, CallerFlags, Change, ClientId, Context, Deadline, Effect, Event, EventClasses, Host,
-    Moment, Notice, NoticeKind, Outputs, Recipient, Shared, SlotCheck, WakeCheck,
+    Caller, CallerFlags, Change, ClientId, Collation, Context, Deadline, Effect, Event,
+    EventClasses, Host, Moment, Notice, NoticeKind, Outputs, Recipient, Shared, SlotCheck,
+    WakeCheck,
 };
 pub use error::Error;
 pub use keyspace::{Entry, Key, Shard, ShardSet};

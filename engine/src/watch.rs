@@ -21,12 +21,15 @@ pub(crate) struct Watches {
 }
 
 impl Watches {
+    /// A transaction is aborted only once, so the key's watchers are then forgotten. Otherwise every
+    /// further write would cost as much as they are many.
     #[inline]
     pub fn touch(&mut self, db: usize, key: Key) {
-        if !self.by_key.is_empty()
-            && let Some(clients) = self.by_key.get_mut(db, key)
-        {
-            mark_touched(&mut self.by_client, clients);
+        if !self.by_key.is_empty() {
+            self.by_key.retain_key(db, key, |clients| {
+                mark_touched(&mut self.by_client, clients);
+                false
+            });
         }
     }
 
@@ -61,6 +64,9 @@ impl Context<'_> {
         let deadline_ms = self.peek(key).and_then(Entry::deadline_ms);
         let (holder, db, client) = (self.holder(key), self.caller.db, self.caller.client.id);
         let watches = &mut self.shards[holder].watches;
+        if watches.by_client.get(&client).is_some_and(|watcher| watcher.touched) {
+            return;
+        }
         if watches.by_key.get_or_default(db, key).insert(client) {
             let watcher = watches.by_client.entry(client).or_default();
             watcher.keys.push((db, key.name.into()));

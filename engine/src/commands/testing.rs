@@ -6,12 +6,12 @@ use crate::{Settings, Standalone};
 
 impl Standalone {
     /// An engine that records effects.
-    pub(super) fn recording(now_ms: i64) -> Self {
+    pub(crate) fn recording(now_ms: i64) -> Self {
         Self::new(1, Settings { records_effects: true, ..Settings::default() }, now_ms)
     }
 
     /// The effects of the latest command, as inline commands.
-    pub(super) fn effects(&self) -> Vec<String> {
+    pub(crate) fn effects(&self) -> Vec<String> {
         let lines = self.outputs.effects.iter().map(|effect| {
             let bytes = &self.outputs.effect_bytes[effect.bytes.clone()];
             let (request, len) = Value::parse(bytes).unwrap().unwrap();
@@ -22,7 +22,7 @@ impl Standalone {
     }
 
     /// Runs an inline command, which may block, and returns its effects.
-    pub(super) fn effects_of(&mut self, line: &str) -> Vec<String> {
+    pub(crate) fn effects_of(&mut self, line: &str) -> Vec<String> {
         self.execute(split_words(line.as_bytes()).unwrap().as_request(), &mut Vec::new());
         self.effects()
     }

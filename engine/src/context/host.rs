@@ -13,6 +13,9 @@ pub type SlotCheck = fn(&mut Context, &Registered, Request) -> Result<Option<u16
 /// Checks that this cluster node may still run a waiter's request. Returns false if not just now.
 pub type WakeCheck = fn(&mut Context, &Registered, Request) -> Result<bool, Error>;
 
+/// Turns a text into bytes that compare as the text does in some locale.
+pub type Collation = Box<dyn Fn(&[u8]) -> Vec<u8>>;
+
 /// The defaults suit a program with no clients of its own.
 pub trait Host: Any {
     /// A monotonic clock, for durations. Read once per command.
@@ -61,6 +64,11 @@ pub trait Host: Any {
     /// Whether the server is a replica that has lost its master and may not serve stale data.
     fn is_stale(&mut self) -> bool {
         false
+    }
+
+    /// The order of SORT ALPHA, unless it is that of bytes.
+    fn collation(&mut self) -> Option<Collation> {
+        None
     }
 
     /// Whether a blocked client is still there to be served.

@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 pub use caller::{Caller, CallerFlags, ClientId, Recipient};
 pub use event::{Event, EventClasses};
-pub use host::{Host, SlotCheck, WakeCheck};
+pub use host::{Collation, Host, SlotCheck, WakeCheck};
 pub use outputs::{Effect, Notice, NoticeKind, Outputs};
 use parking_lot::RwLock;
 pub use write::{Change, Deadline};
@@ -27,7 +27,7 @@ use crate::keyspace::shard_of;
 use crate::pubsub::Subscriptions;
 use crate::scripting::Scripts;
 use crate::tracking::Trackers;
-use crate::{Entry, Error, Key, Registry, Settings, Shard, ShardSet};
+use crate::{Error, Key, Registry, Settings, Shard, ShardSet};
 
 /// State that belongs to no key.
 ///
@@ -94,8 +94,6 @@ pub struct Context<'a> {
     pub script_slot: Option<u16>,
     /// The latest reading of the host's clock.
     clock_nanos: u64,
-    /// A hash without its expired fields, where they may be hidden but not deleted.
-    stand_in: Option<Entry>,
 }
 
 impl<'a> Context<'a> {
@@ -116,7 +114,6 @@ impl<'a> Context<'a> {
             moment,
             running: Running::default(),
             script_slot: None,
-            stand_in: None,
         }
     }
 

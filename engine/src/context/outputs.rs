@@ -50,6 +50,8 @@ pub struct Notice {
 pub struct Outputs {
     op: u32,
     sequel: u32,
+    /// Set while a script runs a command under `REPL_NONE`.
+    pub(crate) mutes_effects: bool,
     pub effects: Vec<Effect>,
     pub effect_bytes: Vec<u8>,
     pub notices: Vec<Notice>,
@@ -76,6 +78,9 @@ impl Outputs {
 
     #[inline]
     pub(super) fn add_effect(&mut self, db: usize, write: impl FnOnce(&mut Reply)) {
+        if self.mutes_effects {
+            return;
+        }
         let start = self.effect_bytes.len();
         write(&mut Reply::new(&mut self.effect_bytes, Protocol::Resp2));
         let bytes = start..self.effect_bytes.len();

@@ -3,16 +3,24 @@
 use super::{CallerFlags, Context, Event};
 use crate::keyspace::ValueRef;
 use crate::table::{Named, Place};
+use crate::types::hash::LiveFields;
 use crate::types::{Hash, Object, TextRef};
 use crate::{Entry, Error, Key};
 
-/// What a look-up finds.
+/// How many expired fields a read deletes. It hides the others, so that it makes no long pause.
+const FIELDS_EXPIRED_BY_READ: usize = 1024;
+
+/// What a look-up does about what has expired in its key.
 #[derive(Clone, Copy)]
-pub(super) enum Found {
-    Nothing,
-    At(Place),
-    /// [`Context::stand_in`], in place of the entry.
-    StandIn,
+pub(super) enum Overdue {
+    Hide,
+    /// Deletes the key, or up to this many fields.
+    Delete(usize),
+}
+
+impl Overdue {
+    /// A write must not meet an expired field.
+    pub const DELETE_ALL: Self = Self::Delete(usize::MAX);
 }
 
 impl Context<'_> {
@@ -22,10 +30,10 @@ impl Context<'_> {
         let holder = self.holder(key);
         let found = self.find(holder, key);
         if !self.running.writes {
-            self.count_lookup(holder, key, !matches!(found, Found::Nothing));
+            self.count_lookup(holder, key, found.is_some());
         }
         match found {
-            Found::At(place) if !self.caller.is(CallerFlags::NO_TOUCH) => {
+            Some(place) if !self.caller.is(CallerFlags::NO_TOUCH) => {
                 Some(self.shards[holder].touch(self.caller.db, place, self.moment.now_ms))
             }
             found => self.entry(holder, found),
@@ -37,7 +45,7 @@ impl Context<'_> {
         let holder = self.holder(key);
         let found = self.find(holder, key);
         if !self.running.writes {
-            self.count_lookup(holder, key, !matches!(found, Found::Nothing));
+            self.count_lookup(holder, key, found.is_some());
         }
         self.entry(holder, found)
     }
@@ -60,10 +68,18 @@ impl Context<'_> {
         }
     }
 
-    /// [`Self::lookup`] of a collection. For a string use [`Self::text`].
+    /// [`Self::lookup`] of a collection. For a string use [`Self::text`], and for the fields of a hash
+    /// [`Self::read_fields`].
     #[inline]
     pub fn read<T: Object>(&mut self, key: Key) -> Result<Option<&T>, Error> {
         self.lookup(key).map(|entry| entry.object().ok_or(Error::WRONG_TYPE)).transpose()
+    }
+
+    /// [`Self::lookup`] of a hash.
+    #[inline]
+    pub fn read_fields(&mut self, key: Key) -> Result<Option<LiveFields<'_>>, Error> {
+        let now_ms = if self.caller.is(CallerFlags::REPLAY) { i64::MIN } else { self.now_ms() };
+        Ok(self.read::<Hash>(key)?.map(|hash| hash.live_at(now_ms)))
     }
 
     /// [`Self::lookup`] of several keys at once. Not for reading the fields of hashes.
@@ -92,14 +108,8 @@ impl Context<'_> {
     }
 
     #[inline]
-    fn entry(&self, holder: usize, found: Found) -> Option<&Entry> {
-        match found {
-            Found::Nothing => None,
-            Found::At(place) => {
-                Some(self.shards[holder].databases[self.caller.db].entries.at(place))
-            }
-            Found::StandIn => self.stand_in.as_ref(),
-        }
+    fn entry(&self, holder: usize, found: Option<Place>) -> Option<&Entry> {
+        found.map(|place| self.shards[holder].databases[self.caller.db].entries.at(place))
     }
 
     #[inline]
@@ -113,42 +123,44 @@ impl Context<'_> {
     }
 
     #[inline(always)]
-    fn find(&mut self, holder: usize, key: Key) -> Found {
-        let writes = self.running.writes;
-        let found = self.find_live(holder, key, writes || self.settings().deletes_expired);
-        if writes && matches!(found, Found::Nothing) {
+    fn find(&mut self, holder: usize, key: Key) -> Option<Place> {
+        let found = self.find_live(holder, key, |cx| match cx.running.writes {
+            true => Overdue::DELETE_ALL,
+            false if cx.settings().deletes_expired => Overdue::Delete(FIELDS_EXPIRED_BY_READ),
+            false => Overdue::Hide,
+        });
+        if found.is_none() && self.running.writes {
             self.void_lease(holder, key);
         }
         found
     }
 
-    /// Finds a key, after deleting what has expired in it or, unless `may_delete`, hiding that.
+    /// Finds a key, unless it has expired or is a hash all of whose fields have.
     #[inline(always)]
-    pub(super) fn find_live(&mut self, holder: usize, key: Key, may_delete: bool) -> Found {
+    pub(super) fn find_live(
+        &mut self,
+        holder: usize,
+        key: Key,
+        treatment: impl FnOnce(&Self) -> Overdue,
+    ) -> Option<Place> {
         let database = &self.shards[holder].databases[self.caller.db];
-        let Some(place) = database.find(key) else { return Found::Nothing };
+        let place = database.find(key)?;
         if database.entries.at(place).due_ms().is_some_and(|due_ms| self.is_overdue(due_ms)) {
-            return self.find_overdue(holder, key, place, may_delete);
+            return self.find_overdue(holder, key, treatment(self));
         }
-        Found::At(place)
+        Some(place)
     }
 
     #[cold]
-    fn find_overdue(&mut self, holder: usize, key: Key, place: Place, may_delete: bool) -> Found {
-        if may_delete {
-            self.expire_due(key, usize::MAX);
-            return self.shards[holder].databases[self.caller.db]
-                .find(key)
-                .map_or(Found::Nothing, Found::At);
+    fn find_overdue(&mut self, holder: usize, key: Key, treatment: Overdue) -> Option<Place> {
+        if let Overdue::Delete(max_fields) = treatment {
+            self.expire_due(key, max_fields);
         }
-        let entry = self.shards[holder].databases[self.caller.db].entries.at(place);
-        if self.is_expired(entry) {
-            return Found::Nothing;
-        }
-        let mut stand_in = entry.copied(key.name);
-        let (_, emptied) = expire_fields(&mut stand_in, self.now_ms(), usize::MAX);
-        self.stand_in = Some(stand_in);
-        if emptied { Found::Nothing } else { Found::StandIn }
+        let database = &self.shards[holder].databases[self.caller.db];
+        let place = database.find(key)?;
+        let entry = database.entries.at(place);
+        let has_no_field = |hash: &Hash| hash.live_at(self.now_ms()).is_empty();
+        (!self.is_expired(entry) && !entry.object().is_some_and(has_no_field)).then_some(place)
     }
 
     /// Deletes a key that has expired, or else up to `max_fields` of its expired fields. Returns
@@ -159,6 +171,7 @@ impl Context<'_> {
         // This is no change by the running command, and has effects of its own.
         let running = self.running;
         self.running.writes = false;
+        let was_muted = std::mem::take(&mut self.outputs.mutes_effects);
         let mut unfinished = false;
         if self.is_expired(self.shards[holder].databases[db].entries.at(place)) {
             self.shards[holder].stats.expired_keys += 1;
@@ -175,6 +188,7 @@ impl Context<'_> {
                 self.effect(&words.collect::<Vec<_>>());
             }
         }
+        self.outputs.mutes_effects = was_muted;
         self.running = running;
         unfinished
     }

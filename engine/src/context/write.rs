@@ -1,6 +1,6 @@
 //! Changing keys.
 
-use super::read::Found;
+use super::read::Overdue;
 use super::{Context, Event};
 use crate::keyspace::{Database, Recency};
 use crate::table::Place;
@@ -208,13 +208,11 @@ impl Context<'_> {
     #[inline]
     fn find_to_write(&mut self, key: Key) -> (usize, Option<Place>) {
         let holder = self.holder(key);
-        match self.find_live(holder, key, true) {
-            Found::At(place) => (holder, Some(place)),
-            Found::Nothing | Found::StandIn => {
-                self.void_lease(holder, key);
-                (holder, None)
-            }
+        let place = self.find_live(holder, key, |_| Overdue::DELETE_ALL);
+        if place.is_none() {
+            self.void_lease(holder, key);
         }
+        (holder, place)
     }
 
     #[inline]

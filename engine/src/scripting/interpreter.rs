@@ -13,6 +13,10 @@ use crate::{CallerFlags, Context, Error, Registered};
 
 /// How much garbage a script may leave for later ones to collect.
 const MAX_LEFTOVER_BYTES: usize = MEMORY_LIMIT_BYTES / 128;
+/// An interpreter below this size takes so little time to collect that it is done between scripts,
+/// once they have left [`MIN_COLLECTED_BYTES`].
+const SMALL_BYTES: usize = 128 << 10;
+const MIN_COLLECTED_BYTES: usize = 32 << 10;
 
 /// A request to run a script or a function.
 pub struct Invocation<'a> {
@@ -144,6 +148,7 @@ impl Interpreter {
             slot: job.keys.get(0).filter(|_| cx.settings().in_cluster).map(crate::keyspace::slot),
             flags: job.flags,
             protocol: Protocol::Resp2,
+            mutes_effects: false,
             calls: 0,
             cx,
         };
@@ -175,6 +180,13 @@ impl Interpreter {
                 self.settled_bytes = stack.used_bytes();
                 stack.collect_garbage();
             }
+        } else if self.settled_bytes < SMALL_BYTES
+            && used_bytes > self.settled_bytes + MIN_COLLECTED_BYTES.max(self.settled_bytes / 2)
+        {
+            // Left alone, Lua lets a heap grow to well over twice its size between collections, and
+            // `used_memory_lua` would swing that much under a script that leaks nothing.
+            self.vm.stack().collect_garbage();
+            self.settled_bytes = self.vm.used_bytes();
         }
     }
 }

@@ -1,6 +1,8 @@
 //! Each thread's interpreter for EVAL scripts. No script leaves state in it, so any will do.
 
 use std::cell::RefCell;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ahash::AHashMap;
@@ -15,12 +17,16 @@ use crate::{CommandResult, Context, Error};
 /// Past either limit a thread forgets what it has compiled.
 const MAX_COMPILED_SCRIPTS: usize = 4096;
 const MAX_COMPILED_SOURCE_BYTES: usize = MEMORY_LIMIT_BYTES / 64;
-/// A smaller change of size is not reported, to spare a write to shared memory.
-const REPORTED_STEP_BYTES: usize = 32 << 10;
 
 thread_local! {
     static LOCAL: RefCell<Option<Local>> = const { RefCell::new(None) };
 }
+
+/// The bytes of one thread's interpreter. It has its cache lines to itself, so that the thread can
+/// write it after every script.
+#[derive(Default)]
+#[repr(align(128))]
+pub struct Gauge(pub AtomicUsize);
 
 #[derive(Default)]
 struct Local {
@@ -29,6 +35,7 @@ struct Local {
     source_bytes: usize,
     /// The number of flushes that came before this interpreter.
     generation: u64,
+    gauge: Arc<Gauge>,
 }
 
 impl Local {
@@ -40,7 +47,8 @@ impl Local {
         if self.compiled.len() >= MAX_COMPILED_SCRIPTS
             || self.source_bytes > MAX_COMPILED_SOURCE_BYTES
         {
-            *self = Self { generation: self.generation, ..Self::default() };
+            *self =
+                Self { generation: self.generation, gauge: self.gauge.clone(), ..Self::default() };
         }
         let code = self.interpreter.compile_script(source)?;
         self.compiled.insert(*sha, code);
@@ -55,12 +63,13 @@ fn with_local<R>(cx: &mut Context, action: impl FnOnce(&mut Local, &mut Context)
     LOCAL.with_borrow_mut(|slot| {
         let generation = cx.shared().scripts.generation.load(Relaxed);
         slot.take_if(|local| local.generation != generation);
-        let local = slot.get_or_insert_with(|| Local { generation, ..Local::default() });
+        let local = slot.get_or_insert_with(|| {
+            let local = Local { generation, ..Local::default() };
+            cx.shared().scripts.eval_gauges.lock().push(local.gauge.clone());
+            local
+        });
         let result = action(local, cx);
-        let (reported, used) = (&cx.shared().scripts.eval_bytes, local.interpreter.used_bytes());
-        if reported.load(Relaxed).abs_diff(used) >= REPORTED_STEP_BYTES.min(used) {
-            reported.store(used, Relaxed);
-        }
+        local.gauge.0.store(local.interpreter.used_bytes(), Relaxed);
         result
     })
 }

@@ -26,14 +26,15 @@ mod tests;
 mod to_reply;
 mod vm;
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use busy::Busy;
 use cache::{Cache, Lookup};
 use catalog::Functions;
 pub use catalog::RestorePolicy;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use pinion_resp::{Reply, Request};
 use shebang::ScriptFlags;
 
@@ -49,7 +50,8 @@ pub struct Scripts {
     /// How often the cache has been flushed.
     generation: AtomicU64,
     evicted: AtomicU64,
-    eval_bytes: AtomicUsize,
+    /// One for each thread that has run a script since the last flush.
+    eval_gauges: Mutex<Vec<Arc<local::Gauge>>>,
     functions: Functions,
     busy: Busy,
     allows_no_script_commands: AtomicBool,
@@ -66,7 +68,7 @@ pub struct Summary {
     pub script_bytes: usize,
     /// The source of the libraries.
     pub library_bytes: usize,
-    /// The interpreter that last ran an EVAL script, to within 32 KiB. Each thread has one.
+    /// The largest of the interpreters for EVAL, of which each thread has one.
     pub eval_interpreter_bytes: usize,
     pub function_interpreter_bytes: usize,
 }
@@ -122,6 +124,7 @@ impl Scripts {
 
     pub fn summary(&self) -> Summary {
         let (cache, catalog) = (self.cache.read(), self.functions.catalog.read());
+        let gauges = self.eval_gauges.lock();
         Summary {
             cached_scripts: cache.len(),
             evicted_scripts: self.evicted.load(Relaxed),
@@ -129,7 +132,11 @@ impl Scripts {
             libraries: catalog.libraries.len(),
             script_bytes: cache.source_bytes,
             library_bytes: catalog.libraries.values().map(|library| library.source.len()).sum(),
-            eval_interpreter_bytes: self.eval_bytes.load(Relaxed),
+            eval_interpreter_bytes: gauges
+                .iter()
+                .map(|gauge| gauge.0.load(Relaxed))
+                .max()
+                .unwrap_or(0),
             function_interpreter_bytes: self.functions.interpreter_bytes.load(Relaxed),
         }
     }

@@ -82,6 +82,7 @@ impl Sandbox {
         }
         hide_string_metatable(stack, views, globals);
         refuse_missing_names(stack, globals);
+        keep_array_metatable(stack, views);
 
         stack.push_copy(globals);
         replace_with_view(stack, views);
@@ -139,6 +140,22 @@ pub fn push_shown_table(stack: &mut Stack, session: &Session) -> Option<Slot> {
     let views = stack.push_stored(session.views);
     stack.push_copy(1);
     (stack.get(views) == Value::Table).then(|| stack.top())
+}
+
+/// Every script's decoded arrays share one metatable, so it is a view. It is kept beside the views.
+fn keep_array_metatable(stack: &mut Stack, views: Slot) {
+    let fields = stack.push_table(0, 1);
+    stack.push_boolean(true);
+    stack.set_field(fields, lib::json::ARRAY_MARK);
+    replace_with_view(stack, views);
+    stack.set_element(views, 1);
+}
+
+/// Pushes the metatable of `cjson.decode_array_with_array_mt`, and returns its slot.
+pub fn push_array_metatable(stack: &mut Stack, session: &Session) -> Slot {
+    let views = stack.push_stored(session.views);
+    stack.push_element(views, 1);
+    stack.top()
 }
 
 fn push_loading_globals(stack: &mut Stack, views: Slot) {

@@ -57,6 +57,8 @@ pub struct Run<'s, 'c> {
     pub slot: Option<u16>,
     /// The protocol that `redis.setresp` chose.
     pub protocol: Protocol,
+    /// Whether `redis.set_repl` chose `REPL_NONE`.
+    pub mutes_effects: bool,
     pub watchdog: Watchdog<'s>,
     /// How many commands it has run.
     pub calls: u64,

@@ -332,6 +332,12 @@ impl Planner<'_> {
             || one_shot.contains(OneShot::SKIP_REPLY))
             && !role.always_replies();
 
+        // CLIENT CACHING waits for the next command that is no CLIENT command, unless tracking changes.
+        let keeps_caching_choice = !one_shot.is_empty()
+            && resolved.as_ref().is_ok_and(|command| {
+                command.parent_name() == "client" && command.name != "client|tracking"
+            });
+
         let stop = match resolved {
             Err(_) if is_http(request.word(0)) => return Some(Stop::Broken),
             Err(rejection) => self.reject(rejection.command, rejection.error.into()),
@@ -360,6 +366,8 @@ impl Planner<'_> {
         progress.commands += 1;
         progress.one_shot = if progress.multi.is_some() {
             one_shot - OneShot::SKIP_REPLY
+        } else if keeps_caching_choice {
+            one_shot & OneShot::INVERT_TRACKING
         } else {
             OneShot::empty()
         };

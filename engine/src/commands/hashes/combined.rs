@@ -63,7 +63,7 @@ fn get_and_apply(
 ) -> CommandResult {
     reply.array(names.len());
     let Some(fate) = fate else {
-        let hash = cx.read::<Hash>(key)?;
+        let hash = cx.read_fields(key)?;
         names.iter().for_each(|name| reply.bulk_or_null(hash.and_then(|hash| hash.get(name))));
         return Ok(());
     };

@@ -203,7 +203,7 @@ const HPEXPIRETIME: Command = Command {
 
 fn report(cx: &mut Context, mut args: Args, reply: &mut Reply, form: TimeForm) -> CommandResult {
     let now_ms = cx.now_ms();
-    let (hash, names) = (cx.read::<Hash>(args.key()?)?, trailing_fields(&mut args)?);
+    let (hash, names) = (cx.read_fields(args.key()?)?, trailing_fields(&mut args)?);
     reply.array(names.len());
     for name in names.iter() {
         let field = hash.and_then(|hash| hash.field(name));

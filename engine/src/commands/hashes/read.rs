@@ -5,8 +5,8 @@ use pinion_resp::Reply;
 use super::HASH;
 use crate::commands::picks::PickedReply;
 use crate::commands::support::{Picks, first_key, reply_scan};
-use crate::types::hash::Field;
-use crate::types::{Hash, Kind};
+use crate::types::Kind;
+use crate::types::hash::{Field, LiveFields};
 use crate::{Access, Args, Arity, Command, CommandResult, Context, Error, Flag};
 
 pub const COMMANDS: &[Command] =
@@ -31,7 +31,7 @@ fn hget(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult {
 #[inline]
 fn named_value<'a>(cx: &'a mut Context, mut args: Args) -> Result<Option<&'a [u8]>, Error> {
     let (key, name) = (args.key()?, args.bytes()?);
-    Ok(cx.read::<Hash>(key)?.and_then(|hash| hash.get(name)))
+    Ok(cx.read_fields(key)?.and_then(|hash| hash.get(name)))
 }
 
 const HMGET: Command = Command {
@@ -44,7 +44,7 @@ const HMGET: Command = Command {
 };
 
 fn hmget(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    let hash = cx.read::<Hash>(args.key()?)?;
+    let hash = cx.read_fields(args.key()?)?;
     reply.array(args.len());
     args.for_each(|name| reply.bulk_or_null(hash.and_then(|hash| hash.get(name))));
     Ok(())
@@ -85,7 +85,7 @@ const HLEN: Command = Command {
 };
 
 fn hlen(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    reply.count(cx.read(args.key()?)?.map_or(0, Hash::len));
+    reply.count(cx.read_fields(args.key()?)?.map_or(0, LiveFields::len));
     Ok(())
 }
 
@@ -101,9 +101,9 @@ const HGETALL: Command = Command {
 };
 
 fn hgetall(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    let hash = cx.read(args.key()?)?;
-    reply.map(hash.map_or(0, Hash::len));
-    hash.into_iter().flat_map(Hash::iter).for_each(|field| {
+    let hash = cx.read_fields(args.key()?)?;
+    reply.map(hash.map_or(0, LiveFields::len));
+    hash.into_iter().flat_map(LiveFields::iter).for_each(|field| {
         reply.bulk(field.name);
         reply.bulk(field.value);
     });
@@ -130,9 +130,9 @@ fn reply_each(
     reply: &mut Reply,
     part: impl Fn(Field<'_>) -> &[u8],
 ) -> CommandResult {
-    let hash = cx.read(args.key()?)?;
-    reply.array(hash.map_or(0, Hash::len));
-    hash.into_iter().flat_map(Hash::iter).for_each(|field| reply.bulk(part(field)));
+    let hash = cx.read_fields(args.key()?)?;
+    reply.array(hash.map_or(0, LiveFields::len));
+    hash.into_iter().flat_map(LiveFields::iter).for_each(|field| reply.bulk(part(field)));
     Ok(())
 }
 
@@ -153,7 +153,7 @@ fn hrandfield(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandRes
     if with_values && matches!(picks, Some(Picks::Distinct(count)) if count >= 1 << 62) {
         return Err(Error::OUT_OF_RANGE);
     }
-    match (cx.read::<Hash>(key)?, picks) {
+    match (cx.read_fields(key)?, picks) {
         (None, None) => reply.null(),
         (None, Some(_)) => reply.array(0),
         (Some(hash), None) => {
@@ -193,7 +193,7 @@ const HSCAN: Command = Command {
 fn hscan(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let (key, cursor) = (args.key()?, args.cursor()?);
     let (mut words, mut next_cursor) = (Vec::new(), 0);
-    if let Some(hash) = cx.read::<Hash>(key)? {
+    if let Some(hash) = cx.read_fields(key)? {
         let options = args.scan_options(Some(Kind::Hash))?;
         next_cursor = hash.scan(cursor, options.count, |field| {
             if options.matches(field.name) {

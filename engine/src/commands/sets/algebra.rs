@@ -122,7 +122,9 @@ fn read_sets<'a>(
     count: usize,
     args: &mut Args,
 ) -> Result<Vec<Option<&'a Set>>, Error> {
-    let entries = cx.lookup_all(&args.keys(count)?).into_iter();
+    let keys = args.keys(count)?;
+    keys.iter().for_each(|&key| cx.count_read(key));
+    let entries = cx.lookup_all(&keys).into_iter();
     entries.map(|entry| entry.map(|e| e.object().ok_or(Error::WRONG_TYPE)).transpose()).collect()
 }
 

@@ -80,7 +80,7 @@ fn flush(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let scripts = &cx.shared().scripts;
     let cache = std::mem::take(&mut *scripts.cache.write());
     scripts.generation.fetch_add(1, Relaxed);
-    scripts.eval_bytes.store(0, Relaxed);
+    scripts.eval_gauges.lock().clear();
     cx.host.discard(Box::new(cache));
     reply.ok();
     Ok(())

@@ -154,13 +154,15 @@ fn setresp(stack: &mut Stack, session: &mut Session) -> Outcome {
     Ok(0)
 }
 
-/// Only checks its argument: every write is logged and replicated.
-fn set_repl(stack: &mut Stack, _: &mut Session) -> Outcome {
-    if !(0..=3).contains(&only_integer(stack, "set_repl")?) {
+/// The log and the replicas get one stream, so a write that is for either of them goes to both.
+fn set_repl(stack: &mut Stack, session: &mut Session) -> Outcome {
+    let targets = only_integer(stack, "set_repl")?;
+    if !(0..=3).contains(&targets) {
         let message =
             "Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE.";
         return Err(misuse(stack, message));
     }
+    session.task.run()?.mutes_effects = targets == 0;
     Ok(0)
 }
 

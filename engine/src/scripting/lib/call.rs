@@ -97,7 +97,9 @@ fn execute(stack: &mut Stack, session: &mut Session) -> Result<bool, Failure> {
             }
             run.cx.caller.protocol = run.protocol;
             run.calls += 1;
+            run.cx.outputs.mutes_effects = run.mutes_effects;
             run.cx.call(command, request, reply);
+            run.cx.outputs.mutes_effects = false;
         }
         Err((command, error)) => run.cx.reject(command, &error, reply),
     }

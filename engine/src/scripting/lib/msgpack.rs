@@ -34,6 +34,15 @@ pub fn open(stack: &mut Stack, table: Slot) {
         }),
     ];
     define(stack, table, &functions);
+    for (name, text) in [
+        ("_NAME", "cmsgpack"),
+        ("_VERSION", "lua-cmsgpack 0.4.0"),
+        ("_DESCRIPTION", "MessagePack for Lua, with the interface of lua-cmsgpack"),
+        ("_COPYRIGHT", "The Pinion contributors"),
+    ] {
+        stack.push_string(text);
+        stack.set_field(table, name);
+    }
 }
 
 fn pack(stack: &mut Stack, session: &mut Session) -> Outcome {

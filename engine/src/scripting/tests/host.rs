@@ -173,7 +173,7 @@ fn without_every_shard_only_declared_keys_are_reached() {
 #[test]
 fn the_effects_are_the_writes() {
     let mut rig = Rig::new(1);
-    rig.eval("redis.call('get', 'k') redis.set_repl(redis.REPL_NONE) redis.call('incr', 'k') x()");
+    rig.eval("redis.call('get', 'k') redis.call('incr', 'k') x()");
     assert_eq!(printed(&rig.outputs.effect_bytes), r#"["incr", "k"]"#);
     assert_eq!(rig.outputs.effects.len(), 1);
 }

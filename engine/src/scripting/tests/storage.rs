@@ -97,3 +97,31 @@ fn only_scripts_that_declare_no_writes_run_during_a_pause() {
         );
     }
 }
+
+#[test]
+fn the_size_of_an_interpreter_is_exact_and_stays_small() {
+    let engine = &mut engine();
+    let mut sizes = Vec::new();
+    send(engine, &["SCRIPT", "FLUSH"]);
+    for _ in 0..5000 {
+        send(engine, &["EVAL", "return redis.call('incr', KEYS[1])", "1", "x"]);
+        sizes.push(engine.shard.shared.scripts.summary().eval_interpreter_bytes);
+    }
+    let (least, most) = (sizes.iter().min().unwrap(), sizes.iter().max().unwrap());
+    assert_ne!(sizes[1], sizes[2]);
+    assert!(*most < 96 << 10, "from {least} to {most} bytes");
+}
+
+#[test]
+fn a_write_under_repl_none_has_no_effect_but_an_expiry_does() {
+    let engine = &mut Standalone::recording(0);
+    engine.run("SET old 1 PX 1");
+    engine.now_ms = 5;
+    let script = "redis.set_repl(redis.REPL_NONE) redis.call('incr', 'old') \
+                  redis.set_repl(redis.REPL_AOF) redis.call('set', 'kept', 1) \
+                  redis.set_repl(redis.REPL_NONE) redis.call('set', 'scratch', 1)";
+    eval(engine, script);
+    assert_eq!(engine.effects(), ["DEL old", "set kept 1"]);
+    eval(engine, "redis.call('del', 'scratch')");
+    assert_eq!(engine.effects(), ["del scratch"]);
+}

@@ -1,5 +1,6 @@
 //! The Hash type: a pack of fields, or a table of them. A field may have a deadline.
 
+mod live;
 mod packed;
 mod table;
 #[cfg(test)]
@@ -10,6 +11,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use fastrand::Rng;
+pub use live::LiveFields;
 use packed::PackedFields;
 use table::FieldTable;
 
@@ -187,6 +189,24 @@ impl Hash {
         match self.boxed()? {
             Boxed::Timed(pack) => pack.earliest_deadline_ms(),
             Boxed::Table(table) => table.earliest_deadline_ms(),
+        }
+    }
+
+    /// The deadline of the field that expires last, if every field has one.
+    fn latest_deadline_ms(&self) -> Option<i64> {
+        match self.boxed()? {
+            Boxed::Timed(pack) => pack.iter().last()?.deadline_ms,
+            Boxed::Table(table) => table.latest_deadline_ms(),
+        }
+    }
+
+    /// How many fields have a deadline before `now_ms`.
+    #[inline]
+    fn overdue_count(&self, now_ms: i64) -> usize {
+        match self.boxed() {
+            None => 0,
+            Some(Boxed::Timed(pack)) => pack.overdue(now_ms).count(),
+            Some(Boxed::Table(table)) => table.overdue_count(now_ms),
         }
     }
 

@@ -104,9 +104,13 @@ impl PackedFields<true> {
         self.iter().next()?.deadline_ms
     }
 
+    pub fn overdue(&self, now_ms: i64) -> impl Iterator<Item = Field<'_>> {
+        self.iter().take_while(move |field| field.deadline_ms.is_some_and(|ms| ms < now_ms))
+    }
+
     pub fn expire(&mut self, now_ms: i64, limit: usize) -> Vec<Vec<u8>> {
-        let due = self.iter().take_while(|field| field.deadline_ms.is_some_and(|ms| ms < now_ms));
-        let names: Vec<_> = due.take(limit).map(|field| field.name.to_vec()).collect();
+        let names: Vec<_> =
+            self.overdue(now_ms).take(limit).map(|field| field.name.to_vec()).collect();
         self.remove_at(Pack::START, names.len());
         names
     }

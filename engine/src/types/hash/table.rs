@@ -47,10 +47,11 @@ fn decode(blob: &Blob) -> Field<'_> {
 #[inline]
 fn overwrite(blob: &mut Blob, field: Field) {
     with_payload(field, |parts| {
-        if parts.iter().map(|part| part.len()).sum::<usize>() != blob.payload().len() {
+        let len: usize = parts.iter().map(|part| part.len()).sum();
+        let Some(payload) = blob.payload_mut().filter(|payload| payload.len() == len) else {
             return *blob = Blob::new(field.name, parts);
-        }
-        parts.iter().fold(blob.payload_mut(), |out, part| {
+        };
+        parts.iter().fold(payload, |out, part| {
             let (filled, rest) = out.split_at_mut(part.len());
             filled.copy_from_slice(part);
             rest
@@ -121,6 +122,15 @@ impl FieldTable {
     #[inline]
     pub fn earliest_deadline_ms(&self) -> Option<i64> {
         self.timers.first().map(|(deadline_ms, _)| deadline_ms)
+    }
+
+    /// The last deadline, if every field has one.
+    pub fn latest_deadline_ms(&self) -> Option<i64> {
+        self.timers.last_deadline_ms().filter(|_| self.timers.len() == self.len())
+    }
+
+    pub fn overdue_count(&self, now_ms: i64) -> usize {
+        self.timers.count_before(now_ms)
     }
 
     pub fn expire(&mut self, now_ms: i64, limit: usize) -> Vec<Vec<u8>> {

@@ -36,6 +36,21 @@ impl Timers {
         Some((timer.deadline_ms, timer.field.name()))
     }
 
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn last_deadline_ms(&self) -> Option<i64> {
+        Some(self.leaves.back()?.last()?.deadline_ms)
+    }
+
+    /// Takes a step for each leaf that has such timers, and none for the others.
+    pub fn count_before(&self, now_ms: i64) -> usize {
+        let is_due = |timer: &Timer| timer.deadline_ms < now_ms;
+        let leaves = self.leaves.iter().take_while(|leaf| is_due(&leaf[0]));
+        leaves.map(|leaf| leaf.partition_point(is_due)).sum()
+    }
+
     pub fn heap_bytes(&self, samples: usize) -> usize {
         let timers = self.leaves.iter().flat_map(|leaf| leaf.iter());
         let sizes = timers.map(|timer| size_of::<Timer>() + timer.field.heap_bytes());

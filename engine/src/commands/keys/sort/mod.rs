@@ -1,4 +1,4 @@
-//! SORT and SORT_RO. ALPHA compares bytes, whatever the locale.
+//! SORT and SORT_RO.
 
 mod options;
 mod pattern;
@@ -148,7 +148,7 @@ fn copy_elements(value: &Value, indexes: Range<usize>) -> Elements {
 enum Weight {
     /// Never NaN. The element decides between equal numbers.
     Number(f64),
-    /// What BY found under ALPHA. Equal ones keep their order.
+    /// What BY found under ALPHA, or its form in the collation. Equal ones keep their order.
     Text(Option<Vec<u8>>),
     /// The element alone decides.
     None,
@@ -174,6 +174,9 @@ impl Item {
 fn weigh(cx: &mut Context, elements: Elements, options: &Options) -> Result<Vec<Item>, Error> {
     let (mut items, mut all_numbers) = (Vec::with_capacity(elements.len()), true);
     let replays = cx.caller.is(CallerFlags::REPLAY);
+    // As in Redis, what is stored does not depend on the locale, which a replica may not share.
+    let collates = options.alphabetic && options.destination.is_none();
+    let collation = if collates { cx.host.collation() } else { None };
     for (position, element) in elements.into_iter().enumerate() {
         let pattern = options.by.unwrap_or(Pattern::Element);
         let found = options.by_follower.follow(cx, pattern, &element)?;
@@ -187,6 +190,8 @@ fn weigh(cx: &mut Context, elements: Elements, options: &Options) -> Result<Vec<
             let number = found.map_or(Some(0.0), parse_f64);
             all_numbers &= number.is_some();
             Weight::Number(number.unwrap_or(0.0))
+        } else if let Some(collate) = &collation {
+            Weight::Text(found.map(collate))
         } else if options.by.is_some() {
             Weight::Text(found.map(<[u8]>::to_vec))
         } else {

@@ -5,9 +5,8 @@ use std::borrow::Cow;
 use memchr::{memchr, memmem};
 use pinion_resp::OwnedRequest;
 
-use crate::commands::strings::text_of;
 use crate::keyspace::slot;
-use crate::types::{Hash, TextRef};
+use crate::types::TextRef;
 use crate::{CallerFlags, Context, Error, Key, Registered};
 
 /// A name that no ACL rule covers unless it covers nearly every name.
@@ -101,12 +100,12 @@ impl Follower {
         self.check_key(cx, &name)?;
         let key = Key::new(&name);
         cx.count_read(key);
-        let entry = cx.lookup(key);
         Ok(match field {
             Some(field) => {
-                entry.and_then(|entry| entry.object::<Hash>()?.get(field)).map(Cow::from)
+                let hash = cx.read_fields(key).unwrap_or(None);
+                hash.and_then(|hash| hash.get(field)).map(Cow::from)
             }
-            None => text_of(entry).unwrap_or(None).map(TextRef::joined),
+            None => cx.text(key).unwrap_or(None).map(TextRef::joined),
         })
     }
 }

@@ -2,8 +2,9 @@
 
 use super::{ESCAPES, ON, Options, Setting, check_one_argument};
 use crate::scripting::lexer::take_while;
+use crate::scripting::sandbox::push_array_metatable;
 use crate::scripting::session::Session;
-use crate::scripting::vm::{Failure, Outcome, Stack};
+use crate::scripting::vm::{Failure, Outcome, Slot, Stack};
 
 pub fn decode(stack: &mut Stack, session: &mut Session) -> Outcome {
     check_one_argument(stack)?;
@@ -11,8 +12,11 @@ pub fn decode(stack: &mut Stack, session: &mut Session) -> Outcome {
     if matches!(*text, [0, _, ..] | [_, 0, ..]) {
         return Err(Failure::located("JSON parser does not support UTF-16 or UTF-32"));
     }
+    let marks_arrays = options[Setting::MarksArrays] == ON;
+    let array_metatable = marks_arrays.then(|| push_array_metatable(stack, session));
     let unescaped = &mut session.buffers.bytes;
-    let mut decoder = Decoder { len: text.len(), rest: &text, token_at: 0, unescaped, options };
+    let mut decoder =
+        Decoder { len: text.len(), rest: &text, token_at: 0, unescaped, options, array_metatable };
     let first = decoder.next_token();
     decoder.push_value(stack, first, 0)?;
     match decoder.next_token() {
@@ -60,6 +64,7 @@ struct Decoder<'a> {
     token_at: usize,
     unescaped: &'a mut Vec<u8>,
     options: Options,
+    array_metatable: Option<Slot>,
 }
 
 impl<'a> Decoder<'a> {
@@ -100,6 +105,11 @@ impl<'a> Decoder<'a> {
 
     fn push_array(&mut self, stack: &mut Stack, depth: usize) -> Result<(), Failure> {
         let array = stack.push_table(0, 0);
+        if let Some(metatable) = self.array_metatable {
+            stack.reserve(1)?;
+            stack.push_copy(metatable);
+            stack.set_metatable(array);
+        }
         let (mut next, mut len) = (self.first_item(b']'), 0);
         while let Some(token) = next {
             self.push_value(stack, token, depth)?;

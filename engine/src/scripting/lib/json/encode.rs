@@ -2,16 +2,16 @@
 
 use pinion_resp::number::write_general_float;
 
-use super::{AS_NULL, ESCAPES, OFF, ON, Options, Setting, check_one_argument};
+use super::{ARRAY_MARK, AS_NULL, ESCAPES, OFF, ON, Options, Setting, check_one_argument};
 use crate::scripting::session::Session;
-use crate::scripting::vm::{Failure, Outcome, Slot, Stack, Value};
+use crate::scripting::vm::{Failure, Outcome, Reference, Slot, Stack, Value};
 
 pub fn encode(stack: &mut Stack, session: &mut Session) -> Outcome {
     check_one_argument(stack)?;
     let options = Options::of(stack, session);
     let out = &mut session.buffers.bytes;
     out.clear();
-    Encoder { out, options }.write_value(stack, 1, 0)?;
+    Encoder { out, options, views: session.views }.write_value(stack, 1, 0)?;
     stack.push_string(out);
     Ok(1)
 }
@@ -29,17 +29,25 @@ fn too_deep(depth: usize) -> Failure {
 struct Encoder<'a> {
     out: &'a mut Vec<u8>,
     options: Options,
+    views: Reference,
 }
 
 impl Encoder<'_> {
     fn write_value(&mut self, stack: &mut Stack, slot: Slot, depth: usize) -> Result<(), Failure> {
         match stack.value(slot) {
             Value::Table if depth >= self.options[Setting::EncodeDepth] => Err(too_deep(depth + 1)),
-            Value::Table => match self.array_len(stack, slot)? {
-                0 => self.write_object(stack, slot, depth + 1),
-                len => self.write_array(stack, slot, len, depth + 1),
-            },
+            Value::Table => self.write_table(stack, slot, depth + 1),
             scalar => self.write_scalar(stack, scalar),
+        }
+    }
+
+    fn write_table(&mut self, stack: &mut Stack, table: Slot, depth: usize) -> Result<(), Failure> {
+        if self.is_marked_array(stack, table)? {
+            return self.write_array(stack, table, stack.len(table), depth);
+        }
+        match self.array_len(stack, table)? {
+            0 => self.write_object(stack, table, depth),
+            len => self.write_array(stack, table, len, depth),
         }
     }
 
@@ -53,6 +61,19 @@ impl Encoder<'_> {
             other => return Err(refusal(other, "type not supported")),
         }
         Ok(())
+    }
+
+    fn is_marked_array(&self, stack: &mut Stack, table: Slot) -> Result<bool, Failure> {
+        let top = stack.top();
+        stack.reserve(4)?;
+        let Some(metatable) = stack.push_metatable(table) else { return Ok(false) };
+        // The metatable that `decode` gives is a view, whose fields are in the table that it shows.
+        let views = stack.push_stored(self.views);
+        stack.push_copy(metatable);
+        let fields = if stack.get(views) == Value::Table { stack.top() } else { metatable };
+        let is_marked = stack.push_field(fields, ARRAY_MARK).is_true();
+        stack.truncate(top);
+        Ok(is_marked)
     }
 
     /// The highest position of a table that is to be an array, or zero.
@@ -81,8 +102,9 @@ impl Encoder<'_> {
         len: usize,
         depth: usize,
     ) -> Result<(), Failure> {
+        self.out.push(b'[');
         for position in 1..=len {
-            self.out.push(if position == 1 { b'[' } else { b',' });
+            self.out.extend((position > 1).then_some(b','));
             stack.check_memory(self.out.len())?;
             stack.push_element(table, position);
             self.write_value(stack, stack.top(), depth)?;

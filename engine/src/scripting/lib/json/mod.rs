@@ -20,6 +20,9 @@ const ESCAPES: [(u8, u8); 8] = [
     (b'r', b'\r'),
 ];
 
+/// A table whose metatable has this field is encoded as an array, even if it is empty.
+pub const ARRAY_MARK: &str = "__is_cjson_array";
+
 #[derive(Clone, Copy)]
 enum Setting {
     ConvertsSparse,
@@ -31,6 +34,7 @@ enum Setting {
     KeepsBuffer,
     EncodesInvalidNumbers,
     DecodesInvalidNumbers,
+    MarksArrays,
 }
 
 /// The values of a switch, by number. Only `encode_invalid_numbers` takes the last.
@@ -60,7 +64,7 @@ impl Setting {
 
 /// The value of each [`Setting`].
 #[derive(Clone, Copy)]
-pub struct Options([usize; 9]);
+pub struct Options([usize; 10]);
 
 impl Index<Setting> for Options {
     type Output = usize;
@@ -71,7 +75,7 @@ impl Index<Setting> for Options {
 }
 
 impl Options {
-    pub const DEFAULT: Self = Self([OFF, 2, 10, 1000, 1000, 14, ON, OFF, ON]);
+    pub const DEFAULT: Self = Self([OFF, 2, 10, 1000, 1000, 14, ON, OFF, ON, OFF]);
 
     /// Those of the running function's module. The global module keeps them in the session, and one
     /// from `cjson.new` in the table that its functions are bound to.
@@ -103,7 +107,7 @@ impl Options {
     }
 }
 
-const FUNCTIONS: [(&str, Native); 10] = [
+const FUNCTIONS: [(&str, Native); 11] = [
     ("encode", encode::encode),
     ("decode", decode::decode),
     ("new", new),
@@ -120,6 +124,9 @@ const FUNCTIONS: [(&str, Native); 10] = [
     }),
     ("decode_invalid_numbers", |stack, session| {
         configure(stack, session, &[Setting::DecodesInvalidNumbers])
+    }),
+    ("decode_array_with_array_mt", |stack, session| {
+        configure(stack, session, &[Setting::MarksArrays])
     }),
 ];
 
