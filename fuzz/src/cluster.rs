@@ -2,8 +2,8 @@
 
 use std::iter;
 
-use pinion_cluster::node::wire::{self, Body, Message, Publication};
-use pinion_cluster::node::{Action, Address, Node, NodeId, Ranges, Settings};
+use pinion_cluster::node::wire::{self, Body, Message, ProofStep, Publication};
+use pinion_cluster::node::{Action, Address, Marks, Node, NodeId, Passwords, Ranges, Settings};
 
 const START_MS: u64 = 1_700_000_000_000;
 const NODE_TIMEOUT_MS: u64 = 1000;
@@ -64,7 +64,7 @@ fn encode(message: &Message) -> Vec<u8> {
     frame
 }
 
-/// The input is a run of messages, which a master and a replica both get.
+/// The input is a run of messages, which a master, a replica and a master with a password all get.
 pub fn bus(mut input: &[u8]) {
     let messages = iter::from_fn(|| {
         let len = wire::frame_len(input).ok()??;
@@ -74,7 +74,13 @@ pub fn bus(mut input: &[u8]) {
     if messages.is_empty() {
         return;
     }
-    for mut node in [member(0), member(3)] {
+    let mut guarded = member(0);
+    guarded.set_passwords(Passwords {
+        are_required: true,
+        hashes: vec![[1; 32]],
+        nonce_seed: [2; 32],
+    });
+    for mut node in [member(0), member(3), guarded] {
         for (message, step) in messages.iter().zip(1..) {
             let link = node.accept("127.0.0.2".into(), "127.0.0.1".into());
             node.receive(link, message);
@@ -94,6 +100,10 @@ pub fn messages() -> Vec<Vec<u8>> {
         Body::Vote,
         Body::Update { owner: other, config_epoch: 9, slots: Ranges::one(150) },
         Body::PauseRequest,
+        Body::Proof(ProofStep::Challenge([3; 32])),
+        Body::Proof(ProofStep::Proof(vec![[4; 32]; 2])),
+        Body::Proof(ProofStep::Verdict { is_accepted: true }),
+        Body::Marks(Marks { migrating: [(5, other)].into(), importing: [(150, other)].into() }),
     ];
     let from = |index| {
         let node = &mut member(index);

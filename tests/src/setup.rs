@@ -104,6 +104,17 @@ impl Setup {
         self.args([format!("--{directive}"), value.to_string()])
     }
 
+    /// Asks clients for a password, and gives the same one to a master.
+    pub fn with_password(self, password: &str) -> Self {
+        self.set("requirepass", password).set("masterauth", password)
+    }
+
+    /// The value that [`Self::set`] last gave a directive.
+    pub(crate) fn value_of(&self, directive: &str) -> Option<&str> {
+        let pair = self.arguments.windows(2).rfind(|pair| pair[0] == format!("--{directive}"))?;
+        Some(&pair[1])
+    }
+
     /// Adds arguments as they are: `--sentinel`, or a directive with several values.
     pub fn args(mut self, arguments: impl IntoIterator<Item = impl Display>) -> Self {
         self.arguments.extend(arguments.into_iter().map(|argument| argument.to_string()));

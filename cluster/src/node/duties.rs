@@ -54,8 +54,8 @@ impl Node {
             withholds_data: self.handover.is_some(),
             mine: SlotSet::from(&self.me().slots),
             others,
-            migrating: with_peers(&self.migrating),
-            importing: with_peers(&self.importing),
+            migrating: with_peers(&self.marks.migrating),
+            importing: with_peers(&self.marks.importing),
         }
     }
 

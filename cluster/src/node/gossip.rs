@@ -32,6 +32,7 @@ impl Node {
         let forgotten = self.blacklist.iter().map(|(id, until_ms)| (*id, seconds_left(until_ms)));
         let heartbeat = Heartbeat {
             gossip: told.take(MAX_ENTRIES).map(gossip_about).collect(),
+            reads_extensions: true,
             hostname: self.settings.hostname.clone(),
             nodename: self.settings.nodename.clone(),
             shard: Some(self.me().shard),

@@ -31,7 +31,7 @@ impl Node {
         if !self.me().is_master() {
             return;
         }
-        let imported: Ranges = self.importing.keys().copied().collect();
+        let imported: Ranges = self.marks.importing.keys().copied().collect();
         let stray = occupied.without(&self.me().slots).without(&imported);
         let unassigned =
             self.members.voters().fold(stray.clone(), |left, m| left.without(&m.slots));

@@ -1,14 +1,20 @@
 //! Connections of the bus. A node sends on the link that it opened to each peer, and answers pings
 //! on the link that they came by.
+//!
+//! Every message leaves through one queue, which stops at the first one that tells of a change that is
+//! not yet saved. What the other end understands is learned afresh on each link, since a member may
+//! come back as another program.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use super::wire::{Beat, Body, Header, KIND_NAMES, Message, Publication};
-use super::{Health, Member, Node, NodeId};
+use super::wire::{Beat, Body, Digest, Header, KIND_NAMES, Message, Publication};
+use super::{Address, Health, Marks, Member, Node, NodeId};
 
 /// Messages that may wait for a save. Later ones are lost, as on a broken link.
 const MAX_HELD_ACTIONS: usize = 1 << 16;
+/// Messages that may wait on a new link until this node has proved itself.
+const MAX_HELD_MESSAGES: usize = 1024;
 
 /// Never used twice by one node.
 pub type LinkId = u64;
@@ -25,16 +31,30 @@ pub enum Action {
     Close(LinkId),
 }
 
-pub struct Link {
+#[derive(Default)]
+pub struct BusLink {
     /// Unknown for an inbound link until a member speaks on it.
     pub peer: Option<NodeId>,
     pub created_ms: u64,
     /// The IPs of the other end and of this one, if the other opened it.
     pub(super) accepted: Option<Box<(String, String)>>,
     pub(super) has_spoken: bool,
+    /// Whether the other end has sent anything but the steps of a proof.
+    pub(super) has_answered: bool,
+    pub(super) reads_extensions: bool,
+    pub(super) is_pinion: bool,
+    /// The accepting end's challenge, once it has made one.
+    pub(super) nonce: Option<Box<Digest>>,
+    /// Whether the accepting end has accepted the dialling end's latest proof.
+    pub(super) is_proven: bool,
+    /// Where the other end says that it is, if it is not believed.
+    pub(super) applicant: Option<Box<Address>>,
+    pub(super) sent_marks: Option<Box<Marks>>,
+    /// Messages that the other end might not believe yet. `None` once it is ready for them.
+    held: Option<Vec<Arc<Message>>>,
 }
 
-impl Link {
+impl BusLink {
     pub fn is_inbound(&self) -> bool {
         self.accepted.is_some()
     }
@@ -56,7 +76,7 @@ pub struct PacketFilter {
 
 #[derive(Default)]
 pub(super) struct Bus {
-    pub links: BTreeMap<LinkId, Link>,
+    pub links: BTreeMap<LinkId, BusLink>,
     pub traffic: Traffic,
     pub filter: PacketFilter,
     last_link: LinkId,
@@ -77,8 +97,12 @@ impl Node {
         self.bus.actions.push_back((self.awaited_revision(), action));
     }
 
-    pub fn links(&self) -> impl Iterator<Item = (LinkId, &Link)> {
+    pub fn links(&self) -> impl Iterator<Item = (LinkId, &BusLink)> {
         self.bus.links.iter().map(|(id, link)| (*id, link))
+    }
+
+    pub(super) fn link_mut(&mut self, link: LinkId) -> &mut BusLink {
+        self.bus.links.get_mut(&link).expect("the link is open")
     }
 
     pub fn traffic(&self) -> &Traffic {
@@ -100,7 +124,7 @@ impl Node {
         accepted: Option<Box<(String, String)>>,
     ) -> LinkId {
         self.bus.last_link += 1;
-        let link = Link { peer, created_ms: self.now_ms, accepted, has_spoken: false };
+        let link = BusLink { peer, created_ms: self.now_ms, accepted, ..BusLink::default() };
         self.bus.links.insert(self.bus.last_link, link);
         self.bus.last_link
     }
@@ -164,15 +188,47 @@ impl Node {
         let connect = Action::Connect { link, ip: address.ip, bus_port: address.bus_port };
         self.queue(connect);
         self.members[id].outbound = Some(link);
+        self.greet(link);
+        if !self.passwords.hashes.is_empty() {
+            self.link_mut(link).held = Some(Vec::new());
+        }
+    }
+
+    /// Sends the first heartbeat of an outbound link.
+    pub(super) fn greet(&mut self, link: LinkId) {
+        let id = self.bus.links[&link].peer.expect("an outbound link has a peer");
         let invites = self.members[id].handshake.is_some_and(|handshake| handshake.is_invitation);
-        self.ping(id, if invites { Beat::Meet } else { Beat::Ping });
+        let heartbeat = self.heartbeat(if invites { Beat::Meet } else { Beat::Ping });
+        self.send_now(link, self.message(heartbeat));
+    }
+
+    /// Notes what a message shows of the other end of its link.
+    pub(super) fn learn_abilities(&mut self, link: LinkId, message: &Message) {
+        let state = self.link_mut(link);
+        state.is_pinion = message.header.is_pinion;
+        let reads_extensions = state.is_pinion
+            || matches!(&message.body, Body::Heartbeat(_, beat) if beat.reads_extensions);
+        let is_news = reads_extensions && !state.reads_extensions;
+        state.reads_extensions |= reads_extensions;
+        // Redis forgets a node's names over a heartbeat without them, such as the greeting.
+        let may_have_forgotten = is_news && !state.is_inbound() && !message.header.is_pinion;
+        if may_have_forgotten && (&*self.settings.hostname, &*self.settings.nodename) != ("", "") {
+            let pong = self.heartbeat(Beat::Pong);
+            self.send(link, self.message(pong));
+        }
+    }
+
+    pub(super) fn send_held(&mut self, link: LinkId) {
+        for message in self.link_mut(link).held.take().unwrap_or_default() {
+            self.send_now(link, message);
+        }
     }
 
     /// A node speaks as soon as it has connected, so these are something else.
     pub(super) fn close_mute_links(&mut self) {
         let oldest_ms = self.now_ms.saturating_sub(self.handshake_timeout_ms());
         let is_mute =
-            |link: &Link| link.is_inbound() && !link.has_spoken && link.created_ms < oldest_ms;
+            |link: &BusLink| link.is_inbound() && !link.has_spoken && link.created_ms < oldest_ms;
         let mute: Vec<_> =
             self.links().filter(|(_, link)| is_mute(link)).map(|(id, _)| id).collect();
         mute.into_iter().for_each(|link| self.close_link(link));
@@ -191,16 +247,31 @@ impl Node {
             no_failover: me.no_failover,
             is_down: self.health == Health::Down,
             is_paused: self.has_final_offset(),
+            is_pinion: true,
         };
         Arc::new(Message { header, body })
     }
 
     pub(super) fn send(&mut self, link: LinkId, message: Arc<Message>) {
-        let is_full = self.awaits_save() && self.bus.actions.len() >= MAX_HELD_ACTIONS;
-        if self.bus.links.contains_key(&link) && !is_full {
-            self.bus.traffic.sent[usize::from(message.body.kind())] += 1;
-            self.queue(Action::Send(link, message));
+        match self.bus.links.get_mut(&link).and_then(|state| state.held.as_mut()) {
+            Some(held) if held.len() < MAX_HELD_MESSAGES => held.push(message),
+            Some(_) => {}
+            None => self.send_now(link, message),
         }
+    }
+
+    /// Sends ahead of the messages that wait for a proof.
+    pub(super) fn send_now(&mut self, link: LinkId, mut message: Arc<Message>) {
+        let is_full = self.awaits_save() && self.bus.actions.len() >= MAX_HELD_ACTIONS;
+        let Some(state) = self.bus.links.get(&link).filter(|_| !is_full) else { return };
+        // Redis before 7.0 drops a heartbeat that has extensions.
+        if !state.reads_extensions && matches!(message.body, Body::Heartbeat(..)) {
+            Arc::make_mut(&mut message).strip_extensions();
+        }
+        if let Some(count) = self.bus.traffic.sent.get_mut(usize::from(message.body.kind())) {
+            *count += 1;
+        }
+        self.queue(Action::Send(link, message));
     }
 
     /// Sends to each peer that is `wanted` and has a link.

@@ -119,15 +119,13 @@ impl Node {
     }
 
     pub(super) fn tend_manual_failover(&mut self) {
-        let progress = self.replication.progress;
+        let status = self.replication.status;
         match self.step() {
             None if self.manual.take().is_some() => {
                 log::warn!("Manual failover timed out");
                 (self.election, self.has_new_duties) = (None, true);
             }
-            Some(Step::CatchingUp { offset })
-                if progress.is_linked && progress.offset >= offset =>
-            {
+            Some(Step::CatchingUp { offset }) if status.is_linked && status.offset >= offset => {
                 self.advance(Step::Bidding);
                 self.election = None;
             }

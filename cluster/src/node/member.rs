@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::{Index, IndexMut};
 
 use super::wire::Liveness;
-use super::{LinkId, NodeId, Peer, Ranges};
+use super::{LinkId, Marks, NodeId, Peer, Ranges};
 
 /// How far the bus port lies above the clients' port, unless it is given.
 pub const BUS_PORT_OFFSET: u16 = 10_000;
@@ -62,6 +62,8 @@ pub struct Member {
     pub offset: u64,
     /// Those of `slots` that it has stopped claiming. Any other claim to them wins.
     pub(super) disowned: Ranges,
+    /// Known only of a Pinion node that is, or was, this node's master.
+    pub(super) marks: Option<Box<Marks>>,
     pub(super) handshake: Option<Handshake>,
     pub(super) outbound: Option<LinkId>,
     pub(super) inbound: Option<LinkId>,
@@ -95,6 +97,7 @@ impl Member {
             no_failover: false,
             offset: 0,
             disowned: Ranges::default(),
+            marks: None,
             handshake: None,
             outbound: None,
             inbound: None,

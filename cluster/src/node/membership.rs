@@ -102,7 +102,7 @@ impl Node {
         }
     }
 
-    fn address_of_sender(&self, link: LinkId, header: &Header) -> Option<Address> {
+    pub(super) fn address_of_sender(&self, link: LinkId, header: &Header) -> Option<Address> {
         let (remote_ip, _) = self.bus.links.get(&link)?.accepted.as_deref()?;
         let ip = if header.address.is_known() { &header.address.ip } else { remote_ip };
         Some(Address { ip: ip.clone(), ..header.address })
@@ -125,12 +125,15 @@ impl Node {
 
     pub(super) fn learn_names(&mut self, header: &Header, heartbeat: &Heartbeat) {
         let member = &mut self.members[header.sender];
-        if (&member.hostname, &member.nodename, member.no_failover)
-            != (&heartbeat.hostname, &heartbeat.nodename, header.no_failover)
-        {
+        let mut has_changed = member.no_failover != header.no_failover;
+        member.no_failover = header.no_failover;
+        let names = (&heartbeat.hostname, &heartbeat.nodename);
+        if !heartbeat.withholds_extensions() && names != (&member.hostname, &member.nodename) {
             member.hostname.clone_from(&heartbeat.hostname);
             member.nodename.clone_from(&heartbeat.nodename);
-            member.no_failover = header.no_failover;
+            has_changed = true;
+        }
+        if has_changed {
             self.changed();
         }
     }
@@ -158,8 +161,8 @@ impl Node {
                 member.role = Role::Replica(None);
             }
         }
-        self.migrating.retain(|_, target| *target != id);
-        self.importing.retain(|_, source| *source != id);
+        self.marks.migrating.retain(|_, target| *target != id);
+        self.marks.importing.retain(|_, source| *source != id);
         self.changed();
     }
 }

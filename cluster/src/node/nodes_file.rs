@@ -13,6 +13,7 @@ use std::ops::RangeInclusive;
 use fastrand::Rng;
 
 use super::handover::Handover;
+use super::marks::Marks;
 use super::wire::{Liveness, is_plain_name};
 use super::{Address, BUS_PORT_OFFSET, Member, Members, Node, NodeId, Role, SLOT_COUNT, Settings};
 
@@ -96,8 +97,14 @@ impl Node {
             member.slots,
         )?;
         if is_me {
-            self.migrating.iter().try_for_each(|(slot, id)| write!(out, " [{slot}->-{id}]"))?;
-            self.importing.iter().try_for_each(|(slot, id)| write!(out, " [{slot}-<-{id}]"))?;
+            self.marks
+                .migrating
+                .iter()
+                .try_for_each(|(slot, id)| write!(out, " [{slot}->-{id}]"))?;
+            self.marks
+                .importing
+                .iter()
+                .try_for_each(|(slot, id)| write!(out, " [{slot}-<-{id}]"))?;
         }
         Ok(())
     }
@@ -119,7 +126,7 @@ impl Node {
         let greatest_epoch = node.members.iter().map(|member| member.config_epoch).max();
         node.current_epoch = file.current_epoch.max(greatest_epoch.unwrap_or(0));
         node.last_vote_epoch = file.last_vote_epoch;
-        (node.migrating, node.importing) = (file.migrating, file.importing);
+        node.marks = Marks { migrating: file.migrating, importing: file.importing };
         for member in node.members.iter_mut().filter(|member| member.has_failed()) {
             member.failed_ms = now_ms;
         }

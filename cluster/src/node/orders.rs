@@ -143,16 +143,22 @@ impl Node {
         match order {
             SlotOrder::Migrating(_) if !is_mine => return Err(Refusal::NotOwner(slot)),
             SlotOrder::Importing(_) if is_mine => return Err(Refusal::AlreadyOwner(slot)),
-            SlotOrder::Migrating(target) => _ = self.migrating.insert(slot, self.partner(target)?),
-            SlotOrder::Importing(source) => _ = self.importing.insert(slot, self.partner(source)?),
-            SlotOrder::Stable => _ = (self.migrating.remove(&slot), self.importing.remove(&slot)),
+            SlotOrder::Migrating(target) => {
+                _ = self.marks.migrating.insert(slot, self.partner(target)?)
+            }
+            SlotOrder::Importing(source) => {
+                _ = self.marks.importing.insert(slot, self.partner(source)?)
+            }
+            SlotOrder::Stable => {
+                _ = (self.marks.migrating.remove(&slot), self.marks.importing.remove(&slot))
+            }
             SlotOrder::Node { owner, has_keys } => {
                 let owner = self.find_master(owner)?.id;
                 if is_mine && has_keys && owner != self.id {
                     return Err(Refusal::SlotHasKeys(slot));
                 }
                 if !has_keys {
-                    self.migrating.remove(&slot);
+                    self.marks.migrating.remove(&slot);
                 }
                 self.give_slot(slot, owner);
             }
@@ -160,12 +166,13 @@ impl Node {
         // Keys follow a mark at once, and a restart without it would drop those that were imported.
         if self.marks_of(slot) != marks_before {
             self.commit();
+            self.share_marks();
         }
         Ok(())
     }
 
     fn marks_of(&self, slot: u16) -> [Option<NodeId>; 2] {
-        [&self.migrating, &self.importing].map(|marks| marks.get(&slot).copied())
+        [&self.marks.migrating, &self.marks.importing].map(|marks| marks.get(&slot).copied())
     }
 
     fn partner(&self, name: &[u8]) -> Result<NodeId, Refusal> {
@@ -177,7 +184,8 @@ impl Node {
     }
 
     fn give_slot(&mut self, slot: u16, owner: NodeId) {
-        let (had_slots, was_importing) = (self.me().is_voter(), self.importing.contains_key(&slot));
+        let (had_slots, was_importing) =
+            (self.me().is_voter(), self.marks.importing.contains_key(&slot));
         self.assign(&Ranges::one(slot), Some(owner));
         if owner == self.id && was_importing {
             if !self.bump_epoch() {
@@ -252,6 +260,7 @@ impl Node {
             ..old
         });
         self.blacklist.clear();
+        self.masters_lost_slots = Ranges::default();
         (self.election, self.manual, self.handover, self.rejoin_ms) = (None, None, None, 0);
         self.commit();
         Ok(())

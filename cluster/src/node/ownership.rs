@@ -25,8 +25,8 @@ impl Node {
             member.slots = member.slots.with(slots);
         }
         let mine = &self.members[self.id].slots;
-        self.migrating.retain(|slot, _| mine.contains(*slot));
-        self.importing.retain(|slot, _| !mine.contains(*slot));
+        self.marks.migrating.retain(|slot, _| mine.contains(*slot));
+        self.marks.importing.retain(|slot, _| !mine.contains(*slot));
         if *mine == mine_before {
             self.overheard()
         } else {
@@ -53,8 +53,11 @@ impl Node {
         let won = rivals.fold(wanted, |left, rival| left.without(&rival.claimed_slots()));
         let taken_from_us = self.my_leader().slots.shared_with(&won);
         self.assign(&won, Some(owner));
-        let sources = self.importing.iter_mut().filter(|(slot, _)| won.contains(**slot));
+        let sources = self.marks.importing.iter_mut().filter(|(slot, _)| won.contains(**slot));
         sources.for_each(|(_, source)| *source = owner);
+        if !won.is_empty() {
+            self.follow_target_s_successor(owner);
+        }
         if !taken_from_us.is_empty() {
             self.suffer_loss(&taken_from_us, owner, taken_from_us == *claimed);
         }
@@ -63,7 +66,7 @@ impl Node {
     /// Takes the imported slots that their source has given up. Otherwise, if only the source was
     /// told that a move is over, each of the two would redirect to the other.
     pub(super) fn finish_imports(&mut self, source: NodeId, given_up: &Ranges) {
-        let imports = self.importing.iter().filter(|(_, from)| **from == source);
+        let imports = self.marks.importing.iter().filter(|(_, from)| **from == source);
         let slots: Ranges =
             imports.map(|(slot, _)| *slot).filter(|&s| given_up.contains(s)).collect();
         if !slots.is_empty() {
@@ -89,7 +92,7 @@ impl Node {
                 }
                 self.lost_slots = self.lost_slots.with(slots);
             }
-            _ => {}
+            _ => self.masters_lost_slots = self.masters_lost_slots.with(slots),
         }
     }
 

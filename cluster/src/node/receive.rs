@@ -1,5 +1,9 @@
 //! Hands each message to the job that it concerns.
+//!
+//! A message counts only if its link is believed (see `trust`) and its sender is a member. The one
+//! exception is a heartbeat on a believed link, which may make its sender a member.
 
+use super::trust::Treatment;
 use super::wire::{Beat, Body, Header, Heartbeat, Message};
 use super::{LinkId, Node};
 
@@ -9,11 +13,24 @@ impl Node {
         if !self.admit(link, message.body.kind()) {
             return false;
         }
+        self.learn_abilities(link, message);
         let header = &message.header;
-        if let Body::Heartbeat(beat, heartbeat) = &message.body {
+        if let Body::Proof(step) = &message.body {
+            self.hear_proof_step(link, header, step);
+            return false;
+        }
+        self.link_mut(link).has_answered = true;
+        // An answer that comes with no challenge means that no proof is wanted.
+        self.send_held(link);
+        let is_believed = match self.screen(link, message) {
+            Treatment::Believe => true,
+            Treatment::AnswerOnly => false,
+            Treatment::Ignore => return false,
+        };
+        if is_believed && let Body::Heartbeat(beat, heartbeat) = &message.body {
             self.get_acquainted(link, header, *beat, heartbeat);
         }
-        let is_from_member = self.peer(header.sender).is_some();
+        let is_from_member = is_believed && self.peer(header.sender).is_some();
         if is_from_member {
             self.hear_member(link, message);
         }
@@ -52,7 +69,8 @@ impl Node {
                 self.hear_update(*owner, *config_epoch, slots);
             }
             Body::PauseRequest => self.hear_pause_request(header),
-            Body::Publish(_) | Body::Other(_) => {}
+            Body::Marks(marks) => self.hear_marks(header.sender, marks),
+            Body::Publish(_) | Body::Proof(_) | Body::Other(_) => {}
         }
     }
 

@@ -1,11 +1,11 @@
 //! Who replicates whom, and how far this node has got.
 
 use super::wire::Header;
-use super::{Node, NodeId, Ranges, Role};
+use super::{Marks, Node, NodeId, Ranges, Role};
 
 /// The state of this node's replication, as its host sees it.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Progress {
+pub struct ReplicationStatus {
     pub offset: u64,
     /// Whether the link to the master is up and has synced.
     pub is_linked: bool,
@@ -13,27 +13,27 @@ pub struct Progress {
 
 #[derive(Default)]
 pub(super) struct Replication {
-    pub progress: Progress,
+    pub status: ReplicationStatus,
     /// When the data was last known to follow this shard's master. None if it never has.
     pub in_step_ms: Option<u64>,
 }
 
 impl Node {
     /// Must describe the master in the latest [`super::Duties`]. It is ignored while newer ones wait.
-    pub fn set_progress(&mut self, progress: Progress) {
+    pub fn set_replication_status(&mut self, status: ReplicationStatus) {
         if self.has_new_duties {
             return;
         }
-        self.replication.progress = progress;
+        self.replication.status = status;
         if self.me().is_master() {
-            self.me_mut().offset = progress.offset;
+            self.me_mut().offset = status.offset;
             return;
         }
-        if progress.is_linked {
+        if status.is_linked {
             self.replication.in_step_ms = Some(self.now_ms);
         }
         // Zero tells the others that this replica has none of its shard's data.
-        let offset = self.replication.in_step_ms.map_or(0, |_| progress.offset.max(1));
+        let offset = self.replication.in_step_ms.map_or(0, |_| status.offset.max(1));
         if std::mem::replace(&mut self.me_mut().offset, offset) == 0 && offset != 0 {
             self.announce();
         }
@@ -46,29 +46,31 @@ impl Node {
         }
         log::warn!("Becoming a replica of {master}");
         if self.me().is_master() {
-            self.forget_progress();
+            self.forget_offset();
         }
-        self.replication.progress.is_linked = false;
+        self.replication.status.is_linked = false;
         self.set_role(self.id, Role::Replica(Some(master)));
-        self.migrating.clear();
-        self.importing.clear();
+        self.marks = Marks::default();
+        self.masters_lost_slots = Ranges::default();
         self.lost_slots = Ranges::default();
         (self.election, self.manual, self.handover) = (None, None, None);
         self.commit();
         self.announce();
     }
 
-    fn forget_progress(&mut self) {
+    fn forget_offset(&mut self) {
         self.replication = Replication::default();
         self.me_mut().offset = 0;
     }
 
     /// Takes the place of this replica's master.
     pub(super) fn promote(&mut self, config_epoch: u64) {
-        let slots = self.my_leader().slots.clone();
+        let master = self.my_leader().id;
+        let slots = self.members[master].slots.clone();
         self.set_role(self.id, Role::Master);
         self.me_mut().config_epoch = config_epoch;
         self.assign(&slots, Some(self.id));
+        self.inherit_marks(master);
         (self.election, self.manual, self.rejoin_ms) = (None, None, 0);
         self.commit();
         self.judge_health();
@@ -87,7 +89,7 @@ impl Node {
             self.set_shard(id, shard);
             // An offset in another shard's history must not win an election in this one.
             if self.me().shard != my_shard {
-                self.forget_progress();
+                self.forget_offset();
             }
         }
         self.changed();
@@ -130,7 +132,7 @@ impl Node {
             master.filter(|&m| self.members[m].shard == self.members[sender].shard)
             && master != self.id
         {
-            let targets = self.migrating.values_mut().filter(|target| **target == sender);
+            let targets = self.marks.migrating.values_mut().filter(|target| **target == sender);
             targets.for_each(|target| *target = master);
         }
         self.set_role(sender, Role::Replica(master));

@@ -10,7 +10,7 @@ use super::links::Bus;
 use super::manual::Manual;
 use super::roles::Replication;
 use super::saving::Revisions;
-use super::{Address, Health, Member, Members, NodeId, Ranges};
+use super::{Address, Health, Marks, Member, Members, NodeId, Passwords, Ranges};
 
 pub(super) const TICK_MS: u64 = 100;
 /// While a failover is under way, clients are waiting.
@@ -46,11 +46,11 @@ impl Settings {
 pub struct Node {
     pub(super) id: NodeId,
     pub(super) settings: Settings,
+    pub(super) passwords: Passwords,
     pub(super) members: Members,
     pub(super) current_epoch: u64,
     pub(super) last_vote_epoch: u64,
-    pub(super) migrating: BTreeMap<u16, NodeId>,
-    pub(super) importing: BTreeMap<u16, NodeId>,
+    pub(super) marks: Marks,
     /// Forgotten nodes, and until when gossip may not bring them back.
     pub(super) blacklist: BTreeMap<NodeId, u64>,
     pub(super) bus: Bus,
@@ -63,6 +63,8 @@ pub struct Node {
     pub(super) rejoin_ms: u64,
     /// Slots whose keys the host has yet to be told to drop.
     pub(super) lost_slots: Ranges,
+    /// Slots that this replica's master has lost, and whose keys it should have dropped.
+    pub(super) masters_lost_slots: Ranges,
     /// When the latest announcement is sent once more.
     pub(super) echo_ms: Option<u64>,
     pub(super) owes_announcement: bool,
@@ -94,11 +96,11 @@ impl Node {
         let mut node = Self {
             id,
             settings,
+            passwords: Passwords::default(),
             members,
             current_epoch: 0,
             last_vote_epoch: 0,
-            migrating: BTreeMap::new(),
-            importing: BTreeMap::new(),
+            marks: Marks::default(),
             blacklist: BTreeMap::new(),
             bus: Bus::default(),
             replication: Replication::default(),
@@ -108,6 +110,7 @@ impl Node {
             health: Health::Down,
             rejoin_ms: 0,
             lost_slots: Ranges::default(),
+            masters_lost_slots: Ranges::default(),
             echo_ms: None,
             owes_announcement: false,
             has_new_duties: true,
@@ -169,6 +172,7 @@ impl Node {
         self.tend_links();
         self.send_pings();
         self.repeat_announcement();
+        self.share_marks();
         self.suspect_silent_members();
         self.tend_manual_failover();
         self.tend_election();

@@ -1,9 +1,10 @@
 //! Bus messages and `nodes.conf`, whole and damaged.
 
 use pinion_cluster::node::wire::{
-    self, Beat, Body, Gossip, Header, Heartbeat, Liveness, Malformed, Message, Publication,
+    self, Beat, Body, Gossip, Header, Heartbeat, Liveness, Malformed, Message, ProofStep,
+    Publication,
 };
-use pinion_cluster::node::{Address, FileError, Node, NodeId, Ranges};
+use pinion_cluster::node::{Address, FileError, Marks, Node, NodeId, Ranges};
 
 use crate::cluster::{Cluster, TIMEOUT_MS, settings};
 use crate::host::IP;
@@ -22,6 +23,7 @@ fn messages(sender: NodeId, other: NodeId) -> Vec<Message> {
         no_failover: true,
         is_down: true,
         is_paused: true,
+        is_pinion: true,
     };
     let liveness = Liveness::Suspected;
     let gossip = Gossip {
@@ -34,6 +36,7 @@ fn messages(sender: NodeId, other: NodeId) -> Vec<Message> {
     };
     let heartbeat = Heartbeat {
         gossip: vec![gossip],
+        reads_extensions: true,
         hostname: "8-bytes.".into(),
         nodename: "a_name".into(),
         shard: Some(other),
@@ -43,7 +46,7 @@ fn messages(sender: NodeId, other: NodeId) -> Vec<Message> {
         |is_sharded| Publication { is_sharded, channel: vec![0], payload: Vec::new() };
     let bodies = [
         Body::Heartbeat(Beat::Meet, heartbeat),
-        Body::Heartbeat(Beat::Pong, Heartbeat::default()),
+        Body::Heartbeat(Beat::Pong, Heartbeat { reads_extensions: true, ..Heartbeat::default() }),
         Body::Fail(other),
         Body::Publish(publication(false)),
         Body::Publish(publication(true)),
@@ -51,6 +54,10 @@ fn messages(sender: NodeId, other: NodeId) -> Vec<Message> {
         Body::Vote,
         Body::Update { owner: other, config_epoch: 11, slots: Ranges::one(3) },
         Body::PauseRequest,
+        Body::Proof(ProofStep::Challenge([7; 32])),
+        Body::Proof(ProofStep::Proof(Vec::new())),
+        Body::Proof(ProofStep::Verdict { is_accepted: true }),
+        Body::Marks(Marks { migrating: [(3, other)].into(), importing: [(9000, other)].into() }),
         Body::Other(9),
     ];
     bodies.map(|body| Message { header: header.clone(), body }).into()

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use pinion_cluster::node::wire::Message;
-use pinion_cluster::node::{Action, Health, LinkId, Node, Progress, Ranges, Settings};
+use pinion_cluster::node::{Action, Health, LinkId, Node, Ranges, ReplicationStatus, Settings};
 
 use crate::referee::Referee;
 use crate::simulation::{self, Event, World};
@@ -167,7 +167,10 @@ impl Host {
         process.node.set_time(now_ms);
         let result = order(&mut process.node);
         process.take_up_duties(world);
-        process.node.set_progress(Progress { offset: self.writes, is_linked: process.is_linked });
+        process.node.set_replication_status(ReplicationStatus {
+            offset: self.writes,
+            is_linked: process.is_linked,
+        });
         process.node.writes_paused(self.writes);
         process.act(self.index, world, referee);
         if process.saving.is_none() && process.node.wants_save() {

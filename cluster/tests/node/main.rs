@@ -9,3 +9,4 @@ mod membership;
 mod referee;
 #[path = "../simulation/mod.rs"]
 pub mod simulation;
+mod trust;

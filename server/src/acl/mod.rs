@@ -77,6 +77,20 @@ impl Acl {
         self.users.values().find(|user| user.is_open()).map(|user| &user.name)
     }
 
+    /// The SHA-256 of each password with which one could log in and make a request. The default
+    /// user's come first.
+    pub fn password_hashes_for<'a>(
+        &'a self,
+        command: &'a Registered,
+        request: Request<'a>,
+    ) -> impl Iterator<Item = [u8; 32]> {
+        let others = self.users.values().filter(|user| !user.name.is_default()).map(Arc::as_ref);
+        let users = self.get(UserName::default().as_bytes()).into_iter().chain(others);
+        let allowed =
+            users.filter(move |user| user.enabled && user.check(command, request).is_ok());
+        allowed.flat_map(|user| user.passwords.iter().copied())
+    }
+
     /// A user that no longer exists may do nothing.
     pub fn user(&self, name: &UserName) -> Arc<User> {
         self.users.get(name).cloned().unwrap_or_else(|| Arc::new(User::powerless(name.clone())))

@@ -75,7 +75,7 @@ pub struct User {
     pub(super) name: UserName,
     pub(super) enabled: bool,
     pub(super) takes_any_password: bool,
-    passwords: Vec<PasswordHash>,
+    pub(super) passwords: Vec<PasswordHash>,
     /// Only kept to be shown: payloads are always checked.
     skips_sanitizing: bool,
     pub(super) root: Selector,

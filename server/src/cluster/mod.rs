@@ -3,14 +3,25 @@
 //! ```text
 //! other nodes ⇄ bus thread ⇄ node ← CLUSTER commands
 //!                             ├→ saver thread → nodes.conf
-//!                             └→ epoch job → the View in the rules, replication, pause
+//!                             └→ epoch operation → the View in the rules, replication, pause
 //! ```
+//!
+//! This file assembles the parts, and each of those imports only from the rows below its own:
+//!
+//! ```text
+//! bus   commands   migration
+//! control
+//! slots
+//! view
+//! ```
+//!
+//! An *epoch operation* is the server's: it holds every shard and may change the rules. The cluster's
+//! own counters are always called the *config epoch* and the *current epoch*.
 
 mod bus;
 mod commands;
 mod control;
 pub mod migration;
-mod nodes_file;
 pub mod slots;
 mod view;
 
@@ -18,11 +29,11 @@ use std::sync::OnceLock;
 
 use anyhow::{Context as _, ensure};
 use pinion_cluster::node::wire::{MAX_IP_BYTES, MAX_PUBLICATION_BYTES, Publication};
-use pinion_cluster::node::{BUS_PORT_OFFSET, Member, NodeId, Peer, SlotSet};
-use pinion_engine::{CallerFlags, Command, Context, Error};
+use pinion_cluster::node::{BUS_PORT_OFFSET, Routes};
+use pinion_engine::{CallerFlags, Command, Context};
 
-use self::control::Control;
-pub use self::view::{View, endpoint, port_for};
+use self::control::{Control, DISABLED};
+pub use self::view::View;
 use crate::admin::Subcommand;
 use crate::config::Config;
 use crate::host::ServerContext;
@@ -40,9 +51,6 @@ const COMMANDS: &[&[Command]] = &[
     slots::COMMANDS,
     migration::COMMANDS,
 ];
-
-/// Clients tell by this error that a server is not in a cluster.
-const DISABLED: Error = Error::fixed("ERR This instance has cluster support disabled");
 
 /// What the server's threads share.
 #[derive(Default)]
@@ -89,7 +97,7 @@ pub fn start(server: &'static Server) -> anyhow::Result<()> {
         return Ok(());
     }
     let bus_port = checked_bus_port(&config)?;
-    let control = Control::open(&config, bus_port)?;
+    let control = Control::open(&config, bus_port, follow_routes)?;
     let listeners = acceptor::bind(&config, bus_port).context("Cannot open the cluster bus")?;
     let control = server.cluster.control.get_or_init(|| control);
     control.file.save(control).context("Cannot write the cluster configuration")?;
@@ -97,6 +105,16 @@ pub fn start(server: &'static Server) -> anyhow::Result<()> {
     server.run_epoch(control::take_up_duties);
     threads::spawn("cluster-bus", move || bus::run(server, listeners).expect("the reactor works"))?;
     Ok(())
+}
+
+fn follow_routes(cx: &mut Context, old: &Routes) {
+    slots::follow_routes(cx, old);
+    migration::fail_upset_imports(cx);
+    if old.master.is_some() {
+        migration::recover(cx);
+    }
+    // This comes last, since the steps above may begin to delete a slot that is wanted again.
+    slots::empty_returned_slots(cx);
 }
 
 /// Saves what the node has learned lately, before the process exits.
@@ -108,9 +126,10 @@ pub fn stop(server: &Server) {
     }
 }
 
-/// Runs in the epoch that ends loading, so that no client's command comes before it.
+/// Runs in the epoch operation that ends loading, so that no client's command comes before it.
 pub fn take_loaded_data(cx: &mut Context) {
-    slots::settle_markers(cx);
+    migration::recover(cx);
+    slots::empty_returned_slots(cx);
     if cx.rules().config.cluster_enabled {
         control::report_data(cx);
         cx.server().cluster.control().waker.wake();
@@ -156,19 +175,4 @@ pub fn publish(cx: &mut Context, is_sharded: bool, channel: &[u8], payload: &[u8
         });
     }
     true
-}
-
-/// Takes slots from their owners under a new config epoch, which is on disk before any reply leaves.
-/// Needs an epoch.
-pub fn claim_slots(cx: &mut Context, slots: &SlotSet) -> Result<(), Error> {
-    control::change(cx, |node| node.claim_slots(&slots.ranges().collect()))
-}
-
-/// The master with the id that a client wrote.
-pub fn find_master(server: &Server, id: &[u8]) -> Result<Peer, Error> {
-    server.cluster.control().lock().node.find_master(id).map(Member::peer).map_err(Error::new)
-}
-
-pub fn my_id(server: &Server) -> NodeId {
-    server.cluster.control().lock().node.me().id
 }

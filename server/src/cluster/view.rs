@@ -7,7 +7,7 @@ use pinion_cluster::node::{Health, Peer, Routes};
 
 use crate::config::{Config, EndpointType};
 
-/// Slot ownership as of one epoch. It means nothing unless `cluster-enabled` is set.
+/// Slot ownership as of one version of the rules. It means nothing unless `cluster-enabled` is set.
 #[derive(Clone, Default)]
 pub struct View(pub Arc<Routes>);
 

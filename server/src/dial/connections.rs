@@ -92,6 +92,11 @@ impl<K: Copy + Ord + Send + 'static> Connections<K> {
         })
     }
 
+    /// How many bytes each connection holds of a message that is not yet whole.
+    pub fn unparsed(&self) -> impl Iterator<Item = (K, usize)> {
+        self.inputs.values().map(|(key, input)| (*key, input.len()))
+    }
+
     /// With `flush` it first sends what has been written.
     pub fn close(&mut self, key: K, flush: bool) {
         if let Some(State::Open(conn)) = self.states.remove(&key) {

@@ -11,7 +11,6 @@
 mod connections;
 mod peer;
 
-use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr, TcpStream, ToSocketAddrs};
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -36,16 +35,6 @@ pub struct Dialer {
 impl Dialer {
     pub fn new(config: &Config, security: &Security) -> Self {
         Self { source: config.bind_source_addr.clone(), security: security.clone() }
-    }
-
-    /// Returns a socket that is still connecting, for a reactor. A failure shows when it is used.
-    pub fn begin(&self, address: SocketAddr) -> io::Result<Socket> {
-        let socket = self.bind(address)?;
-        socket.set_nonblocking(true)?;
-        match socket.connect(&address.into()) {
-            Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
-            _ => self.secure(socket, &address.ip().to_string()),
-        }
     }
 
     /// Looks the host up and tries each of its addresses for up to `timeout`, which blocks. Any
@@ -121,38 +110,5 @@ impl<K: Clone + Send + 'static, T: Send + 'static> Errands<K, T> {
 
     pub fn next_outcome(&self) -> Option<(K, io::Result<T>)> {
         self.outcomes.try_recv().ok()
-    }
-}
-
-/// Look-ups for a caller that keeps asking until it has the answer.
-pub struct Resolver {
-    errands: Errands<String, IpAddr>,
-    /// `None` while the look-up is under way.
-    answers: BTreeMap<String, Option<io::Result<IpAddr>>>,
-}
-
-impl Resolver {
-    pub fn new(waker: Waker) -> Self {
-        Self { errands: Errands::new(waker), answers: BTreeMap::new() }
-    }
-
-    /// Fails with `WouldBlock` until the look-up has ended. Each answer is given once.
-    pub fn resolve(&mut self, host: &str) -> io::Result<IpAddr> {
-        if let Ok(ip) = host.parse() {
-            return Ok(ip);
-        }
-        while let Some((name, answer)) = self.errands.next_outcome() {
-            self.answers.insert(name, Some(answer));
-        }
-        match self.answers.remove(host) {
-            Some(Some(answer)) => return answer,
-            Some(None) => {}
-            None => {
-                let name = host.to_owned();
-                self.errands.start(name.clone(), move || look_up(&name));
-            }
-        }
-        self.answers.insert(host.into(), None);
-        Err(ErrorKind::WouldBlock.into())
     }
 }

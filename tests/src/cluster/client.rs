@@ -5,13 +5,14 @@ use std::collections::hash_map::Entry;
 use std::io;
 use std::net::SocketAddr;
 
-use super::Node;
+use super::{Node, open};
 use crate::{Connection, Value, wait_for};
 
 /// Follows redirections, and turns to another node when one cannot be reached.
 pub struct Client {
     seeds: Vec<SocketAddr>,
     current: SocketAddr,
+    login: Option<String>,
     connections: HashMap<SocketAddr, Connection>,
     /// What an application would have seen, had the client not tried again.
     pub errors: Vec<String>,
@@ -22,7 +23,14 @@ pub struct Client {
 impl Client {
     pub fn new(nodes: &[Node]) -> Self {
         let seeds: Vec<_> = nodes.iter().map(|node| node.address).collect();
-        Self { current: seeds[0], seeds, connections: HashMap::new(), errors: Vec::new(), asks: 0 }
+        Self {
+            current: seeds[0],
+            seeds,
+            login: nodes[0].login.clone(),
+            connections: HashMap::new(),
+            errors: Vec::new(),
+            asks: 0,
+        }
     }
 
     /// Repeats the request until it succeeds.
@@ -46,7 +54,7 @@ impl Client {
         for _ in 0..MAX_REDIRECTIONS {
             let node = match self.connections.entry(self.current) {
                 Entry::Occupied(open) => open.into_mut(),
-                Entry::Vacant(none) => none.insert(Connection::open(self.current)?),
+                Entry::Vacant(none) => none.insert(open(self.current, self.login.as_deref())?),
             };
             if is_asking {
                 node.try_call("ASKING")?;

@@ -3,6 +3,7 @@
 mod client;
 mod traffic;
 
+use std::io;
 use std::net::{IpAddr, SocketAddr};
 
 pub use self::client::Client;
@@ -18,6 +19,14 @@ pub struct Node {
     pub setup: Setup,
     pub address: SocketAddr,
     pub id: String,
+    /// The arguments of AUTH, at first the setup's `requirepass`.
+    pub login: Option<String>,
+}
+
+fn open(address: SocketAddr, login: Option<&str>) -> io::Result<Connection> {
+    let mut connection = Connection::open(address)?;
+    login.map(|login| connection.try_call(&format!("AUTH {login}"))).transpose()?;
+    Ok(connection)
 }
 
 impl Node {
@@ -29,8 +38,9 @@ impl Node {
     pub fn start_at(ip: IpAddr, setup: &Setup, timeout_ms: u64) -> Self {
         let setup = setup.clone().set("cluster-enabled", "yes").without_sync_delay();
         let (setup, server) = (setup.set("cluster-node-timeout", timeout_ms), Server::stopped());
+        let login = setup.value_of("requirepass").map(String::from);
         let mut node =
-            Self { address: (ip, server.port()).into(), server, setup, id: String::new() };
+            Self { address: (ip, server.port()).into(), server, setup, id: String::new(), login };
         node.revive();
         node.id = node.connect().text("CLUSTER MYID");
         node
@@ -40,14 +50,15 @@ impl Node {
     pub fn revive(&mut self) {
         self.server.spawn(&self.setup);
         wait_until("the node answers", || {
-            let reply = Connection::open(self.address).and_then(|mut node| node.try_call("PING"));
+            let reply = open(self.address, self.login.as_deref())
+                .and_then(|mut node| node.try_call("PING"));
             reply.is_ok_and(|reply| reply.as_error().is_none())
         });
     }
 
     #[track_caller]
     pub fn connect(&self) -> Connection {
-        Connection::open(self.address).expect("the node accepts a connection")
+        open(self.address, self.login.as_deref()).expect("the node accepts a connection")
     }
 
     /// The words of this node's line about `other` in CLUSTER NODES.
@@ -65,7 +76,14 @@ impl Node {
         self.connect().text("CLUSTER INFO").contains("cluster_state:ok")
     }
 
-    fn meet(&self, other: &Node) {
+    /// A number from CLUSTER INFO.
+    #[track_caller]
+    pub fn cluster_info(&self, field: &str) -> u64 {
+        let info = pinion_resp::Info::new(self.connect().text("CLUSTER INFO"));
+        info.get(field).expect("CLUSTER INFO has the field")
+    }
+
+    pub fn meet(&self, other: &Node) {
         self.connect().run(&format!(
             "CLUSTER MEET {} {}",
             other.address.ip(),
@@ -106,7 +124,9 @@ pub fn create(setups: &[Setup], masters: usize, timeout_ms: u64) -> Vec<Node> {
         node.connect().run(&format!("CLUSTER SET-CONFIG-EPOCH {}", index + 1));
         if index < masters {
             let (first, end) = (index * SLOTS / masters, (index + 1) * SLOTS / masters);
-            node.connect().run(&format!("CLUSTER ADDSLOTSRANGE {first} {}", end - 1));
+            // Redis 6.2 has no ADDSLOTSRANGE.
+            let slots: String = (first..end).map(|slot| format!(" {slot}")).collect();
+            node.connect().run(&format!("CLUSTER ADDSLOTS{slots}"));
         }
         nodes[..index].iter().for_each(|earlier| node.meet(earlier));
     }

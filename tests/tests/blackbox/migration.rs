@@ -30,8 +30,8 @@ fn outcome(node: &mut Connection) -> &'static str {
     })
 }
 
-fn fill(source: &mut Connection) {
-    source.pipeline((0..KEYS).map(|number| format!("SET {{b}}:{number} {number}")));
+fn fill(source: &mut Connection, keys: i64) {
+    source.pipeline((0..keys).map(|number| format!("SET {{b}}:{number} {number}")));
 }
 
 /// Waits until a node stores this many keys, whether it shows them or not.
@@ -78,12 +78,17 @@ enum Commit {
 /// Two masters. The second announces the port of a relay, which cuts the source off at its commit.
 struct Stalled {
     nodes: Vec<Node>,
+    relay_port: u16,
     /// The relay's connection to the target, which has not seen it close.
     _outbound: TcpStream,
 }
 
 impl Stalled {
     fn start(commit: Commit, prepare: impl FnOnce(&mut Vec<Node>)) -> Self {
+        Self::start_with(KEYS, commit, prepare)
+    }
+
+    fn start_with(keys: i64, commit: Commit, prepare: impl FnOnce(&mut Vec<Node>)) -> Self {
         let mut nodes = cluster::masters(&[node(2), node(2)]);
         prepare(&mut nodes);
         let (port, stalled) = start_relay(nodes[1].address);
@@ -92,18 +97,19 @@ impl Stalled {
         wait_until("the relay is known", || {
             source.text("CLUSTER NODES").contains(&format!(":{port}@"))
         });
-        for mut replica in nodes[2..].iter().map(Node::connect) {
+        let follows_target = |node: &&Node| node.view_of(node).unwrap()[3] == nodes[1].id;
+        for mut replica in nodes.iter().filter(follows_target).map(Node::connect) {
             replica.wait_for_info("master_port", port);
             replica.wait_for_info("master_link_status", "up");
         }
-        fill(&mut source);
+        fill(&mut source, keys);
         source.run("DEBUG DROP-CLUSTER-PACKET-FILTER -2");
         migrate(&nodes, 0, "3300 3400", 1);
         let (mut outbound, request) = stalled.recv_timeout(TIMEOUT).expect("the source commits");
         if commit == Commit::Delivered {
             outbound.write_all(&request).unwrap();
         }
-        Self { nodes, _outbound: outbound }
+        Self { nodes, relay_port: port, _outbound: outbound }
     }
 
     /// Lets the source hear the bus, and so find the target's real port.
@@ -228,10 +234,47 @@ fn a_replica_that_replaces_the_target_drops_its_copy() {
 }
 
 #[test]
+fn a_replica_that_replaces_the_source_drops_the_slots_that_have_left() {
+    let mut stalled = Stalled::start(Commit::Delivered, |nodes| {
+        add_replica(nodes, 0, &node(2));
+        // In slot 3343, while the export's note is in the first of its slots.
+        nodes[0].connect().run("SET k30 stale");
+    });
+    let mut replica = stalled.nodes[2].connect();
+    replica.wait_for_reply("GET b", &format!("-MOVED 3300 127.0.0.1:{}", stalled.relay_port));
+    stalled.nodes[2].catch_up_with(&stalled.nodes[0]);
+    stalled.nodes[0].server.kill();
+    replica.run("CLUSTER FAILOVER TAKEOVER");
+    wait_for_stored(&mut replica, 0);
+}
+
+#[test]
+fn a_slot_that_moves_key_by_key_stays_whole_through_failovers_of_both_sides() {
+    let mut nodes = cluster::masters(&[node(2), node(2)]);
+    add_replica(&mut nodes, 0, &node(2));
+    add_replica(&mut nodes, 1, &node(2));
+    let mut source = nodes[0].connect();
+    source.run("MSET {b}moved 1 {b}left 2");
+    nodes[1].connect().run(&format!("CLUSTER SETSLOT 3300 IMPORTING {}", nodes[0].id));
+    source.run(&format!("CLUSTER SETSLOT 3300 MIGRATING {}", nodes[1].id));
+    source.run(&format!("MIGRATE 127.0.0.1 {} {{b}}moved 0 30000", nodes[1].address.port()));
+    nodes[2].take_over_from(&nodes[0]);
+    nodes[3].take_over_from(&nodes[1]);
+    let mut source = nodes[2].connect();
+    source.wait_for_reply("GET {b}moved", &format!("-ASK 3300 {}", nodes[3].address));
+    source.check("GET {b}left", "\"2\"");
+    // Without its mark, the new target would take the key for a stray when it starts.
+    nodes[3].connect().run("CLUSTER SAVECONFIG");
+    nodes[3].server.kill();
+    nodes[3].revive();
+    nodes[3].connect().check("CLUSTER GETKEYSINSLOT 3300 9", r#"["{b}moved"]"#);
+}
+
+#[test]
 fn a_migration_that_cannot_finish_changes_nothing() {
     let nodes = cluster::masters(&[node(2), node(1)]);
     let (mut source, mut target) = (nodes[0].connect(), nodes[1].connect());
-    fill(&mut source);
+    fill(&mut source, KEYS);
     let to_target = |range| format!("CLUSTER MIGRATESLOTS SLOTSRANGE {range} NODE {}", nodes[1].id);
     source.check(
         &to_target("8000 9000"),

@@ -1,14 +1,14 @@
 //! Bytes to messages. A message is checked whole before any of it is believed.
 
+use std::collections::BTreeMap;
+
 use super::{
     Beat, Body, EXTENSION_HEADER_BYTES, Gossip, HEADER_BYTES, Header, Heartbeat, IP_BYTES,
-    Liveness, MAX_PUBLICATION_BYTES, Message, Publication, SIGNATURE, VERSION, extension, kind,
-    message_flag, node_flag,
+    Liveness, MAX_CONTROL_BYTES, MAX_PROOFS, MAX_PUBLICATION_BYTES, Message, PINION_FLAG,
+    ProofStep, Publication, SIGNATURE, VERSION, extension, kind, message_flag, node_flag,
 };
-use crate::node::{Address, NodeId, Ranges};
+use crate::node::{Address, Marks, NodeId, Ranges, SLOT_COUNT};
 
-/// Room for the greatest number of gossip entries that a header can count.
-const MAX_CONTROL_BYTES: usize = 8 << 20;
 const MAX_NAME_BYTES: usize = 256;
 /// The start of a header, up to and including the type.
 const PREFIX_BYTES: usize = 14;
@@ -25,6 +25,8 @@ pub enum Malformed {
     Id,
     #[error("it has an invalid address")]
     Address,
+    #[error("it has an invalid slot")]
+    Slot,
 }
 
 /// The length of the message at the start of `input`, once enough has arrived to tell.
@@ -117,7 +119,7 @@ impl<'a> Reader<'a> {
         let (ip, extension_count) = (self.ip()?, self.u16()?);
         self.bytes(30)?;
         let (other_port, bus_port, node_flags) = (self.u16()?, self.u16()?, self.u16()?);
-        let &[state, flags, _, _] = self.array()?;
+        let &[state, flags, _, make] = self.array()?;
         if master == Some(sender) {
             return Err(Malformed::Id);
         }
@@ -132,6 +134,7 @@ impl<'a> Reader<'a> {
             no_failover: node_flags & node_flag::NO_FAILOVER != 0,
             is_down: state != 0,
             is_paused: flags & message_flag::PAUSED != 0,
+            is_pinion: make & PINION_FLAG != 0,
         };
         Ok((header, Shape { kind, gossip_count, extension_count, flags }))
     }
@@ -158,6 +161,16 @@ impl<'a> Reader<'a> {
                 Body::Update { config_epoch: self.u64()?, owner: self.id()?, slots: self.slots()? }
             }
             kind::PAUSE_REQUEST => Body::PauseRequest,
+            kind::CHALLENGE => Body::Proof(ProofStep::Challenge(*self.array()?)),
+            kind::PROOF => {
+                // Any more are left over, which makes the message malformed.
+                let proofs = std::iter::from_fn(|| self.array().ok().copied()).take(MAX_PROOFS);
+                Body::Proof(ProofStep::Proof(proofs.collect()))
+            }
+            kind::VERDICT => Body::Proof(ProofStep::Verdict { is_accepted: self.array()? == &[1] }),
+            kind::MARKS => {
+                Body::Marks(Marks { migrating: self.marks()?, importing: self.marks()? })
+            }
             other => {
                 self.0 = &[];
                 Body::Other(other)
@@ -165,10 +178,20 @@ impl<'a> Reader<'a> {
         })
     }
 
+    fn marks(&mut self) -> Result<BTreeMap<u16, NodeId>, Malformed> {
+        let count = self.u16()?;
+        let mark = |_| match self.u16()? {
+            slot if usize::from(slot) < SLOT_COUNT => Ok((slot, self.id()?)),
+            _ => Err(Malformed::Slot),
+        };
+        (0..count).map(mark).collect()
+    }
+
     fn heartbeat(&mut self, shape: Shape) -> Result<Heartbeat, Malformed> {
         let gossip = (0..shape.gossip_count).map(|_| self.gossip()).collect::<Result<_, _>>()?;
-        let mut heartbeat = Heartbeat { gossip, ..Heartbeat::default() };
-        if shape.flags & message_flag::EXTENSIONS != 0 {
+        let reads_extensions = shape.flags & message_flag::EXTENSIONS != 0;
+        let mut heartbeat = Heartbeat { gossip, reads_extensions, ..Heartbeat::default() };
+        if reads_extensions {
             (0..shape.extension_count).try_for_each(|_| self.extension(&mut heartbeat))?;
         }
         Ok(heartbeat)

@@ -2,7 +2,7 @@
 
 use super::{
     Body, EXTENSION_HEADER_BYTES, Gossip, Header, Heartbeat, IP_BYTES, Liveness, Message,
-    SIGNATURE, VERSION, extension, message_flag, node_flag,
+    PINION_FLAG, ProofStep, SIGNATURE, VERSION, extension, message_flag, node_flag,
 };
 use crate::node::NodeId;
 
@@ -17,7 +17,8 @@ impl Message {
         match &self.body {
             Body::Heartbeat(_, heartbeat) => {
                 heartbeat.gossip.iter().for_each(|gossip| write_gossip(gossip, out));
-                let count = write_extensions(heartbeat, out);
+                let count =
+                    if heartbeat.reads_extensions { write_extensions(heartbeat, out) } else { 0 };
                 out[start + EXTENSION_COUNT_AT..][..2].copy_from_slice(&count.to_be_bytes());
             }
             Body::Fail(id) => out.extend(id.as_bytes()),
@@ -31,6 +32,18 @@ impl Message {
                 out.extend(owner.as_bytes());
                 out.extend_from_slice(&slots.to_bitmap());
             }
+            Body::Proof(ProofStep::Challenge(nonce)) => out.extend(nonce),
+            Body::Proof(ProofStep::Proof(proofs)) => out.extend(proofs.as_flattened()),
+            Body::Proof(ProofStep::Verdict { is_accepted }) => out.push(u8::from(*is_accepted)),
+            Body::Marks(marks) => {
+                for marks in [&marks.migrating, &marks.importing] {
+                    write_shorts([marks.len() as u16], out);
+                    for (slot, partner) in marks {
+                        write_shorts([*slot], out);
+                        out.extend(partner.as_bytes());
+                    }
+                }
+            }
             Body::VoteRequest { .. } | Body::Vote | Body::PauseRequest | Body::Other(_) => {}
         }
         let length = (out.len() - start) as u32;
@@ -40,7 +53,10 @@ impl Message {
     fn write_header(&self, out: &mut Vec<u8>) {
         let header = &self.header;
         let (gossip_count, body_flag) = match &self.body {
-            Body::Heartbeat(_, beat) => (beat.gossip.len() as u16, message_flag::EXTENSIONS),
+            Body::Heartbeat(_, beat) => {
+                let flag = if beat.reads_extensions { message_flag::EXTENSIONS } else { 0 };
+                (beat.gossip.len() as u16, flag)
+            }
             Body::VoteRequest { is_forced: true } => (0, message_flag::FORCED),
             _ => (0, 0),
         };
@@ -60,7 +76,8 @@ impl Message {
             out,
         );
         let paused = if header.is_paused { message_flag::PAUSED } else { 0 };
-        out.extend([u8::from(header.is_down), body_flag | paused, 0, 0]);
+        let make = if header.is_pinion { PINION_FLAG } else { 0 };
+        out.extend([u8::from(header.is_down), body_flag | paused, 0, make]);
     }
 }
 

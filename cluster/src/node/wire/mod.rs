@@ -9,13 +9,16 @@
 //!   10 client port   24 config epoch     2168 announced IP     2250 node flags
 //!                    32 replication offset                     2252 state, 2253 message flags
 //! ```
+//!
+//! Pinion sets a bit in the header's last byte, which the others leave unused. Only a node that has
+//! set it is sent Pinion's own types of message. A change to one of those takes a new type number.
 
 mod decode;
 mod encode;
 
 pub use decode::{Malformed, frame_len, is_plain_name};
 
-use super::{Address, NodeId, Ranges};
+use super::{Address, Marks, NodeId, Ranges};
 
 const SIGNATURE: &[u8; 4] = b"RCmb";
 const VERSION: u16 = 1;
@@ -25,6 +28,14 @@ const IP_BYTES: usize = MAX_IP_BYTES + 1;
 const EXTENSION_HEADER_BYTES: usize = 8;
 /// The most that a published message and its channel may take together.
 pub const MAX_PUBLICATION_BYTES: usize = 1 << 30;
+/// The most that any other message may take: room for all the gossip that a header can count.
+pub const MAX_CONTROL_BYTES: usize = 8 << 20;
+/// How many passwords a node may try at once.
+pub const MAX_PROOFS: usize = 16;
+const PINION_FLAG: u8 = 1 << 7;
+
+/// A SHA-256, an HMAC made with it, or a nonce.
+pub type Digest = [u8; 32];
 
 mod node_flag {
     pub const MASTER: u16 = 1;
@@ -61,6 +72,11 @@ mod kind {
     pub const UPDATE: u16 = 7;
     pub const PAUSE_REQUEST: u16 = 8;
     pub const SHARD_PUBLISH: u16 = 10;
+    // Pinion's own: far above the others' numbers, and without the top bit, which Valkey uses.
+    pub const CHALLENGE: u16 = 0x5000;
+    pub const PROOF: u16 = 0x5001;
+    pub const VERDICT: u16 = 0x5002;
+    pub const MARKS: u16 = 0x5003;
 }
 
 /// The types' names in CLUSTER INFO, by number.
@@ -99,6 +115,8 @@ pub struct Header {
     pub is_down: bool,
     /// Writes are paused for a manual failover, so `offset` is final.
     pub is_paused: bool,
+    /// The sender reads Pinion's own types of message.
+    pub is_pinion: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -120,8 +138,22 @@ pub enum Body {
     },
     /// A replica starts a manual failover.
     PauseRequest,
+    Proof(ProofStep),
+    /// A master's marks, for its replicas.
+    Marks(Marks),
     /// A type that is skipped, such as a module's.
     Other(u16),
+}
+
+/// How the node that opened a link shows that it knows a password.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ProofStep {
+    Challenge(Digest),
+    /// An HMAC of the challenge for each of the sender's passwords.
+    Proof(Vec<Digest>),
+    Verdict {
+        is_accepted: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -135,11 +167,32 @@ pub enum Beat {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Heartbeat {
     pub gossip: Vec<Gossip>,
+    /// Whether the sender does. The remaining fields travel in extensions, and only if this is set.
+    pub reads_extensions: bool,
     pub hostname: String,
     pub nodename: String,
     pub shard: Option<NodeId>,
     /// Forgotten nodes, each with the seconds for which it stays so.
     pub forgotten: Vec<(NodeId, u64)>,
+}
+
+impl Heartbeat {
+    /// Whether the sender has left its extensions out, not knowing yet if they would be read.
+    pub(super) fn withholds_extensions(&self) -> bool {
+        self.reads_extensions
+            && self.shard.is_none()
+            && self.hostname.is_empty()
+            && self.nodename.is_empty()
+    }
+}
+
+impl Message {
+    pub(super) fn strip_extensions(&mut self) {
+        if let Body::Heartbeat(_, heartbeat) = &mut self.body {
+            let gossip = std::mem::take(&mut heartbeat.gossip);
+            *heartbeat = Heartbeat { gossip, reads_extensions: true, ..Heartbeat::default() };
+        }
+    }
 }
 
 /// What the sender thinks of another node.
@@ -183,6 +236,10 @@ impl Body {
             Self::Vote => kind::VOTE,
             Self::Update { .. } => kind::UPDATE,
             Self::PauseRequest => kind::PAUSE_REQUEST,
+            Self::Proof(ProofStep::Challenge(_)) => kind::CHALLENGE,
+            Self::Proof(ProofStep::Proof(_)) => kind::PROOF,
+            Self::Proof(ProofStep::Verdict { .. }) => kind::VERDICT,
+            Self::Marks(_) => kind::MARKS,
             Self::Other(kind) => *kind,
         }
     }

@@ -148,8 +148,10 @@ fn admit(
 
 #[inline]
 fn is_forbidden(cx: &Context, command: &Registered) -> bool {
-    // SELECT changes nothing but the caller, which is restored when the script ends.
-    let changes_planning = command.has(Flag::Session) && command.name != "select";
+    // SELECT changes nothing but the caller, which is restored when the script ends. ASKING, READONLY
+    // and READWRITE change nothing in a script.
+    let changes_planning =
+        command.has(Flag::Session) && command.name != "select" && command.group != Group::Cluster;
     let is_excused = || {
         cx.shared().scripts.allows_no_script_commands.load(Relaxed)
             && command.group != Group::Scripting

@@ -1,150 +1,131 @@
 //! The thread that carries the node's messages.
+//!
+//! Other nodes take a silence for a failure, so this thread waits for nothing but its sockets: not for
+//! the log, for `nodes.conf`, for a dial or for a job. The one exception is deliberate: see
+//! [`watchdog`]. Each turn reads what has arrived, runs the node under its lock, and then writes.
 
+mod passwords;
 mod watchdog;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use pinion_cluster::node::wire::{self, Body, Malformed, Message, Publication};
+use pinion_cluster::node::wire::{self, Body, MAX_CONTROL_BYTES, Malformed, Message, Publication};
 use pinion_cluster::node::{Action, LinkId, Node};
-use pinion_net::{Address, ConnId, Event, Listener, ListeningReactor, Socket};
+use pinion_engine::ClientId;
+use pinion_net::{Address, Listener, Socket};
 
+use self::passwords::PasswordWatch;
 use self::watchdog::Watchdog;
 use super::control::Control;
-use crate::dial::{Dialer, Resolver};
+use crate::dial::{ConnectionEvent, Connections, Dialer};
 use crate::job::Job;
 use crate::server::Server;
-use crate::{client, tls};
+use crate::{client, replication};
 
-/// How often the cores and the links' buffers are looked at.
+/// How often the cores, the replicas and the links' buffers are looked at.
 const INSPECTION_PERIOD_MS: u64 = 100;
-/// A link keeps no more room than this between messages.
-const KEPT_INPUT_BYTES: usize = 64 << 10;
 
-struct Connection {
-    link: LinkId,
-    /// The start of a message.
-    input: Vec<u8>,
-}
-
-enum Arrival {
-    Socket(Socket),
-    Message(LinkId, Box<Message>),
-    End(LinkId),
-}
+type Arrival = ConnectionEvent<LinkId, Box<Message>>;
 
 struct Bus {
     server: &'static Server,
     control: &'static Control,
-    reactor: ListeningReactor,
-    /// Some nodes announce a host name in place of an IP.
-    resolver: Resolver,
+    connections: Connections<LinkId>,
+    passwords: PasswordWatch,
     watchdog: Watchdog,
-    connections: HashMap<ConnId, Connection>,
-    links: HashMap<LinkId, ConnId>,
+    /// The replicas that the node has been told of, in order.
+    replicas: Vec<ClientId>,
     inspected_ms: u64,
 }
 
 pub fn run(server: &'static Server, listeners: Vec<Listener>) -> io::Result<()> {
     let control = server.cluster.control();
-    let mut reactor = ListeningReactor::new(control.waker.clone())?;
-    listeners.into_iter().try_for_each(|listener| reactor.listen(listener).map(drop))?;
+    let mut connections = Connections::new(control.waker.clone())?;
+    listeners.into_iter().try_for_each(|listener| connections.listen(listener))?;
     let mut bus = Bus {
         server,
         control,
-        reactor,
-        resolver: Resolver::new(control.waker.clone()),
+        connections,
+        passwords: PasswordWatch::new(),
         watchdog: Watchdog::default(),
-        connections: HashMap::new(),
-        links: HashMap::new(),
+        replicas: Vec::new(),
         inspected_ms: 0,
     };
     let mut wake_ms = 0;
     loop {
-        let arrivals = bus.wait(wake_ms)?;
+        let timeout = Duration::from_millis(wake_ms - control.now_ms().min(wake_ms));
+        let arrivals = bus.connections.wait(timeout, |input| {
+            parse(input).inspect_err(|problem| {
+                log::warn!("Closing a link of the cluster bus over a message: {problem}");
+            })
+        })?;
         if control.now_ms() >= bus.inspected_ms + INSPECTION_PERIOD_MS {
-            bus.inspect();
+            bus.watchdog.await_cores(server);
+            bus.inspect_buffers();
+            bus.report_new_replicas();
+            bus.inspected_ms = control.now_ms();
         }
-        let actions;
-        (actions, wake_ms) = bus.decide(arrivals);
-        actions.into_iter().for_each(|action| bus.act(action));
+        wake_ms = bus.turn(arrivals);
     }
 }
 
-impl Connection {
-    fn receive(&mut self, bytes: &[u8], arrivals: &mut Vec<Arrival>) -> Result<(), Malformed> {
-        self.input.extend_from_slice(bytes);
-        let mut rest = &self.input[..];
-        while let Some(frame) = wire::frame_len(rest)?.and_then(|len| rest.split_off(..len)) {
-            arrivals.push(Arrival::Message(self.link, Box::new(Message::decode(frame)?)));
-        }
-        let used = self.input.len() - rest.len();
-        if used > 0 {
-            self.input.drain(..used);
-            self.input.shrink_to(KEPT_INPUT_BYTES);
-        }
-        Ok(())
-    }
+/// The message at the start of `input`, and its length.
+fn parse(mut input: &[u8]) -> Result<Option<(Box<Message>, usize)>, Malformed> {
+    let Some(frame) = wire::frame_len(input)?.and_then(|len| input.split_off(..len)) else {
+        return Ok(None);
+    };
+    Ok(Some((Box::new(Message::decode(frame)?), frame.len())))
 }
 
 impl Bus {
-    fn wait(&mut self, wake_ms: u64) -> io::Result<Vec<Arrival>> {
-        let timeout = Duration::from_millis(wake_ms.saturating_sub(self.control.now_ms()));
-        let (mut arrivals, connections) = (Vec::new(), &mut self.connections);
-        self.reactor.turn(Some(timeout), |event| match event {
-            Event::Accepted { socket, .. } => arrivals.push(Arrival::Socket(socket)),
-            Event::Received { conn, bytes } => {
-                if let Some(connection) = connections.get_mut(&conn)
-                    && let Err(problem) = connection.receive(bytes, &mut arrivals)
-                {
-                    log::warn!("Closing a link of the cluster bus over a message: {problem}");
-                    arrivals.push(Arrival::End(connection.link));
-                    connections.remove(&conn);
-                }
-            }
-            Event::Closed { conn } => {
-                arrivals.extend(connections.remove(&conn).map(|ended| Arrival::End(ended.link)));
-            }
-            Event::Drained { .. } | Event::Detached { .. } => {}
-        })?;
-        Ok(arrivals)
-    }
-
-    /// Runs the node. Returns what it wants done, and when it is next due.
-    fn decide(&mut self, arrivals: Vec<Arrival>) -> (Vec<Action>, u64) {
+    /// Runs the node and does what it wants. Returns when it is next due.
+    fn turn(&mut self, arrivals: Vec<Arrival>) -> u64 {
         let control = self.control;
         let publications = std::mem::take(&mut *control.publications.lock());
-        let (mut state, mut deliveries) = (control.lock(), Vec::new());
-        state.exchange_with_cores(self.server);
-        for arrival in arrivals {
-            match arrival {
-                Arrival::Socket(socket) => self.admit(&mut state.node, socket),
-                Arrival::Message(link, message) => {
-                    if state.node.receive(link, &message)
-                        && let Body::Publish(publication) = message.body
-                    {
-                        deliveries.push(publication);
-                    }
-                }
-                Arrival::End(link) => {
-                    state.node.link_closed(link);
-                    self.detach(link);
-                }
-            }
+        let new_passwords = self.passwords.poll(self.server);
+        let mut state = control.lock();
+        // This comes before the arrivals, so that none is judged by an earlier password.
+        if let Some(passwords) = new_passwords {
+            state.node.set_passwords(passwords);
         }
+        state.exchange_with_cores(self.server);
+        let deliveries = arrivals.into_iter().filter_map(|it| self.hand_in(&mut state.node, it));
+        let deliveries = deliveries.collect();
         publications.into_iter().for_each(|publication| state.node.publish(publication));
         state.node.tick();
         state.exchange_with_cores(self.server);
         if state.node.wants_save() {
             control.file.save_soon();
         }
+        let actions: Vec<_> = std::iter::from_fn(|| state.node.poll_action()).collect();
+        let wake_ms = state.node.next_tick_ms();
+        drop(state);
         deliver(self.server, deliveries);
-        (std::iter::from_fn(|| state.node.poll_action()).collect(), state.node.next_tick_ms())
+        actions.into_iter().for_each(|action| self.act(action));
+        wake_ms
     }
 
-    /// The bus has no password, so protected mode covers it as it does the clients' port.
+    /// Returns a message that is for this node's subscribers.
+    fn hand_in(&mut self, node: &mut Node, arrival: Arrival) -> Option<Publication> {
+        match arrival {
+            Arrival::Accepted(socket) => self.admit(node, socket),
+            Arrival::Connected(..) => {}
+            Arrival::Received(link, message) => {
+                if node.receive(link, &message)
+                    && let Body::Publish(publication) = message.body
+                {
+                    return Some(publication);
+                }
+            }
+            Arrival::Closed(link) => node.link_closed(link),
+        }
+        None
+    }
+
+    /// With no password to prove, protected mode covers the bus as it does the clients' port.
     fn admit(&mut self, node: &mut Node, socket: Socket) {
         let (Ok(remote), Ok(Address::Tcp(local))) = (socket.peer_address(), socket.local_address())
         else {
@@ -162,24 +143,8 @@ impl Bus {
         let ip = |address: SocketAddr| address.ip().to_canonical().to_string();
         let link = node.accept(ip(remote), ip(local));
         let session = socket.set_keepalive(keepalive).and_then(|()| rules.tls.cluster.accept());
-        if session.and_then(|session| self.attach(link, socket.secured_by(session))).is_err() {
+        if session.and_then(|tls| self.connections.adopt(link, socket.secured_by(tls))).is_err() {
             node.link_closed(link);
-        }
-    }
-
-    fn attach(&mut self, link: LinkId, socket: Socket) -> io::Result<()> {
-        let conn = self.reactor.attach(socket)?;
-        self.links.insert(link, conn);
-        self.connections.insert(conn, Connection { link, input: Vec::new() });
-        Ok(())
-    }
-
-    fn detach(&mut self, link: LinkId) {
-        if let Some(conn) = self.links.remove(&link) {
-            self.connections.remove(&conn);
-            // After a failure of TLS, the only output is the alert that tells the peer why.
-            let has_failed = tls::report_failure(self.reactor.socket(conn));
-            self.reactor.close(conn, has_failed);
         }
     }
 
@@ -188,40 +153,46 @@ impl Bus {
             Action::Connect { link, ip, bus_port } => {
                 let rules = self.server.rules();
                 let dialer = Dialer::new(&rules.config, &rules.tls.cluster);
-                // Until a name is resolved this fails, and the node dials again soon.
-                let socket =
-                    self.resolver.resolve(&ip).and_then(|ip| dialer.begin((ip, bus_port).into()));
-                if let Err(error) = socket.and_then(|socket| self.attach(link, socket)) {
-                    log::debug!("Cannot connect to the cluster bus at {ip}:{bus_port}: {error}");
-                    self.control.lock().node.link_closed(link);
-                }
+                self.connections.dial(link, dialer, ip, bus_port);
             }
             Action::Send(link, message) => {
-                if let Some(&conn) = self.links.get(&link) {
-                    message.encode(self.reactor.output(conn));
+                if let Some(output) = self.connections.output(link) {
+                    message.encode(output);
                 }
             }
-            Action::Close(link) => self.detach(link),
+            Action::Close(link) => self.connections.close(link, false),
         }
     }
 
-    fn inspect(&mut self) {
-        self.watchdog.await_cores(self.server);
-        self.inspected_ms = self.control.now_ms();
-        let rules = self.server.rules();
-        let limit = rules.config.cluster_link_sendbuf_limit;
-        let unsent = self.links.iter().map(|(&link, &conn)| (link, self.reactor.unsent(conn)));
-        let (overflowed, waiting): (BTreeMap<_, _>, _) = unsent
+    /// Closes the links that hold more memory than they may.
+    fn inspect_buffers(&mut self) {
+        let limit = self.server.rules().config.cluster_link_sendbuf_limit;
+        let (overflowed, waiting): (BTreeMap<_, _>, _) = (self.connections.unsent())
             .filter(|(_, bytes)| *bytes > 0)
             .partition(|(_, bytes)| limit != 0 && *bytes as u64 > limit);
         let mut state = self.control.lock();
         state.unsent = waiting;
-        for (link, bytes) in overflowed {
+        state.overflowed_links += overflowed.len() as u64;
+        for bytes in overflowed.values() {
             log::warn!("Closing a link with {bytes} unsent bytes (cluster-link-sendbuf-limit)");
-            state.overflowed_links += 1;
-            state.node.link_closed(link);
-            self.detach(link);
         }
+        // Only a published message is this long, and a stranger's would be thrown away.
+        let flooded = (self.connections.unparsed())
+            .filter(|&(link, bytes)| bytes > MAX_CONTROL_BYTES && !state.node.believes(link))
+            .map(|(link, _)| link);
+        for link in flooded.chain(overflowed.into_keys()).collect::<Vec<_>>() {
+            state.node.link_closed(link);
+            self.connections.close(link, false);
+        }
+    }
+
+    /// Each counts once, so that a replica which stays attached after CLUSTER FORGET stays forgotten.
+    fn report_new_replicas(&mut self) {
+        let attached = replication::replica_endpoints(self.server);
+        for (_, replica) in attached.iter().filter(|(id, _)| !self.replicas.contains(id)) {
+            self.control.lock().node.replica_attached(&replica.host, replica.port);
+        }
+        self.replicas = attached.into_iter().map(|(id, _)| id).collect();
     }
 }
 

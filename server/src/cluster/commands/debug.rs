@@ -4,8 +4,7 @@ use pinion_engine::{Args, CommandResult, Context, Error};
 use pinion_resp::Reply;
 
 use crate::admin::Subcommand;
-use crate::cluster::DISABLED;
-use crate::cluster::control::Control;
+use crate::cluster::control::{Control, DISABLED};
 use crate::host::ServerContext;
 
 pub const SUBCOMMANDS: &[Subcommand] = &[
@@ -58,11 +57,11 @@ fn kill_links(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandRes
         true => None,
         false => Some(node.find(args.bytes()?).map_err(Error::new)?.id),
     };
-    let doomed = node.links().filter(|(_, link)| {
+    let chosen = node.links().filter(|(_, link)| {
         inbound.is_none_or(|inbound| link.is_inbound() == inbound)
             && peer.is_none_or(|peer| link.peer == Some(peer))
     });
-    doomed.map(|(id, _)| id).collect::<Vec<_>>().into_iter().for_each(|id| node.close_link(id));
+    chosen.map(|(id, _)| id).collect::<Vec<_>>().into_iter().for_each(|id| node.close_link(id));
     control.waker.wake();
     reply.ok();
     Ok(())

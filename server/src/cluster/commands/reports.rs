@@ -8,7 +8,7 @@ use pinion_engine::{Args, Arity, CallerFlags, Command, CommandResult, Context, E
 use pinion_resp::Reply;
 
 use super::REPORT;
-use crate::cluster::{endpoint, port_for};
+use crate::cluster::view::{endpoint, port_for};
 use crate::config::{Config, EndpointType};
 use crate::fields::Fields;
 use crate::host::ServerContext;
@@ -56,6 +56,9 @@ fn info(cx: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
         fields.add(format_args!("cluster_stats_messages_{way}"), counts.iter().sum::<u64>());
     }
     fields.add("total_cluster_links_buffer_limit_exceeded", state.overflowed_links);
+    if let Some(count) = node.unproven_members() {
+        fields.add("cluster_unproven_nodes", count);
+    }
     reply.verbatim(b"txt", fields.text());
     Ok(())
 }

@@ -7,7 +7,7 @@ use pinion_resp::Reply;
 use super::export;
 use super::import::{IMPORTKEYS, IMPORTSLOTS};
 use super::jobs::{Jobs, Plan, read_slots};
-use crate::cluster;
+use crate::cluster::control;
 use crate::host::ServerContext;
 
 pub const COMMANDS: &[Command] =
@@ -32,10 +32,10 @@ fn migrateslots(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandR
         return Err(ON_REPLICA);
     }
     let (source, mut plans, mut free) =
-        (cluster::my_id(server), Vec::new(), rules.cluster.mine.clone());
+        (control::my_id(server), Vec::new(), rules.cluster.mine.clone());
     while !args.is_done() {
         let (slots, target) = read_group(&mut args)?;
-        let target = cluster::find_master(server, target)?.id;
+        let target = control::find_master(server, target)?.id;
         if target == source {
             return Err(Error::new("Target node can not be this node."));
         }

@@ -1,4 +1,8 @@
 //! The source of an atomic migration: a thread that carries out the steps of one export at a time.
+//!
+//! The thread does all the waiting for the target, and reaches the data through short jobs, so clients
+//! are held only from the freeze to the commit. The freeze is in the log before the commit is sent, so a
+//! source that restarts never serves slots that the target may have taken.
 
 use std::ops::ControlFlow;
 use std::sync::{Arc, mpsc};
@@ -9,14 +13,14 @@ use anyhow::{bail, ensure};
 use pinion_cluster::migration::{Export, Outcome, Outlook, Ownership, Report, Step, Verdict};
 use pinion_cluster::node::{Owner, SlotSet};
 use pinion_engine::keyspace::{ExportProgress, is_marker};
-use pinion_engine::{Args, Context, Entry, Error, ShardSet};
+use pinion_engine::{Context, Entry, Error, ShardSet};
 use pinion_persistence::rdb::{Format, is_large, payload};
-use pinion_resp::{OwnedRequest, Value, split_words};
+use pinion_resp::{InfoRecord, OwnedRequest, Value};
 
 use super::import::{REFUSED, TAKEN};
 use super::jobs::{Jobs, Plan, Record, Side, flushes};
-use super::link::{Link, LinkError};
-use crate::cluster::{self, slots};
+use crate::cluster::{control, slots};
+use crate::dial::{Dialer, Peer, PeerError};
 use crate::host::ServerContext;
 use crate::job::Job;
 use crate::rules::Pause;
@@ -40,9 +44,6 @@ const SETTLE_PATIENCE: Duration = Duration::from_secs(1);
 
 const FLUSHED: &str = "Data was flushed";
 
-/// The first word of the note that a freeze leaves. The plan follows.
-const NOTE_VERSION: &str = "v1";
-
 /// Adds exports, and sees to it that a thread runs them.
 pub fn queue(server: &'static Server, plans: Vec<Plan>, is_resumed: bool) -> Result<(), Error> {
     let jobs = &mut Jobs::of(server);
@@ -56,20 +57,12 @@ pub fn queue(server: &'static Server, plans: Vec<Plan>, is_resumed: bool) -> Res
     Ok(())
 }
 
-/// Takes over an export that an earlier process had frozen, from the `note` that it left. Returns
-/// whether that made sense. Needs an epoch.
-pub fn resume(cx: &mut Context, note: &[u8]) -> bool {
-    let words = split_words(note).unwrap_or_default();
-    if words.as_request().get(0) != Some(NOTE_VERSION.as_bytes()) {
-        return false;
-    }
-    let command = cx.commands().named(b"cluster").expect("a node has this command");
-    let Ok(plan) = Plan::parse(Args::new(command, words.as_request(), None)) else { return false };
+/// Takes over an export that an earlier process had frozen. Needs an epoch operation.
+pub fn resume(cx: &mut Context, plan: Plan) {
     slots::hold(cx, plan.slots.clone(), false);
     if Jobs::of(cx.server()).named(plan.name).is_none() {
         queue(cx.server(), vec![plan], true).expect("a thread can be started");
     }
-    true
 }
 
 fn run(server: &'static Server) {
@@ -81,8 +74,16 @@ fn run(server: &'static Server) {
         drop(jobs);
         let Some((plan, side)) = next else { return };
         let is_frozen = side == Side::Export { is_resumed: true };
-        let (link, unanswered, flushes, doubt_since) = (None, 0, 0, None);
-        Exporter { server, plan, link, unanswered, flushes, is_frozen, doubt_since }.run();
+        Exporter {
+            server,
+            plan,
+            peer: None,
+            unanswered: 0,
+            flushes: 0,
+            is_frozen,
+            doubt_since: None,
+        }
+        .run();
     }
 }
 
@@ -123,7 +124,7 @@ fn encode(words: &mut OwnedRequest, name: &[u8], entry: Option<&Entry>) {
 struct Exporter {
     server: &'static Server,
     plan: Arc<Plan>,
-    link: Option<Link>,
+    peer: Option<Peer>,
     unanswered: usize,
     /// The count of flushes when the copy began.
     flushes: u64,
@@ -145,7 +146,7 @@ impl Exporter {
                 Step::Finish(outcome) => return self.finish(outcome, export.state()),
             };
             let report = result.unwrap_or_else(|error| {
-                self.link = None;
+                self.peer = None;
                 Report::Failed(format!("{error:#}"))
             });
             export.advance(report, self.outlook());
@@ -162,7 +163,7 @@ impl Exporter {
     fn outlook(&self) -> Outlook {
         Outlook {
             ownership: self.ownership(),
-            target_is_master: cluster::find_master(self.server, self.plan.target.as_bytes())
+            target_is_master: control::find_master(self.server, self.plan.target.as_bytes())
                 .is_ok(),
             is_cancelled: self.record(|record| record.is_cancelled),
         }
@@ -187,25 +188,29 @@ impl Exporter {
     }
 
     fn connect(&mut self) -> anyhow::Result<()> {
-        let peer = cluster::find_master(self.server, self.plan.target.as_bytes())?;
+        let target = control::find_master(self.server, self.plan.target.as_bytes())?;
         let timeout = if self.is_frozen { SETTLE_PATIENCE } else { TIMEOUT };
         let rules = self.server.rules();
         let config = &rules.config;
-        let mut link = Link::open(&rules, (&peer.ip, peer.port), timeout)?;
+        let mut peer = Peer::open(
+            &Dialer::new(config, &rules.tls.cluster),
+            (&target.ip, target.port),
+            timeout,
+        )?;
         if let Some(password) = &config.masterauth {
-            link.authenticate(config.masteruser.as_deref(), password)?;
+            peer.authenticate(config.masteruser.as_deref(), password)?;
         }
-        (self.link, self.unanswered) = (Some(link), 0);
+        (self.peer, self.unanswered) = (Some(peer), 0);
         Ok(())
     }
 
-    fn link(&mut self) -> &mut Link {
-        self.link.as_mut().expect("a step that loses the link ends the copy")
+    fn peer(&mut self) -> &mut Peer {
+        self.peer.as_mut().expect("a step that loses the connection ends the copy")
     }
 
-    fn send(&mut self, request: &OwnedRequest) -> &mut Link {
-        self.link().queue(&request.as_request().iter().collect::<Vec<_>>());
-        self.link()
+    fn send(&mut self, request: &OwnedRequest) -> &mut Peer {
+        self.peer().queue(&request.as_request().iter().collect::<Vec<_>>());
+        self.peer()
     }
 
     fn open(&mut self) -> anyhow::Result<Report> {
@@ -217,7 +222,7 @@ impl Exporter {
         let (begin, deadline) = (self.plan.request("BEGIN"), Instant::now() + BEGIN_PATIENCE);
         while let Err(error) = self.send(&begin).receive() {
             let may_pass =
-                matches!(&error, LinkError::Refused(text) if text.starts_with("TRYAGAIN"));
+                matches!(&error, PeerError::Refused(text) if text.starts_with("TRYAGAIN"));
             if !may_pass || Instant::now() > deadline {
                 return Err(error.into());
             }
@@ -266,9 +271,9 @@ impl Exporter {
         }));
     }
 
-    fn await_replies(&mut self, max_unanswered: usize) -> Result<(), LinkError> {
+    fn await_replies(&mut self, max_unanswered: usize) -> Result<(), PeerError> {
         while self.unanswered > max_unanswered {
-            self.link().receive()?;
+            self.peer().receive()?;
             self.unanswered -= 1;
         }
         Ok(())
@@ -280,14 +285,16 @@ impl Exporter {
         self.await_replies(0)?;
         let timeout = if self.is_frozen { FROZEN_TIMEOUT } else { TIMEOUT };
         let timeout_ms = (timeout * 4 / 5).as_millis().to_string();
-        if self.link().info("persistence")?.contains("aof_enabled:1") {
-            let counts = self.link().call(&["WAITAOF", "1", "0", &timeout_ms])?;
+        if self.peer().info("persistence")?.is("aof_enabled", "1") {
+            let counts = self.peer().call(&["WAITAOF", "1", "0", &timeout_ms])?;
             let synced = counts.as_items().and_then(<[_]>::first).and_then(Value::as_integer);
             ensure!(synced == Some(1), "The target's disk is too far behind");
         }
-        let replicas = self.link().info("replication")?.matches(",state=online,").count() as i64;
+        let replication = self.peer().info("replication")?;
+        let is_online = |replica: &InfoRecord| replica.text("state") == Some("online");
+        let replicas = replication.numbered("slave").filter(is_online).count() as i64;
         if replicas > 0 {
-            let acknowledged = self.link().call(&["WAIT", &replicas.to_string(), &timeout_ms])?;
+            let acknowledged = self.peer().call(&["WAIT", &replicas.to_string(), &timeout_ms])?;
             let has_all = acknowledged.as_integer() >= Some(replicas);
             ensure!(has_all, "A replica of the target is too far behind");
         }
@@ -296,10 +303,9 @@ impl Exporter {
     }
 
     fn freeze(&mut self) -> anyhow::Result<Report> {
-        self.link().set_timeout(FROZEN_TIMEOUT)?;
+        self.peer().set_timeout(FROZEN_TIMEOUT)?;
         let plan = self.plan.clone();
-        let note =
-            [NOTE_VERSION.into()].into_iter().chain(plan.words()).collect::<Vec<_>>().join(" ");
+        let note = plan.to_note();
         self.is_frozen = self.server.run_released(move |cx| {
             let rules = cx.rules();
             let may_write = rules.pause == Pause::None && rules.write_refusal().is_none();
@@ -316,10 +322,10 @@ impl Exporter {
 
     fn order(&mut self, verb: &str) -> anyhow::Result<Report> {
         self.doubt_since.get_or_insert_with(Instant::now);
-        if self.link.is_none() {
+        if self.peer.is_none() {
             self.connect()?;
         }
-        self.link().set_timeout(FROZEN_TIMEOUT)?;
+        self.peer().set_timeout(FROZEN_TIMEOUT)?;
         match self.send(&self.plan.request(verb)).receive()? {
             Value::Simple(word) if word == TAKEN.as_bytes() => Ok(Report::Answered(Verdict::Taken)),
             Value::Simple(word) if word == REFUSED.as_bytes() => {
@@ -337,7 +343,7 @@ impl Exporter {
             }
             sleep(POLL_PERIOD);
         }
-        let patience = if self.link.is_some() { FROZEN_TIMEOUT } else { SETTLE_PATIENCE };
+        let patience = if self.peer.is_some() { FROZEN_TIMEOUT } else { SETTLE_PATIENCE };
         let is_overdue = self.doubt_since.is_some_and(|since| since.elapsed() > patience);
         if is_overdue
             && self.server.rules().transit.handover.as_ref().is_some_and(|h| !h.is_overdue)
@@ -350,7 +356,7 @@ impl Exporter {
     }
 
     fn finish(mut self, outcome: &Outcome, state: &'static str) {
-        self.link = None;
+        self.peer = None;
         let (plan, is_frozen, is_abandoned) =
             (self.plan.clone(), self.is_frozen, *outcome == Outcome::Abandoned);
         let message = match outcome {
@@ -363,8 +369,8 @@ impl Exporter {
         };
         self.server.run_epoch(move |cx| {
             cx.shards_mut().iter_mut().for_each(|shard| shard.stop_export());
-            if is_abandoned && let Err(error) = cluster::claim_slots(cx, &SlotSet::EMPTY) {
-                log::warn!("Cannot take a new epoch after an abandoned migration: {error}");
+            if is_abandoned && let Err(error) = control::claim_slots(cx, &SlotSet::EMPTY) {
+                log::warn!("Cannot take a new config epoch after an abandoned migration: {error}");
             }
             if is_frozen {
                 slots::release(cx, &plan.slots);

@@ -1,4 +1,7 @@
 //! The target of an atomic migration. The source is one of its clients.
+//!
+//! Keys arrive as ordinary writes, so the log and the replicas have them before the slots are claimed.
+//! Until then they are hidden, and whatever ends the import deletes them.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +18,7 @@ use pinion_resp::number::parse_i64;
 
 use super::commands::ON_REPLICA;
 use super::jobs::{Jobs, Plan, Side, flushes};
-use crate::cluster::{self, slots};
+use crate::cluster::{control, slots};
 use crate::host::ServerContext;
 use crate::job::Job;
 use crate::server::Server;
@@ -26,7 +29,7 @@ pub const REFUSED: &str = "REFUSED";
 const RECEIVING: &str = "receiving-snapshot";
 const WATCH_PERIOD: Duration = Duration::from_millis(100);
 /// A source whose host has died closes no connection.
-const MAX_SILENCE_MS: i64 = 60_000;
+const MAX_SILENCE: Duration = Duration::from_secs(60);
 
 pub const IMPORTSLOTS: Command = Command {
     name: "cluster|importslots",
@@ -50,7 +53,7 @@ pub const IMPORTSLOTS: Command = Command {
 fn importslots(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let verbs = [("BEGIN", None), ("COMMIT", Some(Order::Commit)), ("SETTLE", Some(Order::Settle))];
     let (order, plan) = (args.choice(&verbs).ok_or(Error::SYNTAX)?, Plan::parse(args)?);
-    if plan.target != cluster::my_id(cx.server()) {
+    if plan.target != control::my_id(cx.server()) {
         return Err(Error::new("This node is not the target."));
     }
     if cx.rules().cluster.master.is_some() {
@@ -117,10 +120,10 @@ fn claim(cx: &mut Context, plan: &Plan) {
     // The import ends first, since the new routes would count as a disturbance.
     let server = cx.server();
     Jobs::of(server).named(plan.name).into_iter().for_each(|record| record.has_ended = true);
-    let claimed = cluster::claim_slots(cx, &plan.slots);
+    let claimed = control::claim_slots(cx, &plan.slots);
     let message = claimed.err().map(|error| error.to_string()).unwrap_or_default();
     let state = if owns(cx, plan) {
-        slots::publish(cx, &plan.slots);
+        slots::show_staged(cx, &plan.slots);
         "success"
     } else {
         slots::discard_staged(cx, &plan.slots);
@@ -131,7 +134,7 @@ fn claim(cx: &mut Context, plan: &Plan) {
     record.into_iter().for_each(|record| record.end(state, &message));
 }
 
-/// Ends an import, if it is under way. Needs an epoch.
+/// Ends an import, if it is under way. Needs an epoch operation.
 fn fail(cx: &mut Context, name: NodeId, reason: &str) {
     if let Some((plan, _)) = find(cx.server(), name) {
         Jobs::of(cx.server())
@@ -143,7 +146,7 @@ fn fail(cx: &mut Context, name: NodeId, reason: &str) {
 }
 
 /// Ends the imports that new routes have made impossible.
-pub fn follow_routes(cx: &mut Context) {
+pub fn fail_upset_imports(cx: &mut Context) {
     let (server, rules) = (cx.server(), cx.rules());
     let upset: Vec<_> = (Jobs::of(server).active())
         .filter(|record| !record.is_export() && !is_possible(&rules.cluster, &record.plan))
@@ -155,10 +158,9 @@ pub fn follow_routes(cx: &mut Context) {
 /// Ends an import once its source has gone.
 fn watch(server: &'static Server, name: NodeId) {
     let check = Job::on(ShardSet::one(0), move |cx| {
-        let state = Jobs::of(server).named(name).map(|record| (record.side, record.updated_ms));
-        let Some((Side::Import { client, .. }, updated_ms)) = state else { return };
-        let is_gone =
-            server.clients.get(client).is_none() || cx.now_ms() - updated_ms > MAX_SILENCE_MS;
+        let state = Jobs::of(server).named(name).map(|record| (record.side, record.updated));
+        let Some((Side::Import { client, .. }, updated)) = state else { return };
+        let is_gone = server.clients.get(client).is_none() || updated.elapsed() > MAX_SILENCE;
         // Deleting the keys is a write, which must wait for a pause to end.
         if is_gone && cx.settings().deletes_expired {
             let end =

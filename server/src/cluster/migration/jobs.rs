@@ -2,17 +2,20 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Instant;
 
 use parking_lot::MutexGuard;
 use pinion_cluster::node::{NodeId, SlotSet};
 use pinion_engine::{Args, ClientId, Context, Error};
-use pinion_resp::{OwnedRequest, Reply};
+use pinion_resp::{OwnedRequest, Reply, split_words};
 
 use crate::clock;
 use crate::cluster::slots::slot_range;
 use crate::server::Server;
 
 const MAX_ENDED_JOBS: usize = 128;
+/// The first word of the note that a freeze leaves. The plan follows.
+const NOTE_VERSION: &str = "v1";
 
 /// What both sides know about a migration.
 pub struct Plan {
@@ -31,7 +34,21 @@ impl Plan {
         args.finish().map(|()| Self { name, source, target, slots })
     }
 
-    pub fn words(&self) -> impl Iterator<Item = String> {
+    /// What a frozen export leaves in its marker.
+    pub fn to_note(&self) -> String {
+        [NOTE_VERSION.into()].into_iter().chain(self.words()).collect::<Vec<_>>().join(" ")
+    }
+
+    pub fn from_note(cx: &Context, note: &[u8]) -> Option<Self> {
+        let words = split_words(note).unwrap_or_default();
+        if words.as_request().get(0) != Some(NOTE_VERSION.as_bytes()) {
+            return None;
+        }
+        let command = cx.commands().named(b"cluster").expect("a node has this command");
+        Self::parse(Args::new(command, words.as_request(), None)).ok()
+    }
+
+    fn words(&self) -> impl Iterator<Item = String> {
         let bounds = self.slots.ranges().flat_map(|range| [*range.start(), *range.end()]);
         let ids = [self.name, self.source, self.target].map(|id| id.to_string());
         ids.into_iter().chain(bounds.map(|slot| slot.to_string()))
@@ -81,8 +98,10 @@ pub struct Record {
     pub has_ended: bool,
     pub is_cancelled: bool,
     pub keys: usize,
+    /// For timeouts. The two Unix times are only shown.
+    pub updated: Instant,
     created_ms: i64,
-    pub updated_ms: i64,
+    updated_ms: i64,
 }
 
 impl Record {
@@ -91,7 +110,9 @@ impl Record {
     }
 
     pub fn update(&mut self, state: &'static str, more_keys: usize) {
-        (self.state, self.updated_ms) = (state, clock::unix_ms());
+        self.state = state;
+        self.updated = Instant::now();
+        self.updated_ms = clock::unix_ms();
         self.keys += more_keys;
     }
 
@@ -160,6 +181,7 @@ impl Jobs {
             has_ended: false,
             is_cancelled: false,
             keys: 0,
+            updated: Instant::now(),
             created_ms: now_ms,
             updated_ms: now_ms,
         });
@@ -173,7 +195,7 @@ impl Jobs {
         self.active().find(|record| record.plan.name == name)
     }
 
-    /// Checks that a new job would get in no other's way. A node that imports takes a new epoch,
+    /// Checks that a new job would get in no other's way. A node that imports takes a new config epoch,
     /// which could outrank the claim of a node that it exports to.
     pub fn admit(&mut self, slots: &SlotSet, is_export: bool) -> Result<(), Error> {
         self.active().try_for_each(|record| match record.is_export() {

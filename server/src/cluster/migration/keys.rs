@@ -8,11 +8,10 @@ use pinion_engine::{
     Access, Args, Arity, Command, CommandResult, Context, Error, Event, Flag, Group, Key, Keys,
     ShardSet,
 };
-use pinion_persistence::rdb::payload::{self, Payload};
-use pinion_persistence::rdb::{Dialect, Format, Version};
+use pinion_persistence::rdb::{Dialect, Format, TooNew, Version, payload};
 use pinion_resp::{Reply, Request};
 
-use super::link::{Link, LinkError};
+use crate::dial::{Dialer, Peer, PeerError};
 use crate::host::ServerContext;
 use crate::job::Job;
 use crate::server::Server;
@@ -22,9 +21,11 @@ pub const COMMANDS: &[Command] = &[MIGRATE];
 const KEY_POSITION: usize = 3;
 const FIRST_OPTION: usize = 6;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1);
-const MAX_IDLE_LINKS: usize = 64;
+const MAX_IDLE_TARGETS: usize = 64;
 const MAX_IDLE: Duration = Duration::from_secs(10);
 const IDLE_CHECK_PERIOD: Duration = Duration::from_secs(1);
+/// In the error with which a server refuses a payload of a later version than its own.
+const UNREADABLE_PAYLOAD: &str = "DUMP payload version";
 
 const MIGRATE: Command = Command {
     name: "migrate",
@@ -121,19 +122,25 @@ fn deliver<'a>(
     cx: &mut Context,
     options: &Options<'a>,
     accepted: &mut Vec<Key<'a>>,
-) -> Result<(), LinkError> {
-    let invalid = || LinkError::Write(std::io::ErrorKind::InvalidInput.into());
+) -> Result<(), PeerError> {
+    let invalid = || PeerError::Write(std::io::ErrorKind::InvalidInput.into());
     let (server, address) = (cx.server(), options.address.as_ref().ok_or_else(invalid)?);
-    let mut cached = server.cluster.migrations.links.take(address);
+    let mut cached = server.cluster.migrations.idle_targets.take(address);
     loop {
         let was_cached = cached.is_some();
         let mut target = match cached.take() {
             Some(target) => target,
-            None => Target::new(Link::open(&cx.rules(), (&address.0, address.1), options.timeout)?),
+            None => {
+                let rules = cx.rules();
+                let dialer = Dialer::new(&rules.config, &rules.tls.cluster);
+                Target::new(Peer::open(&dialer, (&address.0, address.1), options.timeout)?)
+            }
         };
         let result = target.restore(cx, options, accepted);
         match &result {
-            Ok(()) | Err(LinkError::Refused(_)) => Links::keep(server, address.clone(), target),
+            Ok(()) | Err(PeerError::Refused(_)) => {
+                IdleTargets::keep(server, address.clone(), target)
+            }
             Err(error) if was_cached && error.is_hang_up() && accepted.is_empty() => continue,
             Err(_) => {}
         }
@@ -143,87 +150,136 @@ fn deliver<'a>(
 
 /// A connection, and what is known about its other end.
 struct Target {
-    link: Link,
+    peer: Peer,
     db: Option<i64>,
-    dialect: Option<Dialect>,
+    /// What it loads, once that has had to be asked.
+    format: Option<Format>,
     last_used: Instant,
 }
 
 impl Target {
-    fn new(link: Link) -> Self {
-        Self { link, db: None, dialect: None, last_used: Instant::now() }
+    fn new(peer: Peer) -> Self {
+        Self { peer, db: None, format: None, last_used: Instant::now() }
     }
 
-    /// Fails with the first refusal, after all replies.
+    /// Sends the keys in the format that current servers share. Only if that does not do is the
+    /// target asked what it loads, so the usual MIGRATE needs neither INFO nor the right to it.
     fn restore<'a>(
         &mut self,
         cx: &mut Context,
         options: &Options<'a>,
         accepted: &mut Vec<Key<'a>>,
-    ) -> Result<(), LinkError> {
+    ) -> Result<(), PeerError> {
         self.prepare(options)?;
-        let payloads = options.keys.iter().map(|&key| self.serialize(cx, key));
+        let is_first_try = self.format.is_none();
+        let mut refusals = self.send_keys(cx, options, &options.keys, accepted)?;
+        let is_too_new = |(_, text): &mut (Key, String)| text.contains(UNREADABLE_PAYLOAD);
+        if is_first_try && refusals.iter_mut().any(is_too_new) {
+            self.ask_for_format(Version::REDIS_5)?;
+            let again: Vec<_> = refusals.extract_if(.., is_too_new).map(|(key, _)| key).collect();
+            refusals.extend(self.send_keys(cx, options, &again, accepted)?);
+        }
+        refusals.into_iter().next().map_or(Ok(()), |(_, text)| Err(PeerError::Refused(text)))
+    }
+
+    /// Returns the keys that the target cannot take, each with the reason.
+    fn send_keys<'a>(
+        &mut self,
+        cx: &mut Context,
+        options: &Options,
+        keys: &[Key<'a>],
+        accepted: &mut Vec<Key<'a>>,
+    ) -> Result<Vec<(Key<'a>, String)>, PeerError> {
+        // All are serialized first, since that may take a round trip of its own.
+        let payloads = keys.iter().map(|&key| self.serialize(cx, key));
         let payloads = payloads.collect::<Result<Vec<_>, _>>()?;
         let verb = if cx.settings().in_cluster { "RESTORE-ASKING" } else { "RESTORE" };
-        for (key, (ttl_ms, payload)) in options.keys.iter().zip(payloads) {
-            let ttl_ms = ttl_ms.to_string();
-            let words = [verb.as_bytes(), key.name, ttl_ms.as_bytes(), &payload, b"REPLACE"];
-            self.link.queue(&words[..4 + usize::from(options.replaces)]);
+        let mut refusals = Vec::new();
+        let mut sent = Vec::new();
+        for (&key, payload) in keys.iter().zip(payloads) {
+            match payload {
+                Ok(payload) => {
+                    let ttl_ms = ttl_ms(cx, key).to_string();
+                    let words =
+                        [verb.as_bytes(), key.name, ttl_ms.as_bytes(), &payload, b"REPLACE"];
+                    self.peer.queue(&words[..4 + usize::from(options.replaces)]);
+                    sent.push(key);
+                }
+                Err(too_new) => refusals.push((key, format!("ERR {too_new}"))),
+            }
         }
-        let mut refusal = None;
-        for &key in &options.keys {
-            match self.link.receive() {
+        for key in sent {
+            match self.peer.receive() {
                 Ok(_) => accepted.push(key),
-                Err(error @ LinkError::Refused(_)) => _ = refusal.get_or_insert(error),
+                Err(PeerError::Refused(text)) => refusals.push((key, text)),
                 Err(error) => return Err(error),
             }
         }
-        refusal.map_or(Ok(()), Err)
+        Ok(refusals)
     }
 
     /// Takes its own round trips, so that no key can land in the wrong database.
-    fn prepare(&mut self, options: &Options) -> Result<(), LinkError> {
-        self.link.set_timeout(options.timeout)?;
+    fn prepare(&mut self, options: &Options) -> Result<(), PeerError> {
+        self.peer.set_timeout(options.timeout)?;
         if let Some((user, password)) = options.credentials {
-            self.link.authenticate(user, password)?;
+            self.peer.authenticate(user, password)?;
         }
         if self.db != Some(options.db) {
-            self.link.call(&["SELECT", &options.db.to_string()])?;
+            self.peer.call(&["SELECT", &options.db.to_string()])?;
             self.db = Some(options.db);
         }
         Ok(())
     }
 
-    /// A key's time to live, or zero, and its value in a form that the target loads.
-    fn serialize(&mut self, cx: &mut Context, key: Key) -> Result<(i64, Vec<u8>), LinkError> {
-        let now_ms = cx.now_ms();
+    /// A key's value in a form that the target loads, as far as is known.
+    fn serialize(
+        &mut self,
+        cx: &mut Context,
+        key: Key,
+    ) -> Result<Result<Vec<u8>, TooNew>, PeerError> {
         let entry = cx.peek(key).expect("the key was just found");
-        let ttl_ms = entry.deadline_ms().map_or(0, |deadline_ms| (deadline_ms - now_ms).max(1));
-        let bytes = payload::dump(entry, Format::default());
-        let is_common =
-            Payload::open(&bytes).is_ok_and(|payload| payload.version <= Version::COMMON);
-        if is_common || self.dialect()? == Format::default().dialect {
-            return Ok((ttl_ms, bytes));
-        }
-        Ok((ttl_ms, payload::dump(entry, Format { dialect: self.dialect()?, ..Format::default() })))
+        let format = match self.format {
+            Some(format) => format,
+            None => {
+                let common = Format { max_version: Version::COMMON, ..Format::default() };
+                if let Ok(payload) = payload::dump_for(entry, common) {
+                    return Ok(Ok(payload));
+                }
+                // Redis and Valkey each have their own encoding of what is newer.
+                self.ask_for_format(Version::NEWEST)?
+            }
+        };
+        Ok(payload::dump_for(entry, format))
     }
 
-    fn dialect(&mut self) -> Result<Dialect, LinkError> {
-        if let Some(dialect) = self.dialect {
-            return Ok(dialect);
-        }
-        let dialect = match self.link.info("server") {
-            Ok(info) if info.contains("valkey_version:") => Dialect::Valkey,
-            Ok(_) | Err(LinkError::Refused(_)) => Dialect::Redis,
-            Err(error) => return Err(error),
+    /// `guess` stands in for the version of a target that will not tell.
+    fn ask_for_format(&mut self, guess: Version) -> Result<Format, PeerError> {
+        let info = match self.peer.info("server") {
+            Err(PeerError::Refused(_)) => {
+                return Ok(*self.format.insert(Format { max_version: guess, ..Format::default() }));
+            }
+            answer => answer?,
         };
-        Ok(*self.dialect.insert(dialect))
+        let is_valkey = info.has("valkey_version");
+        let format = Format {
+            dialect: if is_valkey { Dialect::Valkey } else { Dialect::Redis },
+            max_version: info.text("redis_version").map_or(guess, Version::loaded_by),
+            ..Format::default()
+        };
+        Ok(*self.format.insert(format))
     }
+}
+
+/// Zero if the key has no deadline.
+fn ttl_ms(cx: &mut Context, key: Key) -> i64 {
+    let now_ms = cx.now_ms();
+    let entry = cx.peek(key).expect("the key was just found");
+    entry.deadline_ms().map_or(0, |deadline_ms| (deadline_ms - now_ms).max(1))
 }
 
 /// Idle connections, by address.
 #[derive(Default)]
-pub struct Links(Mutex<Idle>);
+pub struct IdleTargets(Mutex<Idle>);
 
 #[derive(Default)]
 struct Idle {
@@ -231,7 +287,7 @@ struct Idle {
     is_watched: bool,
 }
 
-impl Links {
+impl IdleTargets {
     pub fn count(&self) -> usize {
         self.0.lock().targets.len()
     }
@@ -241,8 +297,8 @@ impl Links {
     }
 
     fn keep(server: &'static Server, address: (String, u16), target: Target) {
-        let idle = &mut *server.cluster.migrations.links.0.lock();
-        if idle.targets.len() < MAX_IDLE_LINKS {
+        let idle = &mut *server.cluster.migrations.idle_targets.0.lock();
+        if idle.targets.len() < MAX_IDLE_TARGETS {
             idle.targets.insert(address, Target { last_used: Instant::now(), ..target });
         }
         if !std::mem::replace(&mut idle.is_watched, true) {
@@ -252,7 +308,7 @@ impl Links {
 
     fn watch(server: &'static Server) {
         let check = Job::on(ShardSet::one(0), move |_| {
-            let idle = &mut *server.cluster.migrations.links.0.lock();
+            let idle = &mut *server.cluster.migrations.idle_targets.0.lock();
             idle.targets.retain(|_, target| target.last_used.elapsed() < MAX_IDLE);
             idle.is_watched = !idle.targets.is_empty();
             if idle.is_watched {

@@ -5,26 +5,26 @@ mod export;
 mod import;
 mod jobs;
 mod keys;
-mod link;
+mod recovery;
 
 use parking_lot::Mutex;
 
 pub use self::commands::COMMANDS;
-pub(super) use self::export::resume;
-pub(super) use self::import::follow_routes;
+pub(super) use self::import::fail_upset_imports;
 pub use self::keys::COMMANDS as KEY_COMMANDS;
+pub(super) use self::recovery::recover;
 use crate::fields::Fields;
 use crate::server::Server;
 
 /// What the server's threads share.
 #[derive(Default)]
 pub struct Migrations {
-    links: keys::Links,
+    idle_targets: keys::IdleTargets,
     /// Never held across a call into the rest of the cluster.
     jobs: Mutex<jobs::Jobs>,
 }
 
 /// Adds `migrate_cached_sockets` to INFO's stats section.
 pub fn info_stats(server: &Server, fields: &mut Fields) {
-    fields.add("migrate_cached_sockets", server.cluster.migrations.links.count());
+    fields.add("migrate_cached_sockets", server.cluster.migrations.idle_targets.count());
 }

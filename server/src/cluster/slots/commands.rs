@@ -50,8 +50,15 @@ const ASKING: Command = Command {
     ..Command::BASE
 };
 
+/// A script's commands are routed as the script itself was, so in one these change nothing.
+fn is_for_connection(cx: &Context) -> bool {
+    !cx.caller.is(CallerFlags::IN_SCRIPT)
+}
+
 fn asking(cx: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
-    cx.edit_session(|session| session.one_shot |= OneShot::ASKING);
+    if is_for_connection(cx) {
+        cx.edit_session(|session| session.one_shot |= OneShot::ASKING);
+    }
     reply.ok();
     Ok(())
 }
@@ -72,7 +79,9 @@ const READWRITE: Command = Command {
 };
 
 fn set_reads_replica(cx: &mut Context, on: bool, reply: &mut Reply) -> CommandResult {
-    cx.edit_session(|session| session.profile.flags.set(CallerFlags::READS_REPLICA, on));
+    if is_for_connection(cx) {
+        cx.edit_session(|session| session.profile.flags.set(CallerFlags::READS_REPLICA, on));
+    }
     reply.ok();
     Ok(())
 }

@@ -1,4 +1,7 @@
 //! Serving requests by slot.
+//!
+//! A node runs a request only while it is the one place where the request's keys can change. So when a
+//! slot leaves, whatever waits on it here ends too: blocked clients, leases and shard subscriptions.
 
 mod commands;
 mod routing;
@@ -14,12 +17,14 @@ pub use self::commands::{COMMANDS, key_count, read_slot, slot_range};
 pub use self::routing::{
     Demand, Redirect, Route, check_keys, check_script_request, check_waiter_request, route,
 };
-pub use self::transit::{Transit, drop_slots, settle_markers};
-pub(super) use self::transit::{discard_staged, hold, leave_note, publish, release, stage};
-use super::migration;
+pub use self::transit::Transit;
+pub(super) use self::transit::{
+    discard_staged, drop_slots, empty_returned_slots, hold, leave_note, markers, release,
+    show_staged, stage, unmark,
+};
 use crate::host::ServerContext;
 
-/// Must follow each change of the routes, in its epoch.
+/// Must follow each change of the routes, in its epoch operation.
 pub fn follow_routes(cx: &mut Context, old: &Routes) {
     let rules = cx.rules();
     redirect_waiters(cx);
@@ -28,8 +33,7 @@ pub fn follow_routes(cx: &mut Context, old: &Routes) {
     for shard in cx.shards_mut() {
         shard.stats.slots.retain(|&slot, _| is_served(&rules.cluster, slot));
     }
-    migration::follow_routes(cx);
-    transit::follow_routes(cx, old);
+    transit::follow_role(cx, old);
 }
 
 fn void_moved_leases(cx: &mut Context, old: &Routes, new: &Routes) {

@@ -8,7 +8,7 @@ use pinion_engine::keyspace::slot;
 use pinion_engine::{CallerFlags, Context, Error, Flag, Group, Key, Registered, Shared};
 use pinion_resp::Request;
 
-use crate::cluster::{endpoint, port_for};
+use crate::cluster::view::{endpoint, port_for};
 use crate::host::ServerContext;
 use crate::rules::Rules;
 

@@ -4,19 +4,21 @@
 //! to replicas like any key, and tells whoever takes over after a crash that the slot's keys are a
 //! partial copy. A marker in a slot that the node owns may instead hold the note of an export.
 //!
-//! Everything here holds every shard, in an epoch unless it says otherwise.
+//! A marker is written before the first key that it covers and deleted after the last, so it is there
+//! wherever the log or the stream is cut.
+//!
+//! Everything here holds every shard, in an epoch operation unless it says otherwise.
 
 use std::ops::{ControlFlow, RangeInclusive};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use pinion_cluster::node::{Owner, Ranges, Routes, SlotSet};
+use pinion_cluster::node::{Routes, SlotSet};
 use pinion_engine::keyspace::{MARKER_PREFIX, SLOTS, ValueRef, is_marker, slot};
 use pinion_engine::table::SlotCursor;
 use pinion_engine::{Context, Deadline, Entry, Event, Key};
 use pinion_resp::OwnedRequest;
 
-use crate::cluster::migration;
 use crate::host::ServerContext;
 use crate::job::Job;
 
@@ -51,7 +53,7 @@ pub struct Transit {
     /// See [`pinion_engine::Settings::hidden_slots`].
     pub hidden: Arc<[RangeInclusive<u16>]>,
     staged: Arc<SlotSet>,
-    doomed: Arc<SlotSet>,
+    deleting: Arc<SlotSet>,
 }
 
 fn marker(slot: u16) -> Vec<u8> {
@@ -60,15 +62,15 @@ fn marker(slot: u16) -> Vec<u8> {
 
 fn edit(cx: &mut Context, change: impl FnOnce(&mut SlotSet, &mut SlotSet)) {
     cx.change_rules(|rules| {
-        let Transit { staged, doomed, hidden, .. } = &mut rules.transit;
-        change(Arc::make_mut(staged), Arc::make_mut(doomed));
+        let Transit { staged, deleting, hidden, .. } = &mut rules.transit;
+        change(Arc::make_mut(staged), Arc::make_mut(deleting));
         *hidden = match rules.cluster.master {
             // A replica is not told of its master's imports.
             Some(master) => {
                 let foreign = rules.cluster.others.iter().filter(|(.., owner)| owner.id != master);
                 foreign.map(|&(first, last, _)| first..=last).collect()
             }
-            None => staged.with(doomed).ranges().collect(),
+            None => staged.with(deleting).ranges().collect(),
         };
     });
 }
@@ -79,7 +81,7 @@ pub fn hold(cx: &mut Context, slots: SlotSet, is_overdue: bool) {
     cx.change_rules(|rules| rules.transit.handover = Some(handover));
 }
 
-/// Leaves a note for [`migration::resume`], in case this process dies while the slots are held.
+/// Leaves a note for whoever takes over, in case this process dies while the slots are held.
 pub fn leave_note(cx: &mut Context, slots: &SlotSet, note: &[u8]) {
     slots.iter().take(1).for_each(|first| mark(cx, first, note));
 }
@@ -90,7 +92,7 @@ pub fn release(cx: &mut Context, slots: &SlotSet) {
     cx.wake_all(0);
     if let Some(first) = slots.iter().next().filter(|&slot| cx.rules().cluster.mine.contains(slot))
     {
-        delete(cx, &marker(first));
+        unmark(cx, first);
     }
 }
 
@@ -98,70 +100,63 @@ pub fn release(cx: &mut Context, slots: &SlotSet) {
 pub fn stage(cx: &mut Context, slots: &SlotSet) {
     delete_now(cx, slots);
     slots.iter().for_each(|slot| mark(cx, slot, b""));
-    edit(cx, |staged, doomed| {
+    edit(cx, |staged, deleting| {
         *staged = staged.with(slots);
-        *doomed = doomed.without(slots);
+        *deleting = deleting.without(slots);
     });
 }
 
 /// Shows the keys of staged slots, which are this node's now.
-pub fn publish(cx: &mut Context, slots: &SlotSet) {
-    slots.iter().for_each(|slot| delete(cx, &marker(slot)));
+pub fn show_staged(cx: &mut Context, slots: &SlotSet) {
+    slots.iter().for_each(|slot| unmark(cx, slot));
     edit(cx, |staged, _| *staged = staged.without(slots));
 }
 
 /// Deletes the keys of an import that has failed.
 pub fn discard_staged(cx: &mut Context, slots: &SlotSet) {
     edit(cx, |staged, _| *staged = staged.without(slots));
-    doom(cx, slots.clone());
+    drop_slots(cx, slots.clone());
 }
 
-/// Deletes the keys of slots that this master has lost.
-pub fn drop_slots(cx: &mut Context, slots: &Ranges) {
-    doom(cx, slots.into());
+/// Changes what is hidden when this node has become a replica or a master.
+pub(super) fn follow_role(cx: &mut Context, old: &Routes) {
+    if cx.rules().cluster.master.is_some() {
+        edit(cx, |staged, deleting| {
+            *staged = SlotSet::EMPTY;
+            *deleting = SlotSet::EMPTY;
+        });
+    } else if old.master.is_some() {
+        edit(cx, |_, _| {});
+    }
 }
 
-pub(super) fn follow_routes(cx: &mut Context, old: &Routes) {
+/// Deletes at once the old keys of slots that are wanted again, before any new key can join them.
+pub fn empty_returned_slots(cx: &mut Context) {
     let rules = cx.rules();
     let routes = &rules.cluster;
-    if routes.master.is_some() {
-        return edit(cx, |staged, doomed| (*staged, *doomed) = Default::default());
-    }
-    if old.master.is_some() {
-        edit(cx, |_, _| {});
-        return settle_markers(cx);
-    }
     let is_back = |slot: &u16| routes.mine.contains(*slot) || routes.importing.contains_key(slot);
-    finish_deleting(cx, &rules.transit.doomed.iter().filter(is_back).collect());
+    finish_deleting(cx, &rules.transit.deleting.iter().filter(is_back).collect());
 }
 
-/// Acts on the markers in data that another process wrote: after loading, or on promotion.
-pub fn settle_markers(cx: &mut Context) {
-    let (rules, mut partial) = (cx.rules(), SlotSet::EMPTY);
-    if !rules.config.cluster_enabled || rules.cluster.master.is_some() {
-        return;
-    }
+/// Each slot that has a marker, with the marker's note.
+pub fn markers(cx: &mut Context) -> Vec<(u16, Vec<u8>)> {
+    let mut markers = Vec::new();
     for slot in 0..SLOTS as u16 {
-        if cx.slot_keys(slot).slot_len(slot) == 0 {
-            continue;
-        }
-        let name = marker(slot);
-        let Some(ValueRef::Text(note)) = cx.peek(Key::new(&name)).map(Entry::value) else {
-            continue;
-        };
-        let note = note.joined().into_owned();
-        if matches!(rules.cluster.owner(slot), Owner::Other(_)) {
-            partial.insert(slot);
-        } else if !migration::resume(cx, &note) {
-            // An import was complete, and only the marker's deletion was lost.
-            delete(cx, &name);
+        if cx.slot_keys(slot).slot_len(slot) > 0
+            && let Some(ValueRef::Text(note)) = cx.peek(Key::new(&marker(slot))).map(Entry::value)
+        {
+            markers.push((slot, note.joined().into_owned()));
         }
     }
-    doom(cx, partial);
+    markers
+}
+
+pub fn unmark(cx: &mut Context, slot: u16) {
+    delete(cx, &marker(slot));
 }
 
 /// Hides slots at once, and deletes their keys in steps.
-fn doom(cx: &mut Context, slots: SlotSet) {
+pub fn drop_slots(cx: &mut Context, slots: SlotSet) {
     let rules = cx.rules();
     // What is being loaded gets its turn afterwards, and a replica follows its master.
     if rules.loading || rules.cluster.master.is_some() {
@@ -172,17 +167,18 @@ fn doom(cx: &mut Context, slots: SlotSet) {
         return delete_now(cx, &slots);
     }
     slots.iter().for_each(|slot| mark(cx, slot, b""));
-    edit(cx, |_, doomed| *doomed = doomed.with(&slots));
+    edit(cx, |_, deleting| *deleting = deleting.with(&slots));
     delete_later(cx, slots, Deletion::default(), STEP_PAUSE);
 }
 
 fn delete_later(cx: &mut Context, slots: SlotSet, mut deletion: Deletion, delay: Duration) {
     let server = cx.server();
     let step = Job::on(server.all_shards(), move |cx| {
-        let slots = slots.shared_with(&cx.rules().transit.doomed);
+        let slots = slots.shared_with(&cx.rules().transit.deleting);
         if slots.is_empty() {
             return;
         }
+        // Deleting is writing, which a pause forbids: a failover may be waiting for a final offset.
         if !cx.settings().deletes_expired {
             delete_later(cx, slots, deletion, PAUSED_RETRY);
         } else if deletion.step(cx, &slots) {
@@ -199,12 +195,12 @@ fn delete_later(cx: &mut Context, slots: SlotSet, mut deletion: Deletion, delay:
     server.submit_after(delay, step);
 }
 
-/// Empties and shows those of `slots` that are still doomed.
+/// Empties and shows those of `slots` that are still being deleted.
 fn finish_deleting(cx: &mut Context, slots: &SlotSet) {
-    let slots = slots.shared_with(&cx.rules().transit.doomed);
+    let slots = slots.shared_with(&cx.rules().transit.deleting);
     if !slots.is_empty() {
         delete_now(cx, &slots);
-        edit(cx, |_, doomed| *doomed = doomed.without(&slots));
+        edit(cx, |_, deleting| *deleting = deleting.without(&slots));
     }
 }
 
@@ -213,12 +209,12 @@ fn delete_now(cx: &mut Context, slots: &SlotSet) {
     while deletion.step(cx, slots) {}
     for slot in slots.iter() {
         if cx.slot_keys(slot).slot_len(slot) > 0 {
-            delete(cx, &marker(slot));
+            unmark(cx, slot);
         }
     }
 }
 
-/// A walk that deletes every key of some slots but their markers. It needs no epoch.
+/// A walk that deletes every key of some slots but their markers. It needs no epoch operation.
 #[derive(Clone, Copy, Default)]
 struct Deletion {
     shard: usize,

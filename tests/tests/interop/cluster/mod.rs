@@ -1,6 +1,7 @@
 //! Clusters that `redis-cli` manages, and clusters shared with Redis or Valkey.
 
 mod namespaces;
+mod old_redis;
 mod peers;
 mod walkthrough;
 

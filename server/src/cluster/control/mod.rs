@@ -1,29 +1,37 @@
-//! The node's state machine, which the bus, the saver and commands share, and the step that puts its
-//! decisions into effect.
+//! The node's state machine, which the bus, the saver and commands share.
+//!
+//! The node decides at once, under a lock, but its decisions reach the data only at a place in the
+//! order of commands; see [`duties`]. Between the two it is told nothing about replication, since what
+//! it heard would describe the role that it has just left.
+
+mod duties;
+mod nodes_file;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::{Mutex, MutexGuard};
 use pinion_cluster::node::wire::Publication;
 use pinion_cluster::node::{
-    Address, Duties, LinkId, Node, Peer, Progress, Ranges, Refusal, SLOT_COUNT, Settings,
+    Address, LinkId, Member, Node, NodeId, Peer, ReplicationStatus, Routes, Settings,
 };
 use pinion_engine::{Context, Error};
 use pinion_net::Waker;
 
-use super::nodes_file::NodesFile;
-use super::{View, port_for, slots};
-use crate::admin::pause::{self, Purpose};
+pub use self::duties::{change, claim_slots, follow, report_data, take_up_duties};
+use self::nodes_file::NodesFile;
 use crate::clock;
-use crate::config::{Config, MasterAddress};
+use crate::config::Config;
 use crate::host::ServerContext;
 use crate::job::Job;
-use crate::journal::after_release;
 use crate::replication::{self, LinkState};
-use crate::rules::Pause;
 use crate::server::Server;
+
+/// Clients tell by this error that a server is not in a cluster.
+pub const DISABLED: Error = Error::fixed("ERR This instance has cluster support disabled");
+
+/// Brings the data into line with new routes. It is given the old ones.
+pub type RoutesHook = fn(&mut Context, &Routes);
 
 pub struct Control {
     /// Taken after the journal's lock and before replication's. Never held across I/O.
@@ -34,7 +42,8 @@ pub struct Control {
     /// Clients' messages that the bus has yet to pass on.
     pub publications: Mutex<Vec<Publication>>,
     pub bus_port: u16,
-    /// With `started`, a Unix time that never jumps.
+    follow_routes: RoutesHook,
+    /// The wall clock is read once. Timeouts run on `started`, which a change of the time leaves alone.
     started_ms: u64,
     started: Instant,
 }
@@ -50,8 +59,9 @@ pub struct State {
 }
 
 impl Control {
-    pub fn open(config: &Config, bus_port: u16) -> anyhow::Result<Self> {
-        let (started_ms, started) = (clock::unix_ms() as u64, Instant::now());
+    pub fn open(config: &Config, bus_port: u16, follow_routes: RoutesHook) -> anyhow::Result<Self> {
+        let started_ms = clock::unix_ms() as u64;
+        let started = Instant::now();
         let file = NodesFile::lock(&config.cluster_config_file)?;
         let node = file.load(settings(config, bus_port), started_ms)?;
         let state = Mutex::new(State {
@@ -61,8 +71,16 @@ impl Control {
             duties_under_way: 0,
             is_job_submitted: false,
         });
-        let (waker, publications) = (Waker::new()?, Mutex::default());
-        Ok(Self { state, file, waker, publications, bus_port, started_ms, started })
+        Ok(Self {
+            state,
+            file,
+            waker: Waker::new()?,
+            publications: Mutex::default(),
+            bus_port,
+            follow_routes,
+            started_ms,
+            started,
+        })
     }
 
     pub fn now_ms(&self) -> u64 {
@@ -83,7 +101,8 @@ impl State {
         if self.duties_under_way == 0 {
             let status = replication::status(server);
             let is_linked = status.master.is_some() && status.link == LinkState::Connected;
-            self.node.set_progress(Progress { offset: status.offset, is_linked });
+            self.node
+                .set_replication_status(ReplicationStatus { offset: status.offset, is_linked });
             self.node.writes_paused(status.offset);
         }
         if self.node.has_new_duties() && !std::mem::replace(&mut self.is_job_submitted, true) {
@@ -129,70 +148,11 @@ pub fn settings(config: &Config, bus_port: u16) -> Settings {
     }
 }
 
-/// Changes the node from an operation that raises the epoch. On return the change is in effect. If it
-/// concerns the node's own role, slots or epoch, no reply leaves until it is on disk.
-pub fn change<R>(
-    cx: &mut Context,
-    order: impl FnOnce(&mut Node) -> Result<R, Refusal>,
-) -> Result<R, Error> {
-    let control = cx.server().cluster.control();
-    let result = order(&mut control.lock().node).map_err(Error::new)?;
-    take_up_duties(cx);
-    control.waker.wake();
-    if let Some(revision) = control.lock().node.awaited_revision() {
-        control.file.reply_once_saved(cx, revision);
-    }
-    Ok(result)
+/// The master with the id that a client wrote.
+pub fn find_master(server: &Server, id: &[u8]) -> Result<Peer, Error> {
+    server.cluster.control().lock().node.find_master(id).map(Member::peer).map_err(Error::new)
 }
 
-/// Shows the node which slots the loaded data occupies. Needs an epoch.
-pub fn report_data(cx: &mut Context) {
-    let occupied: Ranges =
-        (0..SLOT_COUNT as u16).filter(|&slot| slots::key_count(cx, slot) > 0).collect();
-    cx.server().cluster.control().lock().node.data_loaded(&occupied);
-    take_up_duties(cx);
-}
-
-/// Replicates `master` at the kind of port that `tls-replication` asks for. Needs an epoch.
-pub fn follow(cx: &mut Context, master: Option<Peer>) {
-    let config = cx.rules().config.clone();
-    let address = |peer: Peer| MasterAddress {
-        port: port_for(&config, &peer, config.tls_replication),
-        host: peer.ip,
-    };
-    replication::follow(cx, master.map(address));
-}
-
-/// Switches routes, role and pause at one point of the order. Needs an epoch.
-pub fn take_up_duties(cx: &mut Context) {
-    let control = cx.server().cluster.control();
-    let mut state = control.lock();
-    let Some(Duties { routes, master, pauses_writes, lost_slots }) = state.node.poll_duties()
-    else {
-        return;
-    };
-    state.duties_under_way += 1;
-    drop(state);
-
-    let old = cx.rules().cluster.clone();
-    let has_changed = *old != routes;
-    if has_changed {
-        cx.change_rules(|rules| rules.cluster = View(Arc::new(routes)));
-    }
-    follow(cx, master);
-    if has_changed {
-        slots::follow_routes(cx, &old);
-    }
-    if !lost_slots.is_empty() {
-        slots::drop_slots(cx, &lost_slots);
-    }
-    if pauses_writes {
-        pause::start(cx, Purpose::Failover, Pause::Writes, None);
-    } else {
-        pause::end(cx, Purpose::Failover);
-    }
-    after_release(cx, move |_| {
-        control.lock().duties_under_way -= 1;
-        control.waker.wake();
-    });
+pub fn my_id(server: &Server) -> NodeId {
+    server.cluster.control().lock().node.me().id
 }

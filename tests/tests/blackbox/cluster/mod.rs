@@ -1,7 +1,9 @@
 //! The cluster bus and failover on running servers. The simulator covers the protocol's corners.
 
+mod passwords;
+
 use std::fs;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpListener};
 
 use pinion_tests::cluster::{self, Client, Node, PATIENT_MS, Writer};
 use pinion_tests::{Connection, Server, Setup, wait_until};
@@ -33,20 +35,44 @@ fn a_master_that_restarts_empty_hands_over() {
     assert_eq!(nodes[0].connect().integer("DBSIZE"), count as i64);
 }
 
+fn shorten_node_timeout(nodes: &[Node]) {
+    nodes.iter().for_each(|node| drop(node.connect().run("CONFIG SET cluster-node-timeout 2000")));
+}
+
 #[test]
 fn a_node_whose_cores_are_stuck_is_replaced() {
     let nodes = cluster::create(&pinions(4), 3, PATIENT_MS);
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut client = nodes[0].connect();
+    client.run("SET b 1");
+    client.send(&format!("MIGRATE 127.0.0.1 {} b 0 600000", silent.local_addr().unwrap().port()));
+    let stuck = silent.accept().unwrap();
+    shorten_node_timeout(&nodes[1..]);
+    wait_until("the replica takes over", || nodes[3].is_master());
+    drop(stuck);
+    nodes[0].catch_up_with(&nodes[3]);
+}
+
+#[test]
+fn a_node_that_runs_a_busy_script_answers_the_bus() {
+    let nodes = cluster::create(&pinions(2), 2, PATIENT_MS);
     let mut script = nodes[0].connect();
     script.run("CONFIG SET busy-reply-threshold 100");
     script.send("EVAL \"while true do end\" 0");
     wait_until("the script is busy", || nodes[0].connect().call("PING").as_error().is_some());
-    nodes[1..]
-        .iter()
-        .for_each(|node| drop(node.connect().run("CONFIG SET cluster-node-timeout 2000")));
-    wait_until("the replica takes over", || nodes[3].is_master());
-    nodes[0].connect().check("SCRIPT KILL", "+OK");
-    nodes[0].connect().wait_for_reply("PING", "+PONG");
-    nodes[0].catch_up_with(&nodes[3]);
+    shorten_node_timeout(&nodes[1..]);
+    let pongs = || nodes[1].cluster_info("cluster_stats_messages_pong_received");
+    let goal = pongs() + 3;
+    wait_until("three more pings are answered", || pongs() >= goal);
+}
+
+#[test]
+fn a_script_may_call_asking_and_readonly_to_no_effect() {
+    let nodes = cluster::create(&pinions(2), 1, PATIENT_MS);
+    let mut replica = nodes[1].connect();
+    let calls = "redis.call('readwrite'), redis.call('asking'), redis.call('readonly')";
+    replica.check(&format!("EVAL \"return {{{calls}}}\" 0"), "[+OK, +OK, +OK]");
+    replica.check("GET b", &format!("-MOVED 3300 {}", nodes[0].address));
 }
 
 #[test]

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use pinion_cluster::node::{Node, Settings};
 use pinion_engine::{Context, Error};
 
-use super::control::Control;
+use super::Control;
 use crate::batch::Batch;
 use crate::host::ServerContext;
 use crate::server::Server;
@@ -131,7 +131,7 @@ impl NodesFile {
     }
 
     /// Keeps the replies of this batch, and of all later ones, until `revision` is on disk. If the
-    /// save fails, the operation that ends the batch gets an error. Needs an epoch.
+    /// save fails, the operation that ends the batch gets an error. Needs an epoch operation.
     pub fn reply_once_saved(&'static self, cx: &mut Context, revision: u64) {
         cx.after_retiring(move |journal| {
             self.detained.lock().push((revision, journal.detain()));
