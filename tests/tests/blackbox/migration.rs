@@ -234,6 +234,27 @@ fn a_replica_that_replaces_the_target_drops_its_copy() {
 }
 
 #[test]
+fn keys_that_were_staged_before_a_failover_of_the_target_do_not_return() {
+    let stalled =
+        Stalled::start_with(1000, Commit::Dropped, |nodes| add_replica(nodes, 1, &node(2)));
+    let nodes = &stalled.nodes;
+    let mut source = nodes[0].connect();
+    // The old target goes on as a replica, and must be told to delete its copy.
+    nodes[2].connect().run("CLUSTER FAILOVER TAKEOVER");
+    stalled.heal();
+    assert_eq!(outcome(&mut source), "failed");
+    nodes[1].catch_up_with(&nodes[2]);
+    assert_eq!(nodes[2].connect().info_number("sync_full"), 0);
+    source.pipeline((1..1000).map(|number| format!("DEL {{b}}:{number}")));
+    cluster::settle(nodes);
+    migrate(nodes, 0, "3300 3400", 2);
+    assert_eq!(outcome(&mut source), "success");
+    cluster::settle(nodes);
+    nodes[1].take_over_from(&nodes[2]);
+    nodes[1].connect().check("CLUSTER COUNTKEYSINSLOT 3300", "1");
+}
+
+#[test]
 fn a_replica_that_replaces_the_source_drops_the_slots_that_have_left() {
     let mut stalled = Stalled::start(Commit::Delivered, |nodes| {
         add_replica(nodes, 0, &node(2));
