@@ -31,7 +31,7 @@ pub use command::{
     Rejection, Split,
 };
 pub use context::{
-    Caller, CallerFlags, Change, ClientId, Collation, Context, Deadline, Effect, Event,
+    Caller, CallerFlags, Change, ClientId, Collation, Context, Deadline, Effect, Errand, Event,
     EventClasses, Host, Moment, Notice, NoticeKind, Outputs, Recipient, Shared, SlotCheck,
     WakeCheck,
 };

@@ -34,7 +34,7 @@ impl Standalone {
     pub fn with_context<R>(&mut self, action: impl FnOnce(&mut Context) -> R) -> R {
         self.outputs.clear();
         let (shards, host) = (std::slice::from_mut(&mut self.shard), &mut NoClients);
-        let moment = Moment { now_ms: self.now_ms, out_of_memory: false };
+        let moment = Moment { now_ms: self.now_ms, ..Moment::default() };
         let mut cx = Context::new(shards, &mut self.outputs, host, moment);
         cx.caller = self.caller;
         let result = action(&mut cx);

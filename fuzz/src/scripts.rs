@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pinion_engine::{Caller, Context, Host, Moment, Shared};
+use pinion_engine::{Caller, Context, Errand, Host, Moment, Shared};
 use pinion_persistence::commands::DATA_COMMANDS;
 use pinion_resp::{OwnedRequest, Protocol, Reply, frame_len};
 
@@ -33,8 +33,9 @@ impl Host for Killer {
         self.nanos
     }
 
-    fn script_is_busy(&mut self, _: &Caller, is_function: bool) {
+    fn script_is_busy(&mut self, _: &Caller, is_function: bool) -> Vec<Errand> {
         self.shared.scripts.kill(is_function).expect("the script has not written");
+        Vec::new()
     }
 }
 
@@ -46,7 +47,7 @@ fn run(requests: &[&[&[u8]]]) {
     for words in requests {
         let (request, mut out) = (words.iter().collect::<OwnedRequest>(), Vec::new());
         let command = DATA_COMMANDS.resolve(request.as_request()).ok().expect("the command exists");
-        let moment = Moment { now_ms: NOW_MS, out_of_memory: false };
+        let moment = Moment { now_ms: NOW_MS, ..Moment::default() };
         let shards = std::slice::from_mut(&mut engine.shard);
         let reply = &mut Reply::new(&mut out, Protocol::Resp3);
         let mut cx = Context::new(shards, &mut engine.outputs, host, moment);

@@ -100,10 +100,8 @@ impl Epoll {
     ) -> io::Result<()> {
         self.watch_listeners()?;
         connections.visit_changed(|connections, id| {
-            let conn = connections.get(id);
-            if conn.can_send() {
-                let result = conn.socket.send(conn.outbox.next());
-                connections.sent(id, result);
+            if connections.get(id).can_send() {
+                connections.send_now(id);
             }
             if let Some(conn) = connections.settle(id, on_event) {
                 match self.watch_connection(id, conn) {

@@ -31,7 +31,7 @@ pub enum Event<'a> {
     Accepted { listener: ListenerId, socket: Socket },
     /// Input. The buffer is reused once the callback returns.
     Received { conn: ConnId, bytes: &'a [u8] },
-    /// All output has been written. Sent once after `notify_drained`.
+    /// No output is left, since all was written or the connection failed. Sent once after `notify_drained`.
     Drained { conn: ConnId },
     /// The peer has ended its input, or the connection has failed. Sent at most once, after the
     /// last input. The id stays valid, and output is still attempted, until `close` is called.

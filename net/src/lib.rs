@@ -12,6 +12,7 @@
 mod connections;
 mod epoll;
 mod event;
+mod hang_ups;
 mod listeners;
 mod outbox;
 mod probe;
@@ -22,7 +23,9 @@ pub mod tls;
 mod uring;
 mod waker;
 
+pub use connections::Flushing;
 pub use event::{ConnId, Event, ListenerId};
+pub use hang_ups::HangUps;
 pub use reactor::{Backend, ListeningReactor, Reactor};
 pub use socket::{Address, Listener, Socket};
 pub use stream::Stream;

@@ -4,7 +4,9 @@ use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 use std::{fmt, io};
 
-use crate::connections::Connections;
+use bytes::Bytes;
+
+use crate::connections::{Connections, Flushing};
 use crate::epoll::Epoll;
 use crate::uring::Uring;
 use crate::{ConnId, Event, Listener, ListenerId, Socket, Waker};
@@ -80,6 +82,11 @@ impl Reactor {
         self.connections.output(conn)
     }
 
+    /// Appends output without copying it.
+    pub fn attach_output(&mut self, conn: ConnId, bytes: Bytes) {
+        self.connections.attach_output(conn, bytes);
+    }
+
     /// The bytes of output that the kernel has not taken yet.
     #[inline]
     pub fn unsent(&self, conn: ConnId) -> usize {
@@ -99,10 +106,14 @@ impl Reactor {
         }
     }
 
-    /// Asks for one [`Event::Drained`] as soon as no output is left. A connection that fails
-    /// reports [`Event::Closed`] instead, unless it already has.
+    /// Asks for one [`Event::Drained`] as soon as no output is left.
     pub fn notify_drained(&mut self, conn: ConnId) {
         self.connections.notify_drained(conn);
+    }
+
+    /// Treats the connection as failed: its output, present and future, is discarded.
+    pub fn abandon_output(&mut self, conn: ConnId) {
+        self.connections.fail(conn);
     }
 
     /// Stops or resumes reading. Input that was already read may still be delivered. While
@@ -115,6 +126,28 @@ impl Reactor {
     /// `flush` the peer first gets all output, unless it stalls.
     pub fn close(&mut self, conn: ConnId, flush: bool) {
         self.connections.close(conn, flush);
+    }
+
+    /// The connections that were closed with `flush` and are not done with that.
+    pub fn flushing(&self) -> Flushing {
+        self.connections.flushing().fold(Flushing::default(), |sum, conn| Flushing {
+            connections: sum.connections + 1,
+            unsent_bytes: sum.unsent_bytes + self.unsent(conn),
+        })
+    }
+
+    /// Drops those connections, with their output.
+    pub fn abort_flushing(&mut self) {
+        Vec::from_iter(self.connections.flushing())
+            .into_iter()
+            .for_each(|it| self.close(it, false));
+    }
+
+    /// Sets how many connections that have sent all their output may wait for the peer to close
+    /// first. Further ones close at once, which can cost a peer that is still sending its last
+    /// replies. There is no limit by default.
+    pub fn set_linger_limit(&mut self, count: usize) {
+        self.connections.lingering.limit = count;
     }
 
     /// Sets how long the peer of a closing connection may take no output before it is dropped:

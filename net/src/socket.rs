@@ -197,6 +197,11 @@ impl Socket {
         Ok(rustix::net::send(self, bytes, SendFlags::DONTWAIT | SendFlags::NOSIGNAL)?)
     }
 
+    pub(crate) fn send_pieces(&self, pieces: &[io::IoSlice]) -> io::Result<usize> {
+        let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
+        Ok(rustix::net::sendmsg(self, pieces, &mut Default::default(), flags)?)
+    }
+
     pub(crate) fn receive(&self, buffer: &mut [u8]) -> io::Result<usize> {
         Ok(rustix::net::recv(self, buffer, RecvFlags::DONTWAIT)?.0)
     }

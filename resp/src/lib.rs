@@ -17,6 +17,6 @@ pub use client::Client;
 pub use info::{Info, InfoRecord};
 pub use inline::{UnbalancedQuotes, split_words};
 pub use parser::{Limits, Parsed, Parser, ProtocolError, parse_whole};
-pub use reply::{Deferred, Protocol, Reply};
+pub use reply::{Attachment, Deferred, Protocol, Reply};
 pub use request::{OwnedRequest, Request, Span, write_request};
 pub use value::{MalformedReply, Value, frame_len};

@@ -1,9 +1,13 @@
 //! The reply writer.
 
+use bytes::Bytes;
+
 use crate::number::format_f64;
 
 /// The C library copies this much forwards, with vector instructions.
 const PIECE_BYTES: usize = 512;
+/// A shorter string is quicker to copy than to send as a piece of its own.
+const MIN_ATTACHED_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Protocol {
@@ -15,7 +19,14 @@ pub enum Protocol {
 /// Appends replies to a buffer. Types that RESP2 lacks are written as Redis writes them there.
 pub struct Reply<'a> {
     out: &'a mut Vec<u8>,
+    attachments: Option<&'a mut Vec<Attachment>>,
     protocol: Protocol,
+}
+
+/// Bytes of a reply that are not in its buffer, but belong before `position` there.
+pub struct Attachment {
+    pub position: usize,
+    pub bytes: Bytes,
 }
 
 /// The place of an aggregate whose length is known only after its elements are written.
@@ -25,7 +36,17 @@ pub struct Deferred(usize);
 impl<'a> Reply<'a> {
     #[inline]
     pub fn new(out: &'a mut Vec<u8>, protocol: Protocol) -> Self {
-        Self { out, protocol }
+        Self { out, attachments: None, protocol }
+    }
+
+    /// A writer that adds shared strings to `attachments` rather than copying them.
+    #[inline]
+    pub fn attaching(
+        out: &'a mut Vec<u8>,
+        attachments: &'a mut Vec<Attachment>,
+        protocol: Protocol,
+    ) -> Self {
+        Self { out, attachments: Some(attachments), protocol }
     }
 
     #[inline]
@@ -50,6 +71,16 @@ impl<'a> Reply<'a> {
 
     pub fn truncate(&mut self, position: usize) {
         self.out.truncate(position);
+        if let Some(attachments) = &mut self.attachments {
+            attachments.truncate(attachments.partition_point(|it| it.position <= position));
+        }
+    }
+
+    /// The length of what follows `position`, with its attachments.
+    pub fn len_since(&self, position: usize) -> usize {
+        let attachments = self.attachments.iter().flat_map(|all| all.iter().rev());
+        let later = attachments.take_while(|it| it.position > position);
+        self.out.len() - position + later.map(|it| it.bytes.len()).sum::<usize>()
     }
 
     pub fn since(&self, position: usize) -> &[u8] {
@@ -110,11 +141,19 @@ impl<'a> Reply<'a> {
         self.raw(b"\r\n");
     }
 
-    /// A bulk string of `parts`, whose lengths add up to `len`.
-    pub fn bulk_of_parts<'p>(&mut self, len: usize, parts: impl Iterator<Item = &'p [u8]>) {
-        self.out.reserve(len + 16);
+    /// A bulk string of shared `pieces`, whose lengths add up to `len`.
+    pub fn bulk_of_pieces(&mut self, len: usize, pieces: impl Iterator<Item = Bytes>) {
         self.header(b'$', len);
-        parts.for_each(|part| self.long_raw(part));
+        match &mut self.attachments {
+            Some(attachments) if len >= MIN_ATTACHED_BYTES => {
+                let position = self.out.len();
+                attachments.extend(pieces.map(|bytes| Attachment { position, bytes }));
+            }
+            _ => {
+                self.out.reserve(len + 2);
+                pieces.for_each(|piece| self.long_raw(&piece));
+            }
+        }
         self.raw(b"\r\n");
     }
 
@@ -235,6 +274,8 @@ impl<'a> Reply<'a> {
         header(self);
         let header_len = self.out.len() - end;
         self.out[start..].rotate_right(header_len);
+        let attachments = self.attachments.iter_mut().flat_map(|all| all.iter_mut().rev());
+        attachments.take_while(|it| it.position > start).for_each(|it| it.position += header_len);
     }
 
     fn typed_text(&mut self, marker: u8, text: &[u8]) {

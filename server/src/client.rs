@@ -72,6 +72,7 @@ pub struct Session {
 /// What the connection's core last reported, for CLIENT LIST.
 #[derive(Clone, Copy, Default)]
 pub struct Activity {
+    /// On the steady clock, as is [`Client::created_ms`].
     pub last_active_ms: i64,
     pub last_command: Option<&'static Registered>,
     pub db: usize,

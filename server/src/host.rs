@@ -4,12 +4,15 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use pinion_engine::{Caller, CallerFlags, Context, Error, Host, Outputs, Recipient, Registered};
+use pinion_engine::{
+    Caller, CallerFlags, Context, Errand, Error, Host, Outputs, Recipient, Registered,
+};
 use pinion_resp::Request;
 
-use crate::batch::{Batch, RetireAction};
+use crate::batch::{Batch, Outcome};
 use crate::client::{Client, Session};
 use crate::cores::Front;
+use crate::job::Job;
 use crate::journal::Journal;
 use crate::rules::Rules;
 use crate::server::{BusyScript, Mail, Server};
@@ -17,7 +20,7 @@ use crate::{acl, admin};
 
 /// One per core.
 pub struct CoreHost {
-    server: &'static Server,
+    pub server: &'static Server,
     /// The core's connections, which a busy script goes on serving.
     front: Option<Rc<RefCell<Front>>>,
     clock: quanta::Clock,
@@ -25,7 +28,10 @@ pub struct CoreHost {
     /// Those of the batch that is running.
     rules: Arc<Rules>,
     ticket: u64,
-    actions: Vec<RetireAction>,
+    /// What the running operations have asked of their batch's way out.
+    requests: Option<Outcome>,
+    /// Whether its shard is an empty one, which stands in while a script is busy.
+    pub stands_in: bool,
 }
 
 impl CoreHost {
@@ -38,7 +44,8 @@ impl CoreHost {
             clock,
             rules,
             ticket: 0,
-            actions: Vec::new(),
+            requests: None,
+            stands_in: false,
         }
     }
 
@@ -50,17 +57,23 @@ impl CoreHost {
         }
         self.ticket = batch.ticket();
         let result = run(self);
-        if !self.actions.is_empty() {
-            batch.outcome.lock().actions.append(&mut self.actions);
+        if let Some(requests) = &mut self.requests {
+            batch.add_requests(requests);
+            self.requests = None;
         }
         result
     }
 
-    fn set_busy(&self, busy: Option<BusyScript>) {
-        let was_busy = std::mem::replace(&mut *self.server.busy.lock(), busy).is_some();
+    /// Returns what clients have left for the script's shards meanwhile.
+    fn set_busy(&self, busy: Option<BusyScript>) -> Vec<Errand> {
+        let mut present = self.server.busy.lock();
+        let errands = std::mem::take(&mut *self.server.errands.lock());
+        let was_busy = std::mem::replace(&mut *present, busy).is_some();
+        drop(present);
         if was_busy != busy.is_some() {
             self.server.broadcast(|| Mail::Busy);
         }
+        errands
     }
 }
 
@@ -118,16 +131,17 @@ impl Host for CoreHost {
         self.server.clients.get(client.id).is_some_and(|client| client.is_connected())
     }
 
-    fn script_is_busy(&mut self, caller: &Caller, is_function: bool) {
+    fn script_is_busy(&mut self, caller: &Caller, is_function: bool) -> Vec<Errand> {
         let client = caller.client.id;
-        self.set_busy(Some(BusyScript { ticket: self.ticket, client, is_function }));
+        let errands = self.set_busy(Some(BusyScript { ticket: self.ticket, client, is_function }));
         if let Some(front) = &self.front {
             front.borrow_mut().serve_while_busy();
         }
+        errands
     }
 
-    fn script_ended(&mut self) {
-        self.set_busy(None);
+    fn script_ended(&mut self) -> Vec<Errand> {
+        self.set_busy(None)
     }
 }
 
@@ -149,8 +163,17 @@ pub trait ServerContext {
     /// [`pinion_engine::Flag::Session`].
     fn edit_session<R>(&mut self, change: impl FnOnce(&mut Session) -> R) -> R;
 
-    /// Runs `action` when this batch retires, after its effects are in the journal.
-    fn after_retiring(&mut self, action: impl FnOnce(&mut Journal) + Send + 'static);
+    /// Asks for something on this batch's way out.
+    fn edit_outcome(&mut self, change: impl FnOnce(&mut Outcome));
+
+    /// Runs `action` once this batch's effects, and no later ones, are in the journal. Needs an epoch.
+    fn after_retiring(&mut self, action: impl FnOnce(&mut Journal) + Send + 'static) {
+        self.edit_outcome(|outcome| outcome.journal_actions.push(Box::new(action)));
+    }
+
+    /// Runs `task` for the caller on the real shards: now, or if a busy script has those, as soon as
+    /// it lets others in. Either way that is before the caller's next command with data.
+    fn on_real_shards(&mut self, task: impl FnOnce(&mut Context) + Send + 'static);
 }
 
 impl ServerContext for Context<'_> {
@@ -190,7 +213,27 @@ impl ServerContext for Context<'_> {
         result
     }
 
-    fn after_retiring(&mut self, action: impl FnOnce(&mut Journal) + Send + 'static) {
-        self.host_as::<CoreHost>().actions.push(Box::new(action));
+    fn edit_outcome(&mut self, change: impl FnOnce(&mut Outcome)) {
+        change(self.host_as::<CoreHost>().requests.get_or_insert_default());
+    }
+
+    fn on_real_shards(&mut self, task: impl FnOnce(&mut Context) + Send + 'static) {
+        if !self.host_as::<CoreHost>().stands_in {
+            return task(self);
+        }
+        let (server, caller) = (self.server(), self.caller);
+        let errand = move |cx: &mut Context| {
+            let interrupted = std::mem::replace(&mut cx.caller, caller);
+            task(cx);
+            cx.caller = interrupted;
+        };
+        // The lock keeps the script from ending without the errand.
+        match *server.busy.lock() {
+            Some(_) => server.errands.lock().push(Box::new(errand)),
+            None => {
+                let job = Mail::Job(Job::on(server.all_shards(), errand), Default::default());
+                server.post(caller.client.core as usize, job);
+            }
+        }
     }
 }

@@ -15,7 +15,7 @@ use crate::admin::pause::{self, Purpose};
 use crate::config::ShutdownFlags;
 use crate::host::ServerContext;
 use crate::job::Job;
-use crate::journal::after_release;
+use crate::journal::{Journal, after_release};
 use crate::rules::Pause;
 use crate::server::Server;
 use crate::storage::{self, LogState};
@@ -102,10 +102,8 @@ pub fn supervise(server: &'static Server) -> anyhow::Result<()> {
     threads::spawn("loader", move || server.lifecycle.report(Event::Loaded(load(server))))?;
     let result = await_stop(server);
     cluster::stop(server);
-    let mut journal = server.journal.lock();
-    journal.switch_log(None);
     // A busy script may yet end, and its writes must not be acknowledged without a log.
-    std::mem::forget(journal);
+    server.with_journal(Journal::seal).into_iter().for_each(|log| log.close());
     server.rules().config.unixsocket.iter().for_each(|path| drop(std::fs::remove_file(path)));
     result.inspect(|()| log::warn!("Pinion is now ready to exit, bye bye..."))
 }

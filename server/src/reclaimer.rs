@@ -4,6 +4,9 @@ use std::io;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+const POLL_PERIOD: Duration = Duration::from_micros(100);
 
 pub struct Reclaimer {
     queue: mpsc::Sender<Box<dyn Send>>,
@@ -39,6 +42,14 @@ impl Reclaimer {
     /// How many of them have left [`crate::memory::used_bytes`].
     pub fn freed(&self) -> u64 {
         self.freed.load(Acquire)
+    }
+
+    /// Waits while `is_short` of memory, until the values that it has now are freed.
+    pub fn wait_while(&self, is_short: impl Fn() -> bool) {
+        let awaited = self.discarded();
+        while self.freed() < awaited && is_short() {
+            std::thread::sleep(POLL_PERIOD);
+        }
     }
 
     pub fn pending(&self) -> u64 {

@@ -8,15 +8,20 @@ use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
 use parking_lot::{Mutex, RwLock};
-use pinion_engine::{ClientId, Context, Error, Recipient, Registry, Shard, ShardSet, Shared};
+use pinion_engine::{
+    ClientId, Context, Errand, Error, Recipient, Registry, Shard, ShardSet, Shared,
+};
 use pinion_net::{Backend, Socket, Waker};
+use pinion_order::{Fence, Inbox, Sequencer, Watermarks};
 
 use crate::acceptor::Acceptor;
 use crate::acl::Denials;
 use crate::admin::Admin;
-use crate::batch::{Batch, Bulletin};
+use crate::batch::{Batch, Bulletin, ClockLead, Fences};
 use crate::client::{Client, Clients};
 use crate::cluster::Cluster;
+use crate::cores::{Account, Flush};
+use crate::departures::Departures;
 use crate::eviction::Eviction;
 use crate::feed::FeedMail;
 use crate::job::Job;
@@ -27,25 +32,26 @@ use crate::reclaimer::Reclaimer;
 use crate::replication::{self, Replication};
 use crate::rules::Rules;
 use crate::sentinel::Sentinel;
-use crate::sequencer::{Inbox, Sequencer};
 use crate::storage::Storage;
 use crate::waits::Waits;
 
 /// A message for a core.
 pub enum Mail {
     /// One of the core's batches, with its notices if it has any.
-    Retired(Arc<Batch>, Option<Arc<Bulletin>>),
+    HandedBack(Arc<Batch>, Option<Arc<Bulletin>>, Fences),
     /// Notices from another core's batch.
-    Notices(Arc<Bulletin>),
+    Notices(Arc<Bulletin>, Fence),
+    /// A watermark has risen.
+    FencePassed,
     /// The rules of a new epoch.
     Rules(Arc<Rules>),
     /// [`Server::busy`] has changed.
     Busy,
     Job(Arc<Job>, Duration),
     Connect(Socket, ClientId),
-    Close(Recipient),
-    /// As `Close`, without sending what is left of the output.
-    Abort(Recipient),
+    Close(Recipient, Flush),
+    /// The closed connections that still have output are to be dropped.
+    AbortFlushing,
     /// The connection has become a replica's, and leaves the core after its present share.
     Detach(Recipient),
     Feed(ClientId, FeedMail),
@@ -56,6 +62,9 @@ pub struct CoreHandle {
     pub inbox: Inbox<Mail>,
     pub waker: Waker,
     pub connections: AtomicUsize,
+    /// The connections that are closed and still have output, and that output.
+    pub flushing_connections: AtomicUsize,
+    pub flushing_bytes: AtomicUsize,
     pub received_bytes: AtomicU64,
     pub sent_bytes: AtomicU64,
 }
@@ -90,13 +99,18 @@ impl BusyScript {
 pub struct Server {
     pub shared: Arc<Shared>,
     pub roles: Roles,
-    pub sequencer: Sequencer<Arc<Batch>, Box<Shard>>,
+    pub sequencer: Sequencer<Arc<Batch>, Box<Shard>, Journal>,
+    pub watermarks: CachePadded<Watermarks<Error>>,
+    pub clock_lead: CachePadded<ClockLead>,
     pub cores: Vec<CachePadded<CoreHandle>>,
-    pub journal: CachePadded<Mutex<Journal>>,
     /// The latest rules. Cores plan with the copy that they were last mailed.
     pub(crate) rules: RwLock<Arc<Rules>>,
     pub busy: Mutex<Option<BusyScript>>,
+    /// What clients have left for the shards that the busy script holds. Taken after `busy`.
+    pub errands: Mutex<Vec<Errand>>,
     pub clients: Clients,
+    pub account: Account,
+    pub departures: Departures,
     pub counters: Counters,
     pub acceptor: Acceptor,
     pub reclaimer: Reclaimer,
@@ -129,19 +143,25 @@ impl Server {
                 inbox: Inbox::default(),
                 waker: Waker::new()?,
                 connections: AtomicUsize::new(0),
+                flushing_connections: AtomicUsize::new(0),
+                flushing_bytes: AtomicUsize::new(0),
                 received_bytes: AtomicU64::new(0),
                 sent_bytes: AtomicU64::new(0),
             }))
         };
         Ok(Box::leak(Box::new(Self {
             roles: Roles::new(commands),
-            sequencer: Sequencer::new((0..threads).map(shard).collect()),
+            sequencer: Sequencer::new((0..threads).map(shard).collect(), Journal::default()),
+            watermarks: CachePadded::default(),
+            clock_lead: CachePadded::default(),
             cores: (0..threads).map(core).collect::<io::Result<_>>()?,
             shared,
-            journal: CachePadded::default(),
             rules: RwLock::new(Arc::new(rules)),
             busy: Mutex::new(None),
+            errands: Mutex::default(),
             clients: Clients::default(),
+            account: Account::default(),
+            departures: Departures::new()?,
             counters: Counters::default(),
             acceptor: Acceptor::new()?,
             reclaimer: Reclaimer::start()?,
@@ -186,6 +206,14 @@ impl Server {
         cores.iter().for_each(|core| self.cores[core].waker.wake());
     }
 
+    /// Runs `action` between two batches' ordered stages. Never call it from one of those.
+    pub fn with_journal<R>(&self, action: impl FnOnce(&mut Journal) -> R) -> R {
+        let act = |journal: &mut Journal| (action(journal), journal.take_sleepers());
+        let (result, sleepers) = self.sequencer.stages.with_journal(act);
+        self.wake(sleepers);
+        result
+    }
+
     /// Has a job planned by the home core of its lowest shard. Jobs for one core keep their order.
     pub fn submit(&self, job: Arc<Job>) {
         self.submit_after(Duration::ZERO, job);
@@ -218,11 +246,11 @@ impl Server {
         receiver.recv().expect("a batch that has run is released")
     }
 
-    /// Closes a connection once its output is sent. From an operation that raises the epoch, no
+    /// Closes a connection, and frees its output unless that is little. From an operation that raises the epoch, no
     /// later command of that client runs.
     pub fn kill(&self, client: &Client) {
         client.gone.store(true, Relaxed);
-        self.post(client.recipient.core as usize, Mail::Close(client.recipient));
+        self.post(client.recipient.core as usize, Mail::Close(client.recipient, Flush::Little));
         replication::disconnect(self, client.recipient.id);
     }
 

@@ -7,17 +7,17 @@ use std::time::{Duration, Instant};
 
 use pinion_engine::Recipient;
 use pinion_net::Backend;
+use pinion_order::{BATCHES_PER_CORE, Driver};
 use pinion_resp::write_request;
 use pinion_server::acl::Acl;
 use pinion_server::batch::{Batch, Replies};
 use pinion_server::client::Profile;
+use pinion_server::commands;
 use pinion_server::config::Config;
 use pinion_server::cores::CoreWorker;
 use pinion_server::plan::{Intake, Setting};
 use pinion_server::rules::Rules;
-use pinion_server::sequencer::{BATCHES_PER_CORE, Driver};
 use pinion_server::server::{Mail, Server};
-use pinion_server::{clock, commands};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 const KEYS: usize = 1 << 20;
@@ -46,7 +46,7 @@ fn run_core(
     busy: &AtomicUsize,
 ) {
     let (rules, shard_count) = (server.rules(), server.cores.len());
-    let setting = Setting { server, rules: &rules, home: core, busy: None };
+    let setting = Setting { server, rules: &rules, home: core, busy: None, max_ops: usize::MAX };
     let (mut driver, mut worker) =
         (Driver::new(&server.sequencer, core), CoreWorker::new(server, None));
     let recipient = Recipient { id: 1, core: core as u32, connection: 0 };
@@ -67,14 +67,14 @@ fn run_core(
             intake.plan(batch, &setting);
             intake.commit();
             let batch = spare.pop().expect("it was just planned");
-            assert!(server.sequencer.publish(&batch, 0, clock::unix_ms()));
+            assert!(server.sequencer.publish(&batch, 0));
             driver.start(&batch, &mut worker);
         }
         if server.cores[core].inbox.collect(&mut mail) {
             driver.run_home(&mut worker);
         }
         for message in mail.drain(..) {
-            let Mail::Retired(batch, _) = message else { unreachable!("nothing else is sent") };
+            let Mail::HandedBack(batch, ..) = message else { unreachable!("nothing else is sent") };
             out.clear();
             replies.exchange(&batch);
             replies.write(&batch, 0..batch.ops.len(), &mut out);

@@ -41,7 +41,7 @@ impl Context<'_> {
         self.clock_nanos = self.host.nanos();
         let nanos = self.clock_nanos.saturating_sub(started_nanos);
         if self.shards[0].hot_keys.is_some() {
-            self.count_for_hot_keys(command, request, nanos, reply.position() - reply_start);
+            self.count_for_hot_keys(command, request, nanos, reply.len_since(reply_start));
         }
         match whole {
             Some(whole) if outcome.is_some() => self.count_call(command, whole, nanos),

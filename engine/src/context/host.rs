@@ -16,6 +16,9 @@ pub type WakeCheck = fn(&mut Context, &Registered, Request) -> Result<bool, Erro
 /// Turns a text into bytes that compare as the text does in some locale.
 pub type Collation = Box<dyn Fn(&[u8]) -> Vec<u8>>;
 
+/// Something that a client has left to be done with the shards that a busy script holds.
+pub type Errand = Box<dyn FnOnce(&mut Context) + Send>;
+
 /// The defaults suit a program with no clients of its own.
 pub trait Host: Any {
     /// A monotonic clock, for durations. Read once per command.
@@ -78,8 +81,12 @@ pub trait Host: Any {
 
     /// Called again and again by a script that has passed the busy threshold, with every shard held,
     /// so that the host can answer other clients with `-BUSY`.
-    fn script_is_busy(&mut self, _caller: &Caller, _is_function: bool) {}
+    fn script_is_busy(&mut self, _caller: &Caller, _is_function: bool) -> Vec<Errand> {
+        Vec::new()
+    }
 
     /// Follows the last [`Self::script_is_busy`] of a script.
-    fn script_ended(&mut self) {}
+    fn script_ended(&mut self) -> Vec<Errand> {
+        Vec::new()
+    }
 }

@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 pub use caller::{Caller, CallerFlags, ClientId, Recipient};
 pub use event::{Event, EventClasses};
-pub use host::{Collation, Host, SlotCheck, WakeCheck};
+pub use host::{Collation, Errand, Host, SlotCheck, WakeCheck};
 pub use outputs::{Effect, Notice, NoticeKind, Outputs};
 use parking_lot::RwLock;
 pub use write::{Change, Deadline};
@@ -59,11 +59,13 @@ impl Shared {
     }
 }
 
-/// What a batch decides once, so that all its shards agree.
+/// What the host decides for a command, so that all shards agree.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Moment {
     /// Unix time.
     pub now_ms: i64,
+    /// Within that millisecond. Only TIME needs them.
+    pub micros: u16,
     /// Whether memory is over its limit and cannot be freed.
     pub out_of_memory: bool,
 }

@@ -117,7 +117,8 @@ impl<'a> Watchdog<'a> {
                 is_killed: false,
             });
         }
-        cx.host.script_is_busy(&cx.caller, self.function.is_some());
+        let errands = cx.host.script_is_busy(&cx.caller, self.function.is_some());
+        errands.into_iter().for_each(|errand| errand(cx));
         self.due_nanos = Some(cx.host.nanos() + HOST_INTERVAL_NANOS);
         cx.shared().scripts.busy.update(|notice| notice.duration_ms = duration_ms)
     }
@@ -136,7 +137,7 @@ impl<'a> Watchdog<'a> {
     pub fn finish(&self, cx: &mut Context) {
         if self.is_busy {
             *cx.shared().scripts.busy.0.lock() = None;
-            cx.host.script_ended();
+            cx.host.script_ended().into_iter().for_each(|errand| errand(cx));
         }
     }
 }

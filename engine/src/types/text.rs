@@ -71,6 +71,11 @@ impl Text {
         }
     }
 
+    #[inline(never)]
+    fn reply(&self, range: Range<usize>, reply: &mut Reply) {
+        reply.bulk_of_pieces(range.len(), self.pieces(range));
+    }
+
     /// The bytes in `range`, as references that outlast any change to the string.
     pub fn pieces(&self, range: Range<usize>) -> impl Iterator<Item = Bytes> {
         struct Owner(Chunk);
@@ -244,7 +249,7 @@ impl<'a> TextRef<'a> {
     pub fn reply(self, range: Range<usize>, reply: &mut Reply) {
         match self {
             Self::Inline(bytes) => reply.bulk(&bytes[range]),
-            Self::Shared(_) => self.reply_in_slices(range, reply),
+            Self::Shared(text) => text.reply(range, reply),
         }
     }
 
@@ -255,11 +260,6 @@ impl<'a> TextRef<'a> {
             Some(text) => text.reply(0..text.len(), reply),
             None => reply.null(),
         }
-    }
-
-    #[inline(never)]
-    fn reply_in_slices(self, range: Range<usize>, reply: &mut Reply) {
-        reply.bulk_of_parts(range.len(), self.slices(range));
     }
 }
 

@@ -14,6 +14,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 use std::{io, mem};
 
+use bytes::Bytes;
 use slab::Slab;
 
 use crate::outbox::{Outbox, Spares};
@@ -70,6 +71,8 @@ pub(crate) struct Connection {
     /// The socket has been full since the outbox was last empty.
     congested: bool,
     stall_check: Option<StallCheck>,
+    /// It counts in [`Lingering`].
+    has_lingered: bool,
 }
 
 impl Connection {
@@ -138,15 +141,36 @@ impl Connection {
     }
 
     /// Takes a closing connection as far as it can go.
-    fn advance_close(&mut self) {
+    fn advance_close(&mut self, lingering: &mut Lingering) {
         if self.phase == Phase::Flushing && self.is_flushed() {
             self.failed |= self.socket.end_output().is_err();
-            self.phase = Phase::Lingering;
+            self.has_lingered = lingering.count < lingering.limit;
+            self.phase = if self.has_lingered { Phase::Lingering } else { Phase::Dropped };
+            lingering.count += usize::from(self.has_lingered);
         }
         if self.phase == Phase::Lingering && self.is_deaf() {
             self.phase = Phase::Dropped;
         }
     }
+
+    /// The queue that the owner's output joins.
+    #[inline]
+    fn owners_outbox(&mut self) -> &mut Outbox {
+        self.socket.session_mut().map_or(&mut self.outbox, |session| &mut session.output)
+    }
+}
+
+/// The connections that linger. Each holds a descriptor that the owner no longer counts.
+pub(crate) struct Lingering {
+    count: usize,
+    pub limit: usize,
+}
+
+/// What the connections hold that were closed and have output left to send.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Flushing {
+    pub connections: usize,
+    pub unsent_bytes: usize,
 }
 
 pub(crate) struct Connections {
@@ -158,6 +182,7 @@ pub(crate) struct Connections {
     pub spares: Spares,
     stall_checks: BTreeSet<(Instant, ConnId)>,
     pub stall_limit: Duration,
+    pub lingering: Lingering,
 }
 
 /// What the reactor's owner asks for.
@@ -170,6 +195,7 @@ impl Connections {
             spares: Spares::default(),
             stall_checks: BTreeSet::new(),
             stall_limit: DEFAULT_STALL_LIMIT,
+            lingering: Lingering { count: 0, limit: usize::MAX },
         }
     }
 
@@ -191,6 +217,7 @@ impl Connections {
             blocked: false,
             congested: false,
             stall_check: None,
+            has_lingered: false,
         }));
         self.change(id);
         id
@@ -223,9 +250,17 @@ impl Connections {
     #[inline]
     pub fn output(&mut self, id: ConnId) -> &mut Vec<u8> {
         self.change(id);
-        let conn = &mut self.table[id.index()];
-        let session = conn.socket.session_mut();
-        session.map_or(&mut conn.outbox, |session| &mut session.output).tail(&mut self.spares)
+        self.table[id.index()].owners_outbox().tail(&mut self.spares)
+    }
+
+    pub fn attach_output(&mut self, id: ConnId, bytes: Bytes) {
+        self.change(id).owners_outbox().attach(bytes);
+    }
+
+    /// Every closing connection has a stall check, so only those are looked at.
+    pub fn flushing(&self) -> impl Iterator<Item = ConnId> {
+        let closing = self.stall_checks.iter().map(|&(_, id)| id);
+        closing.filter(|&id| self.get(id).phase == Phase::Flushing)
     }
 
     pub fn notify_drained(&mut self, id: ConnId) {
@@ -275,16 +310,34 @@ impl Connections {
         Ok(())
     }
 
+    /// Sends what it can with a system call of its own.
+    #[inline]
+    pub fn send_now(&mut self, id: ConnId) {
+        let conn = self.get(id);
+        if !conn.outbox.is_in_pieces() {
+            return self.sent(id, conn.socket.send(conn.outbox.next()));
+        }
+        let pieces = conn.outbox.next_pieces();
+        let offered_len = pieces.iter().map(|piece| piece.len()).sum();
+        let result = conn.socket.send_pieces(&pieces);
+        self.record_send(id, offered_len, result);
+    }
+
     /// Records the result of sending the outbox's next bytes.
     #[inline]
     pub fn sent(&mut self, id: ConnId, result: io::Result<usize>) {
+        self.record_send(id, self.get(id).outbox.next().len(), result);
+    }
+
+    #[inline]
+    fn record_send(&mut self, id: ConnId, offered_len: usize, result: io::Result<usize>) {
         let count = match result {
             Ok(count) => count,
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => 0,
             Err(_) => return self.fail(id),
         };
         let conn = &mut self.table[id.index()];
-        conn.blocked = count < conn.outbox.next().len();
+        conn.blocked = count < offered_len;
         conn.outbox.consume(count, &mut self.spares);
         let revisit = conn.awaits_drain() || !conn.outbox.is_empty();
         conn.congested = (conn.congested || conn.blocked) && !conn.outbox.is_empty();
@@ -330,7 +383,7 @@ impl Connections {
             conn.outbox.clear(&mut self.spares);
         }
         if conn.phase == Phase::Open {
-            if conn.drain_wanted && conn.is_flushed() && !conn.failed {
+            if conn.drain_wanted && conn.is_flushed() {
                 conn.drain_wanted = false;
                 on_event(Event::Drained { conn: id });
             }
@@ -338,7 +391,7 @@ impl Connections {
                 on_event(Event::Closed { conn: id });
             }
         } else {
-            conn.advance_close();
+            conn.advance_close(&mut self.lingering);
             self.release_if_done(id, on_event);
         }
         self.table.get_mut(id.index())
@@ -369,6 +422,7 @@ impl Connections {
     pub fn remove(&mut self, id: ConnId) -> Connection {
         self.cancel_stall_check(id);
         let conn = self.table.remove(id.index());
+        self.lingering.count -= usize::from(conn.has_lingered);
         self.encrypted_count -= usize::from(conn.socket.session().is_some());
         conn
     }

@@ -69,8 +69,16 @@ impl Uring {
         }
         self.resume_starved(connections)?;
         connections.visit_changed(|connections, id| {
+            // Output in pieces is long, so a system call of its own adds little to its cost.
+            let conn = connections.get(id);
+            let is_sent = conn.outbox.is_in_pieces() && conn.can_send();
+            if is_sent {
+                connections.send_now(id);
+            }
             let Some(conn) = connections.settle(id, on_event) else { return Ok(()) };
-            self.send(id, conn)?;
+            if !is_sent {
+                self.send(id, conn)?;
+            }
             self.watch(id, conn)
         })
     }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use memmap2::{Advice, MmapRaw, UncheckedAdvice};
-use parking_lot::Mutex;
+use parking_lot::RwLock;
 use rustix::fs::{FallocateFlags, fadvise, fallocate, fstatfs};
 
 use super::optional::{is_acquired, is_unsupported, sync_directory, try_lock};
@@ -115,13 +115,13 @@ impl Disk for Directory {
             .truncate(true)
             .open(self.path(name))?;
         let map = reserve(&file, reserved_len)?;
-        let storable_len = Mutex::new(map.as_ref().map_or(0, MmapRaw::len));
+        let storable_len = RwLock::new(map.as_ref().map_or(0, MmapRaw::len));
         Ok(Arc::new(RealFile { file, map, storable_len }))
     }
 
     fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
         let file = File::options().write(true).open(self.path(name))?;
-        Ok(Arc::new(RealFile { file, map: None, storable_len: Mutex::new(0) }))
+        Ok(Arc::new(RealFile { file, map: None, storable_len: RwLock::new(0) }))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -141,7 +141,7 @@ struct RealFile {
     file: File,
     map: Option<MmapRaw>,
     /// How much of the mapping the file still backs. Its lock makes stores exclusive.
-    storable_len: Mutex<usize>,
+    storable_len: RwLock<usize>,
 }
 
 impl Drop for RealFile {
@@ -160,11 +160,13 @@ impl DiskFile for RealFile {
 
     fn store(&self, mut offset: usize, parts: &[&[u8]]) -> io::Result<()> {
         let map = self.map.as_ref().expect("the file is mapped");
-        let storable_len = self.storable_len.lock();
+        let storable_len = self.storable_len.read();
         for part in parts {
-            assert!(offset + part.len() <= *storable_len);
-            // SAFETY: the range is inside the mapping. Nothing refers into that, and the lock keeps
-            // other stores out.
+            if offset + part.len() > *storable_len {
+                return Err(io::Error::other("the file has been cut short"));
+            }
+            // SAFETY: the range is inside the mapping, and the lock keeps the file that long. Nothing
+            // refers into the mapping, and the log gives each store a range of its own.
             unsafe { bus_error::copy(part, map.as_mut_ptr().add(offset)) }?;
             offset += part.len();
         }
@@ -184,7 +186,7 @@ impl DiskFile for RealFile {
     }
 
     fn truncate(&self, len: usize) -> io::Result<()> {
-        let mut storable_len = self.storable_len.lock();
+        let mut storable_len = self.storable_len.write();
         *storable_len = len.min(*storable_len);
         self.file.set_len(len as u64)
     }

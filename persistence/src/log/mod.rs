@@ -19,6 +19,7 @@ mod files;
 mod manifest;
 mod record;
 mod recovery;
+mod reservation;
 mod state;
 mod tail;
 #[cfg(test)]
@@ -29,5 +30,6 @@ pub use catalog::{Catalog, Garbage};
 pub use files::Cut;
 pub use manifest::{Base, Manifest};
 pub use recovery::{Ending, Error, Payload, Recovered, Recovery};
+pub use reservation::{Copied, Reservation};
 pub use state::{Appended, Status};
 pub use writer::Log;

@@ -3,11 +3,14 @@
 use std::collections::VecDeque;
 use std::io;
 
+use bytes::Bytes;
+
 use super::record::{self, HEADER_LEN, Header};
+use super::reservation::{MAX_STORED_BYTES, Reserved};
 use super::tail::Tail;
 
 /// Queued records are written in runs of about this length.
-const RUN_BYTES: usize = if cfg!(test) { 512 } else { 64 << 10 };
+pub const RUN_BYTES: usize = if cfg!(test) { 512 } else { 64 << 10 };
 
 /// How far a log has got. Records are counted by number.
 #[derive(Clone, Debug, Default)]
@@ -42,6 +45,8 @@ pub struct Appended {
 pub enum Queued {
     /// Whole records, and the number of the last.
     Records(Vec<u8>, u64),
+    /// One record that is too long to copy here: its start, the rest of it, and its number.
+    Long(Vec<u8>, Bytes, u64),
     Cut,
 }
 
@@ -62,7 +67,8 @@ pub struct State {
     /// False while every record is to be queued.
     pub may_store: bool,
     pub is_closed: bool,
-    salt: u32,
+    pub(super) reserved: Reserved,
+    pub(super) salt: u32,
 }
 
 impl State {
@@ -79,6 +85,7 @@ impl State {
             longest_record: 0,
             may_store: true,
             is_closed: false,
+            reserved: Reserved::default(),
             salt,
         }
     }
@@ -94,18 +101,39 @@ impl State {
 
     #[inline]
     pub fn append(&mut self, payload: [&[u8]; 2]) -> Appended {
-        let number = self.status.appended + 1;
+        assert_eq!(self.reserved.count, 0, "records that are placed come first");
+        let len = HEADER_LEN + payload[0].len() + payload[1].len();
+        let number = self.count_record(len);
         let header =
             Header { number, synced: self.status.synced }.encode(Some(&payload), self.salt);
-        let parts = [&header, payload[0], payload[1]];
-        let len = HEADER_LEN + payload[0].len() + payload[1].len();
-        self.status.appended = number;
+        self.store_or_enqueue(&[&header, payload[0], payload[1]], len, number);
+        self.appended(number)
+    }
+
+    /// Returns the record's number.
+    #[inline]
+    pub(super) fn count_record(&mut self, len: usize) -> u64 {
+        self.status.appended += 1;
         self.status.record_bytes += len as u64;
         self.longest_record = self.longest_record.max(len);
-        let is_next = self.queue.is_empty() && !self.is_draining;
-        if !(is_next && self.store(&parts, len, number)) && self.is_usable() {
-            self.enqueue(&parts, len, number);
+        self.status.appended
+    }
+
+    /// Whether nothing has to be written before a new record.
+    #[inline]
+    pub(super) fn is_next(&self) -> bool {
+        self.queue.is_empty() && !self.is_draining
+    }
+
+    #[inline]
+    pub(super) fn store_or_enqueue(&mut self, parts: &[&[u8]], len: usize, number: u64) {
+        if !(self.is_next() && self.store(parts, len, number)) && self.is_usable() {
+            self.enqueue(parts, len, number);
         }
+    }
+
+    #[inline]
+    pub(super) fn appended(&self, number: u64) -> Appended {
         let wants_spare = self.spare.is_none() && self.status.shortage.is_none();
         Appended {
             number,
@@ -135,11 +163,11 @@ impl State {
         item
     }
 
-    /// Makes the spare the tail, and returns the old one.
-    pub fn promote_spare(&mut self) -> Option<Tail> {
+    /// Makes the spare the tail, once the old one has been ended.
+    pub fn promote_spare(&mut self) {
         let spare = self.spare.take().expect("there is a spare");
         self.last_used = spare.id;
-        self.tail.replace(spare)
+        self.tail = Some(spare);
     }
 
     pub fn end_mark(&self) -> [u8; HEADER_LEN] {
@@ -164,7 +192,7 @@ impl State {
         {
             return false;
         }
-        let moved = if needs_spare { self.move_to_spare() } else { Ok(()) };
+        let moved = self.spare.take_if(|_| needs_spare).map_or(Ok(()), |next| self.move_to(next));
         let stored = moved.and_then(|()| self.tail.as_mut().expect("it takes them").store(parts));
         match &stored {
             Ok(()) => self.status.written = last,
@@ -173,12 +201,12 @@ impl State {
         stored.is_ok()
     }
 
-    /// Ends the tail, if there is one, with a store.
-    fn move_to_spare(&mut self) -> io::Result<()> {
+    /// Ends the tail, if there is one, with a store, and goes on in `next`.
+    pub(super) fn move_to(&mut self, next: Tail) -> io::Result<()> {
         let mark = self.end_mark();
         self.tail.iter_mut().try_for_each(|tail| tail.store(&[&mark]))?;
-        let ended = self.promote_spare();
-        self.ended.extend(ended);
+        self.last_used = next.id;
+        self.ended.extend(self.tail.replace(next));
         Ok(())
     }
 
@@ -189,8 +217,14 @@ impl State {
         {
             // One copy of the whole run could be killed with a later record whole and an earlier
             // one not, which recovery would take for damage.
-            let is_stored = matches!(&item, Queued::Records(run, last)
-                if self.store(&record::split(run), run.len(), *last));
+            let is_stored = match &item {
+                Queued::Records(run, last) => self.store(&record::split(run), run.len(), *last),
+                Queued::Long(start, rest, number) => {
+                    let len = start.len() + rest.len();
+                    len <= MAX_STORED_BYTES && self.store(&[start, rest], len, *number)
+                }
+                Queued::Cut => false,
+            };
             if !is_stored {
                 return self.queue.push_front(item);
             }

@@ -37,7 +37,12 @@ impl Tail {
     /// Whether `len` bytes fit, and an end mark after them.
     #[inline]
     pub fn has_room(&self, len: usize) -> bool {
-        self.len + len + HEADER_LEN <= self.capacity
+        self.has_room_at(self.len, len)
+    }
+
+    #[inline]
+    pub fn has_room_at(&self, offset: usize, len: usize) -> bool {
+        offset + len + HEADER_LEN <= self.capacity
     }
 
     #[inline]

@@ -9,6 +9,7 @@ use super::catalog::{Catalog, Unpublished};
 use super::files::Files;
 use super::manifest::{Manifest, VERSION};
 use super::recovery::Recovered;
+use super::reservation::{Copied, Reservation};
 use super::state::{Appended, Queued, State, Status};
 use super::tail::Tail;
 
@@ -89,9 +90,20 @@ impl Log {
         self.state.lock().may_store = allowed;
     }
 
-    /// Adds a record, whose payload is in two parts, without a system call.
+    /// Adds a record, whose payload is in two parts, without a system call. Every record that was
+    /// placed must have been committed.
     pub fn append(&self, payload: [&[u8]; 2]) -> Appended {
         self.state.lock().append(payload)
+    }
+
+    /// Gives a record its place, for a payload that is then copied without a lock.
+    pub fn place(&self, payload_len: usize) -> Reservation {
+        self.state.lock().place(payload_len)
+    }
+
+    /// Adds a record that was placed. Records are committed in the order of their places.
+    pub fn commit_record(&self, record: Copied) -> Appended {
+        self.state.lock().commit(record)
     }
 
     /// Writes the queued records, as far as there is room for them.
@@ -114,23 +126,32 @@ impl Log {
 
     /// Returns false if there is no room. While it runs, nothing else moves the tail.
     fn write(&self, item: &Queued) -> io::Result<bool> {
-        let Queued::Records(run, last) = item else {
-            self.end_tail()?;
-            let state = &mut *self.state.lock();
-            state.last_before_cut = state.last_used;
-            return Ok(true);
+        let (parts, last): (&[&[u8]], _) = match item {
+            Queued::Records(run, last) => (&[run], last),
+            Queued::Long(start, rest, number) => (&[start, rest], number),
+            Queued::Cut => {
+                self.end_tail()?;
+                let state = &mut *self.state.lock();
+                state.last_before_cut = state.last_used;
+                return Ok(true);
+            }
         };
-        if !self.state.lock().tail.as_ref().is_some_and(|tail| tail.has_room(run.len())) {
-            if !self.make_spare(run.len()) {
+        let len = parts.iter().map(|part| part.len()).sum();
+        if !self.state.lock().tail.as_ref().is_some_and(|tail| tail.has_room(len)) {
+            if !self.make_spare(len) {
                 return Ok(false);
             }
             self.end_tail()?;
             self.state.lock().promote_spare();
         }
         let tail = self.state.lock().tail.clone().expect("there is one by now");
-        tail.file.write(tail.len, run)?;
+        let mut offset = tail.len;
+        for part in parts {
+            tail.file.write(offset, part)?;
+            offset += part.len();
+        }
         let state = &mut *self.state.lock();
-        state.tail.iter_mut().for_each(|tail| tail.len += run.len());
+        state.tail.iter_mut().for_each(|tail| tail.len += len);
         state.status.written = *last;
         Ok(true)
     }
@@ -177,7 +198,9 @@ impl Log {
     pub fn close(&self) {
         self.drain();
         self.sync(true);
-        if self.state.lock().tail.is_some() {
+        // A record that is still being copied is never committed, and was never acknowledged.
+        let may_end = |state: &State| state.tail.is_some() && state.reserved.count == 0;
+        if may_end(&self.state.lock()) {
             self.append([&[], &[]]);
             self.drain();
             self.sync(true);

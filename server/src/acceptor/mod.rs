@@ -15,7 +15,7 @@ use self::handshakes::Handshakes;
 use self::listeners::Listeners;
 pub use self::listeners::bind;
 use crate::config::Config;
-use crate::server::{Mail, Server};
+use crate::server::{CoreHandle, Mail, Server};
 use crate::{client, threads};
 
 const TOO_MANY_CLIENTS: &str = "-ERR max number of clients reached\r\n";
@@ -101,8 +101,12 @@ impl Acceptor {
     }
 }
 
+/// A closed connection counts for as long as it has output, since it keeps its descriptor.
 fn connection_counts(server: &Server) -> impl Iterator<Item = usize> {
-    server.cores.iter().map(|core| core.connections.load(Relaxed))
+    let count = |core: &CoreHandle| {
+        core.connections.load(Relaxed) + core.flushing_connections.load(Relaxed)
+    };
+    server.cores.iter().map(move |core| count(core))
 }
 
 fn greet(

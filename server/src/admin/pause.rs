@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use pinion_engine::{Context, ShardSet};
 
+use crate::clock;
 use crate::host::ServerContext;
 use crate::job::Job;
 use crate::rules::Pause;
@@ -23,6 +24,7 @@ pub enum Purpose {
 struct Hold {
     purpose: Purpose,
     pause: Pause,
+    /// On the steady clock.
     deadline_ms: Option<i64>,
 }
 
@@ -30,9 +32,10 @@ struct Hold {
 #[derive(Default)]
 pub(super) struct Pauses(Vec<Hold>);
 
-/// Pauses clients until the Unix time `deadline_ms`, or until [`end`]. If the purpose has a pause
+/// Pauses clients for `duration_ms`, or until [`end`]. If the purpose has a pause
 /// already, the stricter kind and the later deadline hold. Needs an epoch.
-pub fn start(cx: &mut Context, purpose: Purpose, pause: Pause, deadline_ms: Option<i64>) {
+pub fn start(cx: &mut Context, purpose: Purpose, pause: Pause, duration_ms: Option<i64>) {
+    let deadline_ms = duration_ms.map(|duration_ms| clock::steady_ms().saturating_add(duration_ms));
     let mut hold = Hold { purpose, pause, deadline_ms };
     if let Some(earlier) = find(cx.server(), purpose) {
         hold.pause = pause.max(earlier.pause);
@@ -67,7 +70,7 @@ fn edit(cx: &mut Context, change: impl FnOnce(&mut Vec<Hold>)) {
 
 /// Ends a pause at its deadline, unless it has been ended or extended by then.
 fn watch_deadline(cx: &mut Context, purpose: Purpose, deadline_ms: i64) {
-    let (server, left_ms) = (cx.server(), deadline_ms - cx.now_ms());
+    let (server, left_ms) = (cx.server(), deadline_ms - clock::steady_ms());
     let check = move |cx: &mut Context| {
         if find(server, purpose).is_none_or(|hold| hold.deadline_ms != Some(deadline_ms)) {
             return;

@@ -48,8 +48,7 @@ impl Batch {
         cx.script_slot = None;
         run(cx, reply);
         let Some(slot) = route.slot().or(cx.script_slot) else { return };
-        let (reply_len, notices) =
-            (reply.position() - start, &cx.outputs.notices[earlier_notices..]);
+        let (reply_len, notices) = (reply.len_since(start), &cx.outputs.notices[earlier_notices..]);
         // A call that blocks is counted when its wait ends.
         if notices.iter().any(|notice| matches!(notice.kind, NoticeKind::Blocked { .. })) {
             return;

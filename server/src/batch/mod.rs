@@ -10,6 +10,7 @@
 //! Planning fills a batch. Once it is published only its [`Part`]s and its [`Outcome`] change.
 
 mod guard;
+mod moment;
 mod outcome;
 mod prefetch;
 mod replies;
@@ -21,19 +22,24 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 
 use crossbeam_utils::CachePadded;
-pub use outcome::{Bulletin, Outcome, RetireAction};
+pub use moment::ClockLead;
+pub use outcome::{Bulletin, Effects, Fences, Outcome};
 use parking_lot::Mutex;
-use pinion_engine::{Caller, Moment, Outputs, Registered, ShardSet};
-use pinion_resp::{Request, Span};
-pub use replies::Replies;
+use pinion_engine::{Caller, Outputs, Registered, ShardSet};
+use pinion_order::Work;
+use pinion_resp::{Attachment, Request, Span};
+pub use replies::{Replies, Sink};
 
+use crate::clock;
 use crate::cluster::slots::Route;
 use crate::job::Job;
 use crate::rules::Rules;
-use crate::sequencer::Work;
 
 /// A part of up to this many operations runs on whichever core finds its shard free.
 const SMALL_PART_OPS: usize = 256;
+/// A request, an effect or a reply of this length is handed on in its buffer rather than copied,
+/// and the buffer is not used again.
+pub const HUGE_BYTES: usize = 4 << 20;
 
 /// A resolved request.
 #[derive(Clone)]
@@ -124,22 +130,8 @@ pub struct Part {
     replies: Vec<u8>,
     /// Where each reply ends.
     reply_ends: Vec<usize>,
+    attachments: Vec<Attachment>,
     outputs: Outputs,
-}
-
-impl Part {
-    fn clear(&mut self) {
-        self.done = 0;
-        self.replies.clear();
-        self.reply_ends.clear();
-        self.outputs.clear();
-    }
-
-    fn buffer_bytes(&self) -> usize {
-        self.replies.capacity()
-            + self.outputs.effect_bytes.capacity()
-            + self.outputs.notice_bytes.capacity()
-    }
 }
 
 pub struct Batch {
@@ -149,7 +141,14 @@ pub struct Batch {
     pub raises_epoch: bool,
     /// Whether it has jobs that belong to no connection.
     pub has_jobs: bool,
+    /// Whether it takes no further request.
+    pub is_closed: bool,
+    /// Whether clients that have hung up are dropped earlier in it.
+    pub has_dropped_departed: bool,
+    /// Whether memory was over its limit, with nothing to free, as it was planned.
     pub out_of_memory: bool,
+    /// Where keys may not be evicted: the memory in use past which writes are refused as they run.
+    pub memory_ceiling: Option<usize>,
     /// The words of the requests, and canned replies.
     pub bytes: Vec<u8>,
     pub spans: Vec<Span>,
@@ -166,8 +165,7 @@ pub struct Batch {
     parts: Vec<CachePadded<Mutex<Part>>>,
     ticket: AtomicU64,
     now_ms: AtomicI64,
-    /// Whether any part has an effect or a notice.
-    has_outputs: AtomicBool,
+    has_outcome: AtomicBool,
     pub outcome: Mutex<Outcome>,
 }
 
@@ -178,7 +176,10 @@ impl Batch {
             rules,
             raises_epoch: false,
             has_jobs: false,
+            is_closed: false,
+            has_dropped_departed: false,
             out_of_memory: false,
+            memory_ceiling: None,
             bytes: Vec::new(),
             spans: Vec::new(),
             ops: Vec::new(),
@@ -192,7 +193,7 @@ impl Batch {
             parts: (0..shard_count).map(|_| CachePadded::default()).collect(),
             ticket: AtomicU64::new(0),
             now_ms: AtomicI64::new(0),
-            has_outputs: AtomicBool::new(false),
+            has_outcome: AtomicBool::new(false),
             outcome: Mutex::default(),
         }
     }
@@ -203,7 +204,11 @@ impl Batch {
             self.steps[shard].clear();
             self.parts[shard].get_mut().clear();
         }
-        (self.raises_epoch, self.has_jobs, self.has_elements) = (false, false, false);
+        self.raises_epoch = false;
+        self.has_jobs = false;
+        self.has_elements = false;
+        self.is_closed = false;
+        self.has_dropped_departed = false;
         self.bytes.clear();
         self.spans.clear();
         self.ops.clear();
@@ -211,14 +216,15 @@ impl Batch {
         self.senders.clear();
         self.shares.clear();
         self.loans.clear();
-        *self.has_outputs.get_mut() = false;
-        self.outcome.get_mut().clear();
+        if std::mem::take(self.has_outcome.get_mut()) {
+            self.outcome.get_mut().clear();
+        }
     }
 
     /// Roughly the memory that the batch keeps when it is cleared.
     pub fn buffer_bytes(&self) -> usize {
         let parts: usize = self.parts.iter().map(|part| part.lock().buffer_bytes()).sum();
-        let effects = self.outcome.lock().effects.capacity();
+        let effects = self.outcome.lock().effects.buffer_bytes();
         parts + effects + self.bytes.capacity() + self.ops.capacity() * size_of::<Op>()
     }
 
@@ -287,8 +293,15 @@ impl Batch {
         self.ticket.load(Relaxed)
     }
 
-    pub fn moment(&self) -> Moment {
-        Moment { now_ms: self.now_ms.load(Relaxed), out_of_memory: self.out_of_memory }
+    /// The Unix time at which it took its ticket.
+    pub fn stamped_ms(&self) -> i64 {
+        self.now_ms.load(Relaxed)
+    }
+
+    /// Adds what its operations have asked for, and leaves `requests` empty.
+    pub fn add_requests(&self, requests: &mut Outcome) {
+        self.outcome.lock().add_requests(requests);
+        self.has_outcome.store(true, Relaxed);
     }
 
     pub fn is_withdrawn(&self, share: &Share) -> bool {
@@ -300,7 +313,7 @@ impl Batch {
     }
 }
 
-impl Work for Arc<Batch> {
+impl Work for Batch {
     fn shards(&self) -> ShardSet {
         self.shards
     }
@@ -313,8 +326,8 @@ impl Work for Arc<Batch> {
         self.raises_epoch
     }
 
-    fn stamp(&self, ticket: u64, now_ms: i64) {
+    fn stamp(&self, ticket: u64) {
         self.ticket.store(ticket, Relaxed);
-        self.now_ms.store(now_ms, Relaxed);
+        self.now_ms.store(clock::unix_ms(), Relaxed);
     }
 }

@@ -3,17 +3,24 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use pinion_engine::{CallerFlags, Context, Flag, Group, Outputs, Shard};
-use pinion_resp::Reply;
+use pinion_order::Loan;
+use pinion_resp::{Attachment, Reply};
 
+use super::moment::catch_up_clock;
 use super::prefetch::run_prefetched;
+use super::replies::{LONG_REPLY_BYTES, set_aside};
 use super::{Action, Batch, Call, Op, Part, Step};
 use crate::host::{CoreHost, ServerContext};
-use crate::sequencer::Loan;
 
 /// A run ends after this many calls, and after one that is large enough to be slow by itself.
 const RUN_CALLS: u64 = 32;
 const QUICK_WORDS: usize = 8;
 const QUICK_BYTES: usize = 4096;
+/// After an operation that took this long, later ones get a new time.
+const SLOW_NANOS: u64 = 500_000;
+
+/// A part's replies, and their attachments.
+type Out<'a> = (&'a mut Vec<u8>, &'a mut Vec<Attachment>);
 
 /// Calls of one fast command that follow each other, and are timed together.
 #[derive(Default)]
@@ -30,11 +37,13 @@ fn is_quick(call: &Call) -> bool {
 }
 
 impl Batch {
-    /// See [`crate::sequencer::Worker::run_part`].
+    /// See [`pinion_order::Worker::run_part`].
     pub fn run_part(&self, shard: &mut Box<Shard>, host: &mut CoreHost) -> Option<Loan> {
         let steps = &self.steps[shard.index()];
-        let Part { done, replies, reply_ends, outputs } = &mut *self.parts[shard.index()].lock();
-        let mut cx = Context::new(std::slice::from_mut(shard), outputs, host, self.moment());
+        let Part { done, replies, reply_ends, attachments, outputs } =
+            &mut *self.parts[shard.index()].lock();
+        let moment = self.moment(host.server);
+        let mut cx = Context::new(std::slice::from_mut(shard), outputs, host, moment);
         let (mut loan, mut run, times_runs) = (None, Run::default(), cx.may_time_in_runs());
         while let Some(&Step { op: index, .. }) = steps.get(*done) {
             if *done & (self.prefetch_group() - 1) == 0 {
@@ -47,12 +56,12 @@ impl Batch {
                 break;
             }
             match &op.action {
-                Action::Call(call) if times_runs && is_quick(call) => {
-                    self.run_quick(&mut cx, index, op, call, &mut run, replies);
+                Action::Call(call) if times_runs && is_quick(call) && !self.is_past_ceiling() => {
+                    self.run_quick(&mut cx, index, op, call, &mut run, (replies, attachments));
                 }
                 _ => {
                     self.end_run(&mut cx, &mut run);
-                    self.run_op(&mut cx, index, op, replies);
+                    self.run_op(&mut cx, index, op, (replies, attachments));
                 }
             }
             reply_ends.push(replies.len());
@@ -64,16 +73,18 @@ impl Batch {
 
     pub fn run_loan(&self, loan: Loan, shards: &mut [Box<Shard>], host: &mut CoreHost) {
         let op = &self.ops[loan.id as usize];
-        let Part { replies, reply_ends, outputs, .. } =
+        let Part { replies, reply_ends, attachments, outputs, .. } =
             &mut *self.parts[usize::from(op.shard)].lock();
-        self.run_op(&mut Context::new(shards, outputs, host, self.moment()), loan.id, op, replies);
+        let moment = self.moment(host.server);
+        let cx = &mut Context::new(shards, outputs, host, moment);
+        self.run_op(cx, loan.id, op, (replies, attachments));
         reply_ends.push(replies.len());
         self.note_outputs(outputs);
     }
 
     fn note_outputs(&self, outputs: &Outputs) {
         if !(outputs.effects.is_empty() && outputs.notices.is_empty()) {
-            self.has_outputs.store(true, Relaxed);
+            self.has_outcome.store(true, Relaxed);
         }
     }
 
@@ -94,7 +105,7 @@ impl Batch {
         op: &Op,
         call: &'a Call,
         run: &mut Run<'a>,
-        out: &mut Vec<u8>,
+        (out, attachments): Out,
     ) {
         if run.last.is_some_and(|last| last.command.id != call.command.id) {
             self.end_run(cx, run);
@@ -107,13 +118,16 @@ impl Batch {
             call.command,
             request,
             call.hash,
-            &mut Reply::new(out, cx.caller.protocol),
+            &mut Reply::attaching(out, attachments, cx.caller.protocol),
         );
         *run = Run { last: Some(call), calls: run.calls + 1 };
         let is_small = request.len() <= QUICK_WORDS
             && request.word(request.len() - 1).len() + out.len() - earlier_len <= QUICK_BYTES;
         if !is_small || run.calls == RUN_CALLS {
             self.end_run(cx, run);
+            if out.len() - earlier_len >= LONG_REPLY_BYTES {
+                set_aside(earlier_len, out, attachments);
+            }
         }
         if op.settles {
             cx.serve_waiters();
@@ -128,11 +142,23 @@ impl Batch {
     }
 
     #[inline(never)]
-    fn run_op(&self, cx: &mut Context, index: u32, op: &Op, out: &mut Vec<u8>) {
+    fn run_op(&self, cx: &mut Context, index: u32, op: &Op, (out, attachments): Out) {
         if !self.begin(cx, index, op) {
             return;
         }
-        self.run_action(cx, &op.action, &mut Reply::new(out, cx.caller.protocol));
+        let (earlier_len, started_nanos) = (out.len(), cx.clock_nanos());
+        let reply = &mut Reply::attaching(out, attachments, cx.caller.protocol);
+        // The pieces of a split command or a divided transaction are one command to their client.
+        let is_whole = op.unit == index && !matches!(op.action, Action::Piece { .. });
+        if !is_whole || self.renew_moment(cx, &op.action, reply) {
+            self.run_action(cx, &op.action, reply);
+        }
+        if out.len() - earlier_len >= LONG_REPLY_BYTES {
+            set_aside(earlier_len, out, attachments);
+        }
+        if is_whole && cx.clock_nanos().saturating_sub(started_nanos) >= SLOW_NANOS {
+            catch_up_clock(cx);
+        }
         if op.settles {
             cx.serve_waiters();
         }

@@ -156,7 +156,7 @@ const RESET: Command = Command {
 /// Planning ends the transaction and the watches. As in Redis, the library's name and version stay.
 fn reset(cx: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
     let client = cx.client();
-    admin::forget_client(cx, &client);
+    cx.on_real_shards(move |cx| admin::forget_client(cx, &client));
     let mut profile = Profile { flags: cx.caller.flags & CallerFlags::TLS, ..Profile::default() };
     profile.modes.set(Modes::AUTHENTICATED, !cx.rules().acl.requires_password());
     cx.edit_session(|session| {

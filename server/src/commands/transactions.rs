@@ -2,9 +2,11 @@
 
 use pinion_engine::commands::support::keys_from;
 use pinion_engine::{
-    Access, Args, Arity, CallerFlags, Command, CommandResult, Context, Error, Flag, Group,
+    Access, Args, Arity, CallerFlags, Command, CommandResult, Context, Error, Flag, Group, Key,
 };
 use pinion_resp::Reply;
+
+use crate::host::{CoreHost, ServerContext};
 
 pub const COMMANDS: &[Command] = &[MULTI, EXEC, DISCARD, WATCH, UNWATCH];
 
@@ -60,10 +62,13 @@ const WATCH: Command = Command {
     ..MULTI
 };
 
-fn watch(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
+fn watch(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult {
     expect_open(cx, false, "ERR WATCH inside MULTI is not allowed")?;
-    while !args.is_done() {
-        cx.watch(args.key()?);
+    if cx.host_as::<CoreHost>().stands_in {
+        let names: Vec<_> = args.map(Vec::from).collect();
+        cx.on_real_shards(move |cx| names.iter().for_each(|name| cx.watch(Key::new(name))));
+    } else {
+        args.for_each(|name| cx.watch(Key::new(name)));
     }
     reply.ok();
     Ok(())

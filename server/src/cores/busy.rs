@@ -9,6 +9,7 @@ use std::time::Duration;
 use pinion_engine::Shard;
 
 use super::front::Front;
+use crate::batch::Fences;
 use crate::host::CoreHost;
 use crate::server::BusyScript;
 
@@ -21,7 +22,7 @@ pub struct BusyMode {
 impl Front {
     /// One turn of the core whose thread runs the script.
     pub fn serve_while_busy(&mut self) {
-        // A summons can wait: the script has the home shard, and runs it on afterwards.
+        // A part for the home shard can wait: the script has that shard, and runs it on afterwards.
         self.read_mail();
         self.answer_while_busy();
         self.turn(Duration::ZERO).expect("the reactor works");
@@ -36,6 +37,7 @@ impl Front {
                 .into(),
             host: CoreHost::new(self.server, None),
         });
+        self.busy.iter_mut().for_each(|busy| busy.host.stands_in = true);
         let Some(script) = *guard else { return self.resume_paused() };
         let mut withdrawn = Vec::new();
         for batch in self.in_flight.iter().filter(|batch| batch.ticket() >= script.ticket) {
@@ -47,12 +49,12 @@ impl Front {
             for share in &batch.shares[position.map_or(0, |position| position + 1)..] {
                 if !batch.is_withdrawn(share) {
                     batch.withdraw(share);
-                    withdrawn.push(share.connection);
+                    withdrawn.push((share.connection, batch.clone()));
                 }
             }
         }
         drop(guard);
-        withdrawn.into_iter().for_each(|key| self.take_back_share(key));
+        withdrawn.into_iter().for_each(|(key, batch)| self.take_back_share(key, &batch));
     }
 
     pub(super) fn answer_while_busy(&mut self) {
@@ -63,7 +65,7 @@ impl Front {
                 self.busy.as_mut().expect("planning leaves it as it is");
             shard.settings.monitored = false;
             host.within(&batch, |host| batch.run_part(shard, host));
-            self.deliver(batch, None);
+            self.deliver(batch, None, Fences::default());
         }
     }
 }

@@ -3,10 +3,15 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use bytes::Bytes;
 use pinion_engine::{CallerFlags, ShardSet};
 use pinion_net::{ConnId, Reactor};
 
+use super::account::Entry;
+use super::closing::Flush;
+use super::held::Held;
 use super::timers::TimerId;
+use crate::batch::Sink;
 use crate::client::{Activity, Client};
 use crate::config::{Config, OutputLimit};
 use crate::feed::FeedEnd;
@@ -16,6 +21,39 @@ use crate::plan::{Intake, Stop};
 pub enum Link {
     Socket(ConnId),
     Feed(FeedEnd),
+}
+
+/// Where a connection's output goes once nothing holds it.
+pub enum Outlet<'a> {
+    Socket(&'a mut Reactor, ConnId),
+    Feed(&'a mut Vec<u8>),
+}
+
+impl Link {
+    #[inline]
+    pub fn sink<'a>(&'a mut self, reactor: &'a mut Reactor) -> Outlet<'a> {
+        match self {
+            Self::Socket(conn) => Outlet::Socket(reactor, *conn),
+            Self::Feed(feed) => Outlet::Feed(&mut feed.replies),
+        }
+    }
+}
+
+impl Sink for Outlet<'_> {
+    #[inline]
+    fn buffer(&mut self) -> &mut Vec<u8> {
+        match self {
+            Self::Socket(reactor, conn) => reactor.output(*conn),
+            Self::Feed(replies) => replies,
+        }
+    }
+
+    fn attach(&mut self, bytes: Bytes) {
+        match self {
+            Self::Socket(reactor, conn) => reactor.attach_output(*conn, bytes),
+            Self::Feed(replies) => replies.attach(bytes),
+        }
+    }
 }
 
 /// A command that has no reply yet.
@@ -49,15 +87,23 @@ pub struct Connection {
     pub is_reading: bool,
     /// Whether the peer will send no more.
     pub at_end: bool,
-    /// Set when it is to be closed: whether its output is sent first.
-    pub closing: Option<bool>,
+    /// Whether a timer is to look if it still reads, although it has ended its input.
+    pub is_timed_for_stall: bool,
+    /// Whether [`crate::departures::Departures`] watches it.
+    pub is_watched: bool,
+    pub held: Held,
+    pub entry: Entry,
+    /// Set when it is to be closed.
+    pub closing: Option<Flush>,
     pub departure: Option<Departure>,
     pub over_soft_limit_since: Option<Instant>,
+    /// On the steady clock.
     pub last_active_ms: i64,
     pub received_bytes: u64,
     pub sent_bytes: u64,
     /// The replies to its latest share, which foretell those to the next.
     pub share_reply_bytes: usize,
+    pub share_request_bytes: usize,
 }
 
 impl Connection {
@@ -75,12 +121,17 @@ impl Connection {
             is_throttled: false,
             is_reading: true,
             at_end: false,
+            is_timed_for_stall: false,
+            is_watched: false,
+            held: Held::default(),
+            entry: Entry::default(),
             closing: None,
             departure: None,
             over_soft_limit_since: None,
             received_bytes: 0,
             sent_bytes: 0,
             share_reply_bytes: 0,
+            share_request_bytes: 0,
         }
     }
 
@@ -90,20 +141,31 @@ impl Connection {
         self.block.is_some() || self.is_throttled || self.stop == Stop::Paused
     }
 
+    /// Whether it must not run further ahead of the log. A feed learns how far it has got from its
+    /// replies, so it waits for each share's.
+    #[inline]
+    fn is_fenced(&self) -> bool {
+        !self.held.is_empty() && (self.held.is_full() || matches!(self.link, Link::Feed(_)))
+    }
+
     #[inline]
     pub fn can_plan(&self) -> bool {
         self.has_input
             && !self.in_flight
             && !self.is_waiting()
+            && !self.is_fenced()
             && self.closing.is_none()
             && self.departure.is_none()
     }
 
+    /// Tells a feed's sender how far it has got, unless replies are held.
     #[inline]
-    pub fn output<'a>(&'a mut self, reactor: &'a mut Reactor) -> &'a mut Vec<u8> {
-        match &mut self.link {
-            Link::Socket(conn) => reactor.output(*conn),
-            Link::Feed(feed) => &mut feed.replies,
+    pub fn report_to_feed(&mut self) {
+        if let Link::Feed(feed) = &mut self.link
+            && self.held.is_empty()
+            && !feed.report(self.received_bytes - self.intake.backlog() as u64)
+        {
+            self.closing = Some(Flush::Nothing);
         }
     }
 

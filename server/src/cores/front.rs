@@ -8,10 +8,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use pinion_engine::{CallerFlags, ClientId, Recipient};
-use pinion_net::{Address, Event, Reactor, Socket};
+use pinion_net::{Address, Event, Flushing, Reactor, Socket};
 use slab::Slab;
 
+use super::account::Entry;
 use super::busy::BusyMode;
+use super::closing::Flush;
 use super::connection::{Connection, Departure, Link};
 use super::timers::{Timer, Timers};
 use crate::batch::{Batch, Replies};
@@ -26,12 +28,9 @@ use crate::server::{Mail, Server};
 
 /// Reading stops while this much input waits only for the core to get to it.
 const MAX_BACKLOG_BYTES: usize = 1 << 20;
-/// A connection's requests wait while it has this much output unread, unless a configured limit
-/// decides its fate.
-const THROTTLE_BYTES: usize = 64 << 20;
-
-/// As in Redis, no output limit applies to less than this.
-const FREE_OUTPUT_BYTES: u64 = 16 << 10;
+/// How many closed connections, on all cores together, may wait for their peers to close first.
+/// They use descriptors that are kept from clients.
+const LINGERING_CONNECTIONS: usize = 16;
 
 pub struct Front {
     pub(super) server: &'static Server,
@@ -42,6 +41,12 @@ pub struct Front {
     keys: Vec<usize>,
     /// Connections that have something to plan.
     pub(super) ready: VecDeque<usize>,
+    /// Connections that have output behind a fence.
+    pub(super) holding: Vec<usize>,
+    /// Whether mail will come when a watermark rises, and all that was passed has been sent on.
+    pub(super) is_watching_fences: bool,
+    /// The closed connections that have output left, as they were last entered.
+    pub(super) flushing: (Flushing, Entry),
     pub(super) jobs: VecDeque<Arc<Job>>,
     pub(super) rules: Arc<Rules>,
     /// Whether a later epoch has begun, whose rules are yet to arrive.
@@ -53,7 +58,7 @@ pub struct Front {
     pub(super) gate: Gate,
     pub(super) replies: Replies,
     pub(super) timers: Timers,
-    /// Unix time, as of the latest turn.
+    /// The steady clock, as of the latest turn.
     pub(super) now_ms: i64,
     /// The replies that the next turn will send.
     pub(super) turn_bytes: usize,
@@ -66,10 +71,15 @@ pub struct Front {
 
 impl Front {
     pub fn new(server: &'static Server, index: usize) -> io::Result<Self> {
+        let mut reactor = Reactor::new(server.backend, server.cores[index].waker.clone())?;
+        reactor.set_linger_limit((index..LINGERING_CONNECTIONS).step_by(server.cores.len()).len());
         Ok(Self {
             server,
             index,
-            reactor: Reactor::new(server.backend, server.cores[index].waker.clone())?,
+            reactor,
+            holding: Vec::new(),
+            is_watching_fences: false,
+            flushing: Default::default(),
             connections: Slab::new(),
             keys: Vec::new(),
             ready: VecDeque::new(),
@@ -82,7 +92,7 @@ impl Front {
             gate: Gate::default(),
             replies: Replies::new(server.cores.len()),
             timers: Timers::default(),
-            now_ms: clock::unix_ms(),
+            now_ms: clock::steady_ms(),
             turn_bytes: 0,
             traffic_bytes: 0,
             mail: Vec::new(),
@@ -119,12 +129,14 @@ impl Front {
         })?;
         self.server.cores[self.index].received_bytes.fetch_add(received_bytes, Relaxed);
         self.traffic_bytes += received_bytes as usize + std::mem::take(&mut self.turn_bytes);
-        self.now_ms = clock::unix_ms();
+        let now = Instant::now();
+        self.now_ms = clock::steady_ms_at(now);
+        self.enter_flushing();
         detached.into_iter().for_each(|(key, socket)| self.hand_over(key, socket));
         let mut stirred = std::mem::take(&mut self.stirred);
         stirred.drain(..).for_each(|key| self.stir(key));
         self.stirred = stirred;
-        self.fire_timers();
+        self.fire_timers(now);
         Ok(())
     }
 
@@ -158,17 +170,20 @@ impl Front {
 
     /// Decides what comes next for a connection whose state has changed.
     pub(super) fn review(&mut self, key: usize) {
-        let unsent_bytes = self.review_output(key);
+        let unsent_bytes = self.review_buffers(key);
         let Some(connection) = self.connections.get_mut(key) else { return };
         let quits = connection.intake.profile().modes.contains(Modes::QUITTING)
             || connection.stop == Stop::Broken;
-        let ended = connection.at_end && (!connection.has_input || connection.is_waiting());
+        // What a peer sent before it ended its input runs, unless it is behind a blocked command.
+        let is_stuck = connection.block.is_some() || connection.stop == Stop::Paused;
+        let ended = connection.at_end && (!connection.has_input || is_stuck);
         if !connection.in_flight && (connection.closing.is_some() || quits || ended) {
-            return self.close(key, true);
+            return self.close(key, Flush::All);
         }
         if let Link::Socket(conn) = connection.link {
             if let Some(departure) = &mut connection.departure {
-                if !connection.in_flight && *departure == Departure::Asked {
+                let is_done = !connection.in_flight && connection.held.is_empty();
+                if is_done && *departure == Departure::Asked {
                     *departure = Departure::Detaching;
                     self.reactor.detach(conn);
                 }
@@ -183,54 +198,33 @@ impl Front {
         }
         connection.report_activity(unsent_bytes);
         if eviction::dismiss_if_oversized(self.server, &self.rules.config, &connection.client) {
-            return self.close(key, false);
+            return self.close(key, Flush::Nothing);
         }
         if connection.can_plan() {
             self.make_ready(key);
         }
     }
 
-    /// Applies the output limits, which may close the connection. Returns its unsent bytes.
-    #[inline]
-    fn review_output(&mut self, key: usize) -> usize {
-        let Some(connection) = self.connections.get_mut(key) else { return 0 };
-        let Link::Socket(conn) = connection.link else { return 0 };
-        let (unsent, limit) =
-            (self.reactor.unsent(conn), connection.output_limit(&self.rules.config));
-        let exceeds =
-            |limit_bytes| limit_bytes > 0 && unsent as u64 >= FREE_OUTPUT_BYTES.max(limit_bytes);
-        let since = &mut connection.over_soft_limit_since;
-        *since = exceeds(limit.soft_bytes).then(|| since.unwrap_or_else(Instant::now));
-        if exceeds(limit.hard_bytes)
-            || since.is_some_and(|since| since.elapsed().as_secs() > limit.soft_seconds)
-        {
-            self.close_over_limit(key, "output", &self.server.counters.output_limit_disconnections);
-        } else if unsent >= THROTTLE_BYTES && limit.hard_bytes == 0 && !connection.is_throttled {
-            connection.is_throttled = true;
-            self.reactor.notify_drained(conn);
-        }
-        unsent
-    }
-
-    /// Acts on the mail, and returns whether the core is summoned to its home shard.
+    /// Acts on the mail, and returns whether the core is to run its home shard.
     pub fn read_mail(&mut self) -> bool {
         let mut mail = std::mem::take(&mut self.mail);
-        let summoned = self.server.cores[self.index].inbox.collect(&mut mail);
+        let has_part = self.server.cores[self.index].inbox.collect(&mut mail);
         for message in mail.drain(..) {
             match message {
-                Mail::Retired(batch, bulletin) => self.take_back(batch, bulletin.as_deref()),
-                Mail::Notices(bulletin) => self.deliver_notices(&bulletin),
+                Mail::HandedBack(batch, bulletin, fences) => {
+                    self.take_back(batch, bulletin.as_deref(), fences)
+                }
+                Mail::Notices(bulletin, fence) => self.deliver_notices(&bulletin, fence),
+                Mail::FencePassed => self.is_watching_fences = false,
                 Mail::Rules(rules) => self.adopt(rules),
                 Mail::Busy => self.follow_busy_script(),
                 Mail::Job(job, Duration::ZERO) => self.jobs.push_back(job),
                 Mail::Job(job, delay) => _ = self.timers.add(delay, Timer::Job(job)),
                 Mail::Connect(socket, id) => self.connect(socket, id),
-                Mail::Close(client) => {
-                    self.key_of(client).into_iter().for_each(|key| self.close(key, true))
+                Mail::Close(client, flush) => {
+                    self.key_of(client).into_iter().for_each(|key| self.close(key, flush))
                 }
-                Mail::Abort(client) => {
-                    self.key_of(client).into_iter().for_each(|key| self.close(key, false))
-                }
+                Mail::AbortFlushing => self.reactor.abort_flushing(),
                 Mail::Detach(client) => {
                     if let Some(key) = self.key_of(client) {
                         self.connections[key].departure = Some(Departure::Asked);
@@ -240,7 +234,10 @@ impl Front {
             }
         }
         self.mail = mail;
-        summoned
+        if !self.holding.is_empty() && !self.is_watching_fences {
+            self.pass_fences();
+        }
+        has_part
     }
 
     pub(super) fn key_of(&self, client: Recipient) -> Option<usize> {
@@ -305,7 +302,7 @@ impl Front {
         let client = Arc::new(Client {
             recipient,
             addresses,
-            created_ms: clock::unix_ms(),
+            created_ms: clock::steady_ms(),
             session: Session { profile: profile.clone(), ..Session::default() }.into(),
             activity: Default::default(),
             descriptor: None.into(),
@@ -335,7 +332,7 @@ impl Front {
                 (connection.has_input, connection.last_active_ms) = (true, self.now_ms);
                 self.review(key);
             }
-            FeedMail::Close => key().into_iter().for_each(|key| self.close(key, false)),
+            FeedMail::Close => key().into_iter().for_each(|key| self.close(key, Flush::Nothing)),
         }
     }
 }

@@ -1,10 +1,12 @@
-//! The loop that each core runs: read, plan, order, run, retire, reply.
+//! The loop that each core runs: read, plan, order, run, hand back, reply.
 
+mod account;
 mod busy;
 mod closing;
 mod connection;
 mod delivery;
 mod front;
+mod held;
 mod planning;
 mod timers;
 
@@ -14,13 +16,16 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use account::Account;
+pub use closing::Flush;
 pub use front::Front;
 use pinion_engine::{Shard, ShardSet};
+use pinion_order::{Driver, Loan, WayOut, Worker};
 
 use crate::batch::Batch;
 use crate::host::CoreHost;
+use crate::journal::{self, Journal};
 use crate::plan::BATCH_BYTES;
-use crate::sequencer::{Driver, Loan, Worker};
 use crate::server::Server;
 
 /// How many batches a core plans before it sends their replies and reads again.
@@ -37,17 +42,17 @@ pub fn run(server: &'static Server, index: usize) -> io::Result<()> {
         // Large replies end it too, so that they are sent while they are in the cache.
         let mut ran_jobs = false;
         for _ in 0..BATCHES_PER_TURN {
-            let summoned = front.borrow_mut().read_mail();
+            let has_part = front.borrow_mut().read_mail();
             let is_over = ran_jobs || front.borrow().turn_bytes >= BATCH_BYTES;
             let batch = if is_over { None } else { front.borrow_mut().publish_batch() };
             ran_jobs |= batch.as_ref().is_some_and(|batch| batch.has_jobs);
             match &batch {
                 Some(batch) => driver.start(batch, &mut worker),
-                None if !summoned => break,
+                None if !has_part => break,
                 None => {}
             }
             drop(batch);
-            if summoned {
+            if has_part {
                 driver.run_home(&mut worker);
             }
             worker.wake_sleepers();
@@ -62,7 +67,7 @@ pub fn run(server: &'static Server, index: usize) -> io::Result<()> {
 pub struct CoreWorker {
     server: &'static Server,
     host: CoreHost,
-    /// Cores that got mail during retirement, and are woken once its lock is released.
+    /// Cores that got mail in the ordered stages, and are woken once their lock is released.
     sleepers: ShardSet,
 }
 
@@ -86,21 +91,33 @@ impl Worker<Arc<Batch>, Box<Shard>> for CoreWorker {
         self.host.within(batch, |host| batch.run_loan(loan, shards, host));
     }
 
-    fn finish(&mut self, batch: &Arc<Batch>) {
-        batch.conclude();
+    fn wake(&mut self, core: usize) {
+        let core = &self.server.cores[core];
+        if core.inbox.post_part() {
+            core.waker.wake();
+        }
+    }
+}
+
+impl WayOut<Arc<Batch>, Journal> for CoreWorker {
+    fn merge(&mut self, batch: &Arc<Batch>) {
+        batch.merge();
         if batch.raises_epoch {
             self.server.open_epoch(batch.rules.epoch + 1);
         }
     }
 
-    fn retire(&mut self, batch: Arc<Batch>) {
-        self.sleepers |= self.server.journal.lock().retire(self.server, batch);
+    fn place(&mut self, journal: &mut Journal, batch: &Arc<Batch>) -> bool {
+        journal.place(batch)
     }
 
-    fn summon(&mut self, core: usize) {
-        let core = &self.server.cores[core];
-        if core.inbox.summon() {
-            core.waker.wake();
-        }
+    fn copy(&mut self, batch: &Arc<Batch>) {
+        self.wake_sleepers();
+        journal::copy(batch);
+    }
+
+    fn hand_back(&mut self, journal: &mut Journal, batch: Arc<Batch>) {
+        journal.hand_back(self.server, batch);
+        self.sleepers |= journal.take_sleepers();
     }
 }

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use pinion_order::BATCHES_PER_CORE;
+
 use super::front::Front;
-use crate::batch::Batch;
-use crate::clock;
-use crate::eviction::Admission;
+use crate::batch::{Batch, HUGE_BYTES};
+use crate::eviction::{self, Admission};
 use crate::plan::{BATCH_BYTES, Setting, Stop};
-use crate::sequencer::BATCHES_PER_CORE;
 
 /// While eviction is behind, a batch has about this many bytes of requests, from connections that
 /// have sent no more than that many.
@@ -38,9 +38,9 @@ impl Front {
             return None;
         }
         let (batch, job_count) = self.plan_batch()?;
-        if !self.server.sequencer.publish(&batch, self.rules.epoch, clock::unix_ms()) {
+        if !self.server.sequencer.publish(&batch, self.rules.epoch) {
             self.rules_are_stale = true;
-            batch.shares.iter().for_each(|share| self.take_back_share(share.connection));
+            batch.shares.iter().for_each(|share| self.take_back_share(share.connection, &batch));
             self.spare_batches.push(batch);
             return None;
         }
@@ -71,12 +71,20 @@ impl Front {
             Admission::None => {}
         }
         self.exempt_buffers(Some(batch));
+        batch.memory_ceiling = self.memory_ceiling(batch);
         if batch.ops.is_empty() {
             self.spare_batches.push(shared);
             return None;
         }
         batch.ensure_part(self.index);
         Some((shared, job_count))
+    }
+
+    /// The effects of a batch, twice over, are not data. A script's stand-in has no data at all.
+    #[inline]
+    fn memory_ceiling(&self, batch: &Batch) -> Option<usize> {
+        let ceiling = eviction::ceiling_bytes(self.server, &self.rules)?;
+        (self.busy.is_none() && !batch.out_of_memory).then(|| ceiling + 2 * batch.bytes.len())
     }
 
     /// Starts the batch with a step of eviction if memory is short.
@@ -119,29 +127,37 @@ impl Front {
 
     #[inline]
     fn plan_share(&mut self, key: usize, batch: &mut Batch) {
+        let max_ops = self.share_ops_limit();
         let Some(connection) = self.connections.get_mut(key) else { return };
         connection.is_ready = false;
         if !connection.can_plan() {
             return;
         }
         let busy = self.busy.as_ref().map(|busy| busy.script);
-        let setting = Setting { server: self.server, rules: &self.rules, home: self.index, busy };
+        let setting =
+            Setting { server: self.server, rules: &self.rules, home: self.index, busy, max_ops };
         let earlier_shares = batch.shares.len();
         connection.stop = connection.intake.plan(batch, &setting);
         connection.has_input = connection.stop != Stop::Drained;
         connection.in_flight = batch.shares.len() > earlier_shares;
         if !connection.in_flight {
             connection.intake.commit();
+            // Or other connections could start each batch, and the request would never go.
+            if connection.stop == Stop::Huge {
+                connection.is_ready = true;
+                self.ready.push_front(key);
+            }
             self.review(key);
         }
     }
 
     /// Undoes the planning of a connection's share, none of which will run.
-    pub(super) fn take_back_share(&mut self, key: usize) {
+    pub(super) fn take_back_share(&mut self, key: usize, batch: &Batch) {
         let connection = &mut self.connections[key];
-        connection.intake.roll_back();
-        (connection.stop, connection.has_input, connection.in_flight) =
-            (Stop::Barrier, true, false);
+        connection.intake.roll_back(batch);
+        connection.stop = Stop::Barrier;
+        connection.has_input = true;
+        connection.in_flight = false;
         self.review(key);
     }
 
@@ -181,10 +197,12 @@ impl Front {
         // A write's effect is yet to be copied into its part, and from there into the outcome.
         let copies = if self.rules.logs || self.rules.replication.has_backlog { 2 } else { 0 };
         let large = running().chain(planned).filter(has_large_input);
-        let buffers = buffers.chain(large.map(|batch| copies * batch.bytes.len()));
+        let buffers = buffers.chain(large.map(|batch| {
+            copies.min(2 - usize::from(batch.bytes.len() >= HUGE_BYTES)) * batch.bytes.len()
+        }));
         let inputs = shares.filter_map(|share| self.connections.get(share.connection));
         let bytes = buffers.filter(|&bytes| bytes > PASSING_BUFFER_BYTES).sum::<usize>()
-            + inputs.map(|connection| connection.intake.input_capacity()).sum::<usize>();
+            + inputs.map(|connection| connection.intake.input_len()).sum::<usize>();
         self.gate.buffers.set(bytes);
     }
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use pinion_engine::{CallerFlags, ShardSet};
+use pinion_engine::{CallerFlags, Recipient, ShardSet};
 
+use super::closing::Flush;
 use super::connection::Link;
 use super::front::Front;
 use crate::client::Modes;
@@ -28,6 +29,8 @@ pub enum Timer {
     Job(Arc<Job>),
     /// That of a blocked connection.
     Timeout(usize),
+    /// With the output that the client had yet to read.
+    Stall(Recipient, usize),
     Upkeep,
 }
 
@@ -65,14 +68,14 @@ impl Front {
         next.map_or(UPKEEP_PERIOD, |((time, _), _)| time.saturating_duration_since(Instant::now()))
     }
 
-    pub(super) fn fire_timers(&mut self) {
-        let now = Instant::now();
+    pub(super) fn fire_timers(&mut self, now: Instant) {
         while let Some(entry) =
             self.timers.by_time.first_entry().filter(|entry| entry.key().0 <= now)
         {
             match entry.remove() {
                 Timer::Job(job) => self.jobs.push_back(job),
                 Timer::Timeout(key) => self.time_out(key),
+                Timer::Stall(client, unsent_bytes) => self.check_stall(client, unsent_bytes),
                 Timer::Upkeep => {
                     self.upkeep();
                     self.timers.add(UPKEEP_PERIOD, Timer::Upkeep);
@@ -101,11 +104,12 @@ impl Front {
                 (connection.intake.profile(), self.now_ms - connection.last_active_ms);
             let is_exempt = matches!(connection.link, Link::Feed(_))
                 || (connection.in_flight || connection.has_input || connection.is_waiting())
+                || !connection.held.is_empty()
                 || profile.flags.contains(CallerFlags::SUBSCRIBED)
                 || profile.modes.contains(Modes::MONITOR);
             if !is_exempt && timeout_ms > 0 && idle_ms > timeout_ms {
                 log::debug!("Closing client {}, which is idle", connection.client.recipient.id);
-                self.close(key, true);
+                self.close(key, Flush::Little);
                 continue;
             }
             if idle_ms > UPKEEP_PERIOD.as_millis() as i64

@@ -39,12 +39,21 @@ impl Drop for Exemption {
 }
 
 /// The part of [`memory::used_bytes`] that does not count against `maxmemory`.
-pub fn exempt_bytes(server: &Server) -> usize {
-    EXEMPT_BYTES.load(Relaxed) + replication::buffer_bytes(server)
+pub fn exempt_bytes(server: &Server, config: &Config) -> usize {
+    EXEMPT_BYTES.load(Relaxed)
+        + replication::buffer_bytes(server)
+        + server.account.exempt_bytes(config)
 }
 
-pub(super) fn counted_bytes(server: &Server) -> usize {
-    memory::used_bytes().saturating_sub(exempt_bytes(server))
+pub(super) fn counted_bytes(server: &Server, config: &Config) -> usize {
+    memory::used_bytes().saturating_sub(exempt_bytes(server, config))
+}
+
+/// Under `noeviction`, the [`memory::used_bytes`] past which writes are refused.
+#[inline]
+pub fn ceiling_bytes(server: &Server, rules: &Rules) -> Option<usize> {
+    let limit_bytes = limit_bytes(rules).filter(|_| policy(&rules.config).is_none())?;
+    Some(limit_bytes + exempt_bytes(server, &rules.config))
 }
 
 /// `maxmemory`, unless it is not enforced at present.

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::client::{Client, Modes};
 use crate::config::{ClientMemoryLimit, Config};
+use crate::cores::Flush;
 use crate::replication;
 use crate::server::{Mail, Server};
 
@@ -27,6 +28,11 @@ pub(super) fn enforce(server: &Server, config: &Config) {
     let connected = server.clients.present().into_iter().filter(|c| c.addresses.is_some());
     let mut clients: Vec<_> = connected.map(|client| (memory_bytes(&client), client)).collect();
     let mut total_bytes: usize = clients.iter().map(|(bytes, _)| bytes).sum();
+    // Connections that are closed already go first.
+    let flushing_bytes: usize = server.cores.iter().map(|it| it.flushing_bytes.load(Relaxed)).sum();
+    if flushing_bytes > 0 && total_bytes + flushing_bytes > limit_bytes {
+        server.broadcast(|| Mail::AbortFlushing);
+    }
     if total_bytes > limit_bytes {
         clients.sort_by_key(|(bytes, _)| Reverse(*bytes));
     }
@@ -65,7 +71,7 @@ fn dismiss(server: &Server, client: &Client) -> bool {
             client.recipient.id
         );
         server.eviction.evicted_clients.fetch_add(1, Relaxed);
-        server.post(client.recipient.core as usize, Mail::Abort(client.recipient));
+        server.post(client.recipient.core as usize, Mail::Close(client.recipient, Flush::Nothing));
     }
     true
 }

@@ -49,7 +49,8 @@ impl Gate {
     ) -> (Admission, Option<Arc<Job>>) {
         let probe = self.probe.take();
         let Some(limit_bytes) = budget::limit_bytes(rules) else { return (Admission::All, None) };
-        let (eviction, counted_bytes) = (&server.eviction, budget::counted_bytes(server));
+        let (eviction, counted_bytes) =
+            (&server.eviction, budget::counted_bytes(server, &rules.config));
         if eviction.is_behind.load(Relaxed) {
             return (Admission::Light, Some(steps::job(server, drop)));
         }
@@ -58,8 +59,8 @@ impl Gate {
         }
         let verdict = |is_full| if is_full { Admission::OutOfMemory } else { Admission::All };
         if budget::policy(&rules.config).is_none() {
-            let may_soon_fit = server.reclaimer.pending() > 0 && counted_bytes / 2 <= limit_bytes;
-            return (verdict(!may_soon_fit), None);
+            // While values are being freed, each write finds out as it runs.
+            return (verdict(server.reclaimer.pending() == 0), None);
         }
         if eviction.has_victims.load(Relaxed) || !has_requests {
             return (Admission::All, Some(steps::job(server, drop)));

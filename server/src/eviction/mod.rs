@@ -20,7 +20,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::thread::Thread;
 
-pub use budget::{Exemption, exempt_bytes};
+pub use budget::{Exemption, ceiling_bytes, exempt_bytes};
 pub use clients::dismiss_if_oversized;
 pub use gate::{Admission, Gate};
 use parking_lot::Mutex;

@@ -150,7 +150,8 @@ const DOCTOR: Command = Command {
 };
 
 fn doctor(cx: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
-    let (memory, exempt_bytes) = (Breakdown::measure(cx), budget::exempt_bytes(cx.server()));
+    let (memory, exempt_bytes) =
+        (Breakdown::measure(cx), budget::exempt_bytes(cx.server(), &cx.rules().config));
     let unused_bytes = memory.fragmentation().map_or(0, |(_, bytes)| bytes.max(0) as usize);
     let findings = [
         (unused_bytes, "are resident but not allocated. MEMORY PURGE compacts the keys."),

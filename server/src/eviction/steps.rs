@@ -102,8 +102,8 @@ impl Progress {
     }
 
     fn evict(&mut self, cx: &mut Context, limit_bytes: usize, policy: Policy) -> Standing {
-        let server = cx.server();
-        let is_over = || budget::counted_bytes(server) > limit_bytes;
+        let (server, config) = (cx.server(), &cx.rules().config);
+        let is_over = || budget::counted_bytes(server, config) > limit_bytes;
         let mut has_victims = true;
         memory::report();
         if !is_over() {
@@ -113,7 +113,7 @@ impl Progress {
             server.eviction.has_victims.store(has_victims, Relaxed);
         }
 
-        let (epoch, counted_bytes) = (cx.rules().epoch, budget::counted_bytes(server));
+        let (epoch, counted_bytes) = (cx.rules().epoch, budget::counted_bytes(server, config));
         let earlier = self.lowest_bytes.take().filter(|(earlier, _)| *earlier == epoch);
         let lowest_bytes = earlier.map_or(counted_bytes, |(_, bytes)| bytes.min(counted_bytes));
         if is_over() && !has_victims && server.reclaimer.pending() == 0 {
@@ -136,9 +136,9 @@ impl Progress {
 
     /// Returns whether any further key could go.
     fn free_keys(&mut self, cx: &mut Context, limit_bytes: usize, policy: Policy) -> bool {
-        let (server, started) = (cx.server(), Instant::now());
+        let (server, config, started) = (cx.server(), &cx.rules().config, Instant::now());
         let goal_bytes = limit_bytes - (limit_bytes / HEADROOM_SHARE).min(MAX_HEADROOM_BYTES);
-        let wanted_bytes = || budget::counted_bytes(server).saturating_sub(goal_bytes);
+        let wanted_bytes = || budget::counted_bytes(server, config).saturating_sub(goal_bytes);
         let evicted = self.evictor.step(cx, policy, wanted_bytes(), || wanted_bytes() == 0);
         memory::report();
         latency::record(server, "eviction-cycle", started.elapsed());

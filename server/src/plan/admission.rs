@@ -1,12 +1,12 @@
 //! Whether a request may run now. The checks come in Redis's order, so the same error wins.
 
-use pinion_engine::{CallerFlags, Error, Flag, FlagSet, Registered};
+use pinion_engine::{CallerFlags, Error, Flag, FlagSet, Group, Registered};
 use pinion_persistence::replay;
 use pinion_resp::{Protocol, Request};
 
 use super::{Planner, Role, Stop};
 use crate::acl::{self, Denial};
-use crate::batch::{Action, Join};
+use crate::batch::{Action, Join, Op};
 use crate::client::Modes;
 use crate::cluster::slots::Route;
 use crate::job::Job;
@@ -53,6 +53,28 @@ impl Planner<'_> {
             Some(multi) if role == Role::Exec => command.flag_set.union(multi.any_flags),
             _ => command.flag_set,
         }
+    }
+
+    /// Whether a request that lacks memory must wait for the next batch, since the requests before
+    /// it in the share may have freed some.
+    #[inline]
+    pub(super) fn awaits_memory_verdict(&self, command: &Registered, role: Role) -> bool {
+        self.batch.out_of_memory && self.needs_new_verdict(command, role)
+    }
+
+    #[cold]
+    fn needs_new_verdict(&self, command: &Registered, role: Role) -> bool {
+        let may_free = |op: &Op| match &op.action {
+            Action::Call(call) | Action::Guarded(call, _) | Action::Piece { call, .. } => {
+                call.command.flag_set.has_any(MAY_WRITE)
+            }
+            Action::Transaction(..) => true,
+            Action::Job(_) | Action::Settle | Action::Canned(_) => false,
+        };
+        let needs_memory = self.effective_flags(command, role).has(Flag::DenyOom)
+            || command.group == Group::Scripting
+            || role == Role::Multi;
+        needs_memory && !self.intake.replays && self.batch.ops[self.first_op..].iter().any(may_free)
     }
 
     #[inline]
@@ -120,9 +142,8 @@ impl Planner<'_> {
         if (rules.loading || rules.replication.is_loading) && lacks(Flag::Loading) {
             return Err(LOADING.into());
         }
-        // While a script has the shards, only what needs none of them can run.
         if let Some(script) = self.setting.busy
-            && (!command.has(Flag::AllowBusy) || matches!(role, Role::Watch | Role::Reset))
+            && !command.has(Flag::AllowBusy)
         {
             return Err(script.refusal().into());
         }

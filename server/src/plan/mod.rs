@@ -4,6 +4,7 @@
 //! epoch has moved on or a script turns busy.
 
 mod admission;
+mod huge;
 mod repeats;
 mod roles;
 mod routing;
@@ -22,9 +23,10 @@ pub use roles::Roles;
 use transaction::Multi;
 
 use crate::acl::User;
-use crate::batch::{Action, Batch, Call, Join, Sender, Share};
+use crate::batch::{Action, Batch, Call, HUGE_BYTES, Join, Sender, Share};
 use crate::client::{Modes, OneShot, Profile};
 use crate::cluster::slots::Route;
+use crate::departures::drop_clients;
 use crate::job::Job;
 use crate::rules::{Pause, Rules};
 use crate::server::{BusyScript, Server};
@@ -41,6 +43,8 @@ pub struct Setting<'a> {
     /// The planning core's shard, which runs commands that have no key.
     pub home: usize,
     pub busy: Option<BusyScript>,
+    /// The most operations that any share may have.
+    pub max_ops: usize,
 }
 
 /// Why a share ended.
@@ -50,6 +54,8 @@ pub enum Stop {
     Drained,
     /// The share or the batch is full.
     Full,
+    /// The next request is huge, and must be the first of a batch.
+    Huge,
     /// What follows depends on the result of the last command.
     Barrier,
     /// As `Barrier`, and the last command may change the session.
@@ -72,8 +78,6 @@ pub struct Progress {
     queue_len: usize,
     /// The shards in which the client watches keys.
     pub watched: ShardSet,
-    /// Whether those watches have ended for the client, but not yet in the shards.
-    owes_unwatch: bool,
     pub one_shot: OneShot,
     pub last_command: Option<&'static Registered>,
     pub commands: u64,
@@ -91,6 +95,8 @@ pub struct Intake {
     /// The profile's user, as of an epoch.
     user: Option<(u64, Arc<User>)>,
     input: Vec<u8>,
+    /// Where in the batch's bytes a huge request lies that has left the input.
+    moved: Option<Range<usize>>,
     /// The commands between MULTI and EXEC, in wire form.
     queue: Vec<u8>,
     pub progress: Progress,
@@ -112,12 +118,16 @@ struct Planner<'a> {
     muted: bool,
     /// The first sender of the share.
     first_sender: usize,
+    first_op: usize,
     admitted: Admitted,
 }
 
 impl Batch {
     pub fn is_full(&self) -> bool {
-        self.ops.len() >= BATCH_OPS || self.bytes.len() >= BATCH_BYTES || self.raises_epoch
+        self.ops.len() >= BATCH_OPS
+            || self.bytes.len() >= BATCH_BYTES
+            || self.raises_epoch
+            || self.is_closed
     }
 
     /// Adds a job that belongs to no connection.
@@ -165,6 +175,7 @@ impl Intake {
             profile,
             user: None,
             input: Vec::new(),
+            moved: None,
             queue: Vec::new(),
             progress: Progress::default(),
             committed: Progress::default(),
@@ -191,6 +202,18 @@ impl Intake {
         self.input.len() - self.progress.consumed
     }
 
+    #[inline]
+    pub fn input_len(&self) -> usize {
+        self.input.len()
+    }
+
+    /// The length of the requests in the share that is in flight.
+    #[inline]
+    pub fn planned_bytes(&self) -> usize {
+        self.progress.consumed - self.committed.consumed + self.moved.as_ref().map_or(0, Range::len)
+    }
+
+    #[inline]
     pub fn input_capacity(&self) -> usize {
         self.input.capacity()
     }
@@ -224,6 +247,7 @@ impl Intake {
             flags,
             muted: false,
             first_sender,
+            first_op,
             admitted: Admitted::default(),
         }
         .run();
@@ -246,7 +270,9 @@ impl Intake {
         }
     }
 
-    pub fn roll_back(&mut self) {
+    /// Undoes the planning of the share in `batch`.
+    pub fn roll_back(&mut self, batch: &Batch) {
+        self.take_back_moved(batch);
         self.progress = self.committed;
         self.queue.truncate(self.progress.queue_len);
     }
@@ -254,6 +280,7 @@ impl Intake {
     /// Forgets what has been planned.
     #[inline]
     pub fn commit(&mut self) {
+        self.moved = None;
         let progress = &mut self.progress;
         if progress.consumed * 2 >= self.input.len() {
             self.input.drain(..std::mem::take(&mut progress.consumed));
@@ -282,7 +309,6 @@ impl Planner<'_> {
         {
             return Stop::Paused;
         }
-        self.pay_unwatch();
         let authenticated = !self.must_authenticate();
         let limits = match self.intake.replays {
             true => Limits::TRUSTED,
@@ -290,12 +316,17 @@ impl Planner<'_> {
                 Limits { max_bulk_len: self.setting.rules.config.max_bulk_bytes(), authenticated }
             }
         };
-        let end_op = self.batch.ops.len() + self.intake.max_ops;
+        let end_op = self.batch.ops.len() + self.intake.max_ops.min(self.setting.max_ops);
         loop {
             // A master's transaction stays in one batch, with its bytes.
             let may_stop = !self.intake.replays || self.intake.progress.multi.is_none();
             if may_stop && (self.batch.ops.len() >= end_op || self.batch.is_full()) {
                 return Stop::Full;
+            }
+            if self.intake.backlog() >= HUGE_BYTES
+                && let Some(stop) = self.plan_huge(limits)
+            {
+                return stop;
             }
             let Intake { input, progress, .. } = &mut *self.intake;
             let (words, len) = match self.batch.read_request(
@@ -324,6 +355,11 @@ impl Planner<'_> {
         const ENDS_SHARE: FlagSet = FlagSet::of(&[Flag::Session, Flag::Blocking]);
         let request = self.batch.request(&words);
         let resolved = self.setting.server.shared.commands.resolve_as(self.flags, request);
+        if resolved.as_ref().is_ok_and(|command| self.setting.server.roles.counts_clients(command))
+        {
+            self.drop_departed();
+        }
+        let request = self.batch.request(&words);
         let admitted = std::mem::take(&mut self.admitted);
         let role =
             resolved.as_ref().map_or(Role::Plain, |command| self.setting.server.roles.of(command));
@@ -341,6 +377,7 @@ impl Planner<'_> {
         let stop = match resolved {
             Err(_) if is_http(request.word(0)) => return Some(Stop::Broken),
             Err(rejection) => self.reject(rejection.command, rejection.error.into()),
+            Ok(command) if self.awaits_memory_verdict(command, role) => return Some(Stop::Barrier),
             Ok(command) => match self.admit(command, role, request) {
                 Err(refusal) => self.reject(Some(command), refusal),
                 Ok(_) if self.is_paused(command, role, request) => return Some(Stop::Paused),
@@ -372,6 +409,24 @@ impl Planner<'_> {
             OneShot::empty()
         };
         stop
+    }
+
+    /// Has the clients that have hung up dropped before the current request. Once for a batch is
+    /// enough, since its requests were all read before it is planned.
+    #[inline(never)]
+    fn drop_departed(&mut self) {
+        let is_skipped = self.intake.replays || self.setting.busy.is_some();
+        if is_skipped || std::mem::replace(&mut self.batch.has_dropped_departed, true) {
+            return;
+        }
+        let mut clients = self.setting.server.departures.departed();
+        clients.retain(|&id| id != self.intake.recipient.id);
+        if !clients.is_empty() {
+            let job =
+                Job::on(self.setting.server.all_shards(), move |cx| drop_clients(cx, &clients));
+            let (unit, shards) = (self.begin_unit(CallerFlags::empty()), job.shards);
+            self.push(Action::Job(job), shards, unit, Join::Dropped, true);
+        }
     }
 
     /// Plans a command that may end the share.

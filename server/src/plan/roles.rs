@@ -1,6 +1,6 @@
 //! The few commands that planning must recognise.
 
-use pinion_engine::{Flag, Registered, Registry};
+use pinion_engine::{Flag, Group, Registered, Registry};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -40,8 +40,8 @@ impl Role {
     }
 }
 
-/// The role of each command, by id.
-pub struct Roles(Vec<Role>);
+/// By the id of each command: its role, and whether it [`Roles::counts_clients`].
+pub struct Roles(Vec<(Role, bool)>);
 
 impl Roles {
     pub fn new(commands: &Registry) -> Self {
@@ -60,11 +60,22 @@ impl Roles {
             _ if command.has(Flag::PubSub) && command.has(Flag::Session) => Role::Subscription,
             _ => Role::Plain,
         };
-        Self(commands.all().map(role).collect())
+        let counts_clients = |command: &Registered| {
+            matches!(command.name, "exec" | "info" | "client|list")
+                || command.group == Group::Scripting
+                || command.group == Group::PubSub && !command.has(Flag::Session)
+        };
+        Self(commands.all().map(|command| (role(command), counts_clients(command))).collect())
     }
 
     #[inline]
     pub fn of(&self, command: &Registered) -> Role {
-        self.0[command.id]
+        self.0[command.id].0
+    }
+
+    /// Whether a command may count subscribers or blocked clients.
+    #[inline]
+    pub fn counts_clients(&self, command: &Registered) -> bool {
+        self.0[command.id].1
     }
 }

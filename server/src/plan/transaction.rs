@@ -10,6 +10,7 @@ use super::{Planner, Role, Stop};
 use crate::batch::{Action, Call, Join};
 use crate::client::OneShot;
 use crate::cluster::slots::{Demand, Route};
+use crate::host::ServerContext;
 use crate::job::Job;
 
 const DOOMED: Error = Error::fixed("EXECABORT Transaction discarded because of previous errors.");
@@ -95,6 +96,10 @@ impl Planner<'_> {
             (Role::Multi, None) => {
                 progress.multi = Some(Multi { start: progress.queue_len, ..Multi::default() })
             }
+            // Planning knows no key's shard while a script is busy.
+            (Role::Watch, None) if self.setting.busy.is_some() => {
+                progress.watched = self.setting.server.all_shards();
+            }
             (Role::Watch, None) => progress.watched |= shards,
             (Role::Discard, Some(_)) | (Role::Unwatch | Role::Reset, _) => self.end_transaction(),
             (Role::Select, _) => {
@@ -111,22 +116,18 @@ impl Planner<'_> {
 
     /// Closes any open transaction and ends the client's watches.
     pub(super) fn end_transaction(&mut self) {
-        let progress = &mut self.intake.progress;
-        (progress.multi, progress.owes_unwatch) = (None, !progress.watched.is_empty());
-        self.pay_unwatch();
-    }
-
-    /// Ends the client's watches in the shards, unless a busy script has those.
-    #[inline]
-    pub(super) fn pay_unwatch(&mut self) {
-        if self.intake.progress.owes_unwatch && self.setting.busy.is_none() {
-            let unit = self.begin_unit(CallerFlags::empty());
-            self.intake.progress.owes_unwatch = false;
-            for shard in std::mem::take(&mut self.intake.progress.watched).iter().map(ShardSet::one)
-            {
-                let job = Job::on(shard, |cx| _ = cx.unwatch(cx.caller.client.id));
-                self.push(Action::Job(job), shard, unit, Join::Dropped, false);
-            }
+        self.intake.progress.multi = None;
+        let mut watched = std::mem::take(&mut self.intake.progress.watched);
+        if watched.is_empty() {
+            return;
+        } else if self.setting.busy.is_some() {
+            watched = self.home();
+        }
+        let unit = self.begin_unit(CallerFlags::empty());
+        for shard in watched.iter().map(ShardSet::one) {
+            let job =
+                Job::on(shard, |cx| cx.on_real_shards(|cx| _ = cx.unwatch(cx.caller.client.id)));
+            self.push(Action::Job(job), shard, unit, Join::Dropped, false);
         }
     }
 

@@ -8,7 +8,7 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use pinion_persistence::log::{Cut, Log};
+use pinion_persistence::log::{Appended, Copied, Cut, Log};
 
 use crate::config::AppendFsync;
 use crate::server::Server;
@@ -66,7 +66,16 @@ impl LogKeeper {
 
     /// Returns the record's number, unless its writes may be acknowledged at once.
     pub fn append(&self, payload: [&[u8]; 2]) -> Option<u64> {
-        let appended = self.log.append(payload);
+        self.follow(self.log.append(payload))
+    }
+
+    /// As [`Self::append`], for a record that was placed and copied.
+    pub fn commit(&self, record: Copied) -> Option<u64> {
+        self.follow(self.log.commit_record(record))
+    }
+
+    #[inline]
+    fn follow(&self, appended: Appended) -> Option<u64> {
         let syncs_always = !appended.is_written && self.syncs_always();
         if syncs_always {
             rouse(&self.syncer);
@@ -131,7 +140,6 @@ fn rouse(thread: &OnceLock<Thread>) {
 
 /// Follows any progress of the log.
 pub(super) fn release(server: &Server) {
-    let sleepers = server.journal.lock().release_safe(server);
-    server.wake(sleepers);
+    server.with_journal(|journal| journal.follow_log(server));
     waits::review(server);
 }

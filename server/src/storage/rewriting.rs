@@ -40,7 +40,8 @@ pub(super) fn switch(cx: &mut Context, next: Option<Arc<LogKeeper>>) {
     if next.is_none() {
         waits::end_log_waits(cx);
     }
-    cx.after_retiring(move |journal| journal.switch_log(next));
+    let server = cx.server();
+    cx.after_retiring(move |journal| journal.switch_log(server, next));
 }
 
 /// Starts a log that owes nothing to the present one. That stays on disk, and is what a start would

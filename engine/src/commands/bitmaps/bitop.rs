@@ -140,7 +140,7 @@ fn bitop(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
                 effect.array(3);
                 effect.bulk("SET");
                 effect.bulk(destination.name);
-                effect.bulk_of_parts(result.len(), result.view().all_slices());
+                effect.bulk_of_pieces(result.len(), result.pieces(0..result.len()));
             });
         }
     }

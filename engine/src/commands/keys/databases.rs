@@ -104,9 +104,10 @@ fn select(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult 
 
 const TIME: Command = Command {
     name: "time",
-    summary: "Returns the Unix time in seconds and microseconds, to the millisecond.",
+    summary: "Returns the Unix time in seconds and microseconds.",
     arity: Arity::Exactly(1),
-    flags: &[Flag::Loading, Flag::Stale, Flag::Fast],
+    // The time moves on only where every shard agrees on it.
+    flags: &[Flag::Loading, Flag::Stale, Flag::Fast, Flag::AllShards],
     run: time,
     ..Command::BASE
 };
@@ -114,6 +115,6 @@ const TIME: Command = Command {
 fn time(cx: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
     reply.array(2);
     reply.bulk_integer(cx.now_ms() / 1000);
-    reply.bulk_integer(cx.now_ms() % 1000 * 1000);
+    reply.bulk_integer(cx.now_ms() % 1000 * 1000 + i64::from(cx.moment.micros));
     Ok(())
 }

@@ -59,15 +59,17 @@ impl Host for Mock {
         self.is_stale
     }
 
-    fn script_is_busy(&mut self, _: &Caller, is_function: bool) {
+    fn script_is_busy(&mut self, _: &Caller, is_function: bool) -> Vec<crate::Errand> {
         if let Some(shared) = self.shared.take() {
             shared.scripts.write_function_stats(&mut Reply::new(&mut self.stats, Protocol::Resp2));
             self.kills = vec![shared.scripts.kill(!is_function), shared.scripts.kill(is_function)];
         }
+        Vec::new()
     }
 
-    fn script_ended(&mut self) {
+    fn script_ended(&mut self) -> Vec<crate::Errand> {
         self.endings += 1;
+        Vec::new()
     }
 }
 

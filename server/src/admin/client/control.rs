@@ -7,6 +7,7 @@ use super::{CLIENT, Kind, listed_addresses};
 use crate::admin::pause::{self, Purpose};
 use crate::admin::{OPERATOR_IN_EPOCH, OPERATOR_ON_ALL_SHARDS};
 use crate::client::{Client, Modes};
+use crate::clock;
 use crate::host::ServerContext;
 use crate::rules::Pause;
 use crate::waits;
@@ -95,7 +96,7 @@ impl<'a> Filter<'a> {
 
     fn passes(&self, cx: &mut Context, client: &Client) -> bool {
         let (peer, local) = listed_addresses(cx.server(), client);
-        let age_seconds = (cx.now_ms() - client.created_ms) / 1000;
+        let age_seconds = (clock::steady_ms() - client.created_ms) / 1000;
         self.id.is_none_or(|id| id == client.recipient.id)
             && self.kind.is_none_or(|kind| kind == Kind::of(cx.server(), client))
             && self.user.is_none_or(|user| user == client.session.lock().profile.user.as_bytes())
@@ -124,8 +125,8 @@ fn pause(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
             .ok_or(Error::fixed("ERR CLIENT PAUSE mode must be WRITE or ALL"))?,
         _ => return Err(args.subcommand_syntax()),
     };
-    let deadline_ms = timeout.timeout_ms(cx.now_ms())?.unwrap_or(cx.now_ms());
-    pause::start(cx, Purpose::ClientPause, pause, Some(deadline_ms));
+    let duration_ms = timeout.timeout_ms(cx.now_ms())?.map_or(0, |until_ms| until_ms - cx.now_ms());
+    pause::start(cx, Purpose::ClientPause, pause, Some(duration_ms));
     reply.ok();
     Ok(())
 }

@@ -12,6 +12,7 @@ use pinion_resp::{Protocol, Reply};
 use super::{CLIENT, Kind, listed_addresses};
 use crate::admin::OPERATOR_ON_ALL_SHARDS;
 use crate::client::{Activity, Client, Modes};
+use crate::clock;
 use crate::host::ServerContext;
 use crate::{pubsub, replication};
 
@@ -86,7 +87,7 @@ pub fn collect_script_calls(cx: &mut Context) {
 /// There is no fixed reply buffer, no list of replies and no copy of the arguments, so the fields
 /// for those are 0. They stay because clients expect them.
 fn describe(cx: &mut Context, client: &Client, command: &'static Registered) -> String {
-    let (id, now_ms) = (client.recipient.id, cx.now_ms());
+    let (id, now_ms) = (client.recipient.id, clock::steady_ms());
     let mut activity = *client.activity.lock();
     if id == cx.caller.client.id {
         (activity.last_command, activity.last_active_ms) = (Some(command), now_ms);

@@ -1,10 +1,11 @@
 //! `nodes.conf` on disk. A thread of its own saves it, so that a slow disk holds up neither the
 //! bus nor a data core.
 
+use std::collections::VecDeque;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::thread::{self, Thread};
 use std::time::Duration;
 
@@ -12,9 +13,9 @@ use anyhow::{Context as _, bail};
 use parking_lot::Mutex;
 use pinion_cluster::node::{Node, Settings};
 use pinion_engine::{Context, Error};
+use pinion_order::Mark;
 
 use super::Control;
-use crate::batch::Batch;
 use crate::host::ServerContext;
 use crate::server::Server;
 use crate::{config, threads};
@@ -27,8 +28,16 @@ pub struct NodesFile {
     /// second file because each save replaces the first.
     lock: Mutex<File>,
     saver: OnceLock<Thread>,
-    /// The batches that the journal detains, each until a revision is saved.
-    detained: Mutex<Vec<(u64, Arc<Batch>)>>,
+    awaited: Mutex<Awaited>,
+}
+
+/// The revisions that replies wait for. Each request has a position of its own under
+/// [`Mark::Saved`], since a revision whose save has failed can be asked for again.
+#[derive(Default)]
+struct Awaited {
+    last_position: u64,
+    /// Each with its position.
+    revisions: VecDeque<(u64, u64)>,
 }
 
 impl NodesFile {
@@ -42,7 +51,7 @@ impl NodesFile {
                 path,
                 lock: lock.into(),
                 saver: OnceLock::new(),
-                detained: Mutex::default(),
+                awaited: Mutex::default(),
             }),
             Err(TryLockError::WouldBlock) => bail!(
                 "Another server uses {}. Give each node its own dir or cluster-config-file",
@@ -95,7 +104,7 @@ impl NodesFile {
         let control = server.cluster.control();
         let wants_save = control.lock().node.wants_save();
         let failure = wants_save.then(|| self.save(control).err()).flatten();
-        self.end_detentions(server, failure.as_ref());
+        self.pass_fences(server, failure.as_ref());
         match failure {
             Some(error) => {
                 log::warn!("Cannot save {}: {error}", self.path.display());
@@ -106,23 +115,21 @@ impl NodesFile {
         }
     }
 
-    /// Lets go of the batches whose revision is saved, or after a failure of all.
-    fn end_detentions(&self, server: &Server, failure: Option<&io::Error>) {
-        let detained = std::mem::take(&mut *self.detained.lock());
-        for (revision, batch) in detained {
-            let is_saved = server.cluster.control().lock().node.has_saved(revision);
-            match failure.filter(|_| !is_saved) {
-                Some(error) => batch.disown_last(Error::new(format_args!(
-                    "error saving the cluster node config: {error}"
-                ))),
-                None if is_saved => {}
-                None => {
-                    self.detained.lock().push((revision, batch));
-                    continue;
+    /// Lets go of the replies whose revision is saved, or after a failure of all.
+    fn pass_fences(&self, server: &Server, failure: Option<&io::Error>) {
+        loop {
+            let Some((revision, position)) = self.awaited.lock().revisions.front().copied() else {
+                return;
+            };
+            let error = match failure {
+                _ if server.cluster.control().lock().node.has_saved(revision) => None,
+                Some(error) => {
+                    Some(Error::new(format_args!("error saving the cluster node config: {error}")))
                 }
-            }
-            let sleepers = server.journal.lock().end_detention(server, batch);
-            server.wake(sleepers);
+                None => return,
+            };
+            self.awaited.lock().revisions.pop_front();
+            server.with_journal(|journal| journal.advance(server, Mark::Saved, position, error));
         }
     }
 
@@ -130,12 +137,16 @@ impl NodesFile {
         self.saver.get().into_iter().for_each(Thread::unpark);
     }
 
-    /// Keeps the replies of this batch, and of all later ones, until `revision` is on disk. If the
-    /// save fails, the operation that ends the batch gets an error. Needs an epoch operation.
+    /// Holds the replies of this batch, and all later ones that show data, until `revision` is on
+    /// disk. If the save fails, the operation that ends the batch gets an error. Needs an epoch
+    /// operation.
     pub fn reply_once_saved(&'static self, cx: &mut Context, revision: u64) {
-        cx.after_retiring(move |journal| {
-            self.detained.lock().push((revision, journal.detain()));
-            self.save_soon();
-        });
+        let mut awaited = self.awaited.lock();
+        awaited.last_position += 1;
+        let position = awaited.last_position;
+        awaited.revisions.push_back((revision, position));
+        drop(awaited);
+        cx.edit_outcome(|outcome| outcome.fence = outcome.fence.with(Mark::Saved, position));
+        self.save_soon();
     }
 }

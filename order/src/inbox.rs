@@ -1,10 +1,14 @@
 //! Messages for a core, and the handshake that lets it sleep without missing one.
+//!
+//! The core says that it sleeps under the lock that senders take, so a sender either is seen or
+//! learns that it must wake the core. Only the first sender does, which saves the others a system call.
 
 use super::sync::Mutex;
 
 struct State<M> {
     mail: Vec<M>,
-    summoned: bool,
+    /// Whether the core is to run its home shard.
+    has_part: bool,
     asleep: bool,
 }
 
@@ -13,7 +17,7 @@ pub struct Inbox<M>(Mutex<State<M>>);
 
 impl<M> Default for Inbox<M> {
     fn default() -> Self {
-        Self(Mutex::new(State { mail: Vec::new(), summoned: false, asleep: false }))
+        Self(Mutex::new(State { mail: Vec::new(), has_part: false, asleep: false }))
     }
 }
 
@@ -28,24 +32,24 @@ impl<M> Inbox<M> {
 
     /// Asks the core to run its home shard. Returns whether the caller must wake it.
     #[must_use]
-    pub fn summon(&self) -> bool {
+    pub fn post_part(&self) -> bool {
         let mut state = self.0.lock();
-        state.summoned = true;
+        state.has_part = true;
         std::mem::take(&mut state.asleep)
     }
 
-    /// Moves the mail into the empty `mail`, and returns whether the core was summoned.
+    /// Moves the mail into the empty `mail`, and returns whether the home shard is to be run.
     pub fn collect(&self, mail: &mut Vec<M>) -> bool {
         let mut state = self.0.lock();
         std::mem::swap(&mut state.mail, mail);
         state.asleep = false;
-        std::mem::take(&mut state.summoned)
+        std::mem::take(&mut state.has_part)
     }
 
     /// Returns whether the core may sleep. If so, the next sender wakes it.
     pub fn try_sleep(&self) -> bool {
         let mut state = self.0.lock();
-        state.asleep = state.mail.is_empty() && !state.summoned;
+        state.asleep = state.mail.is_empty() && !state.has_part;
         state.asleep
     }
 }

@@ -1,18 +1,24 @@
-//! Tickets, the ring of published batches, and retirement.
+//! Tickets, and the ring in which shards find the published batches.
+//!
+//! Taking a ticket is the moment at which a batch gets its place in the server's order. What must
+//! agree with that order is decided under the same lock: the batch's time, and whether the rules
+//! that it was planned under still hold. Each change of the rules begins a new *epoch*.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crossbeam_utils::CachePadded;
 use pinion_engine::ShardSet;
 
 use super::driver::{Held, Lane, Loan};
+use super::stages::Stages;
 use super::sync::{AtomicU64, Mutex};
 
-/// How many of its batches a core may have that are published and not retired. It bounds the ring.
+/// How many of its batches a core may have that are published and not handed back. It bounds the ring.
 pub const BATCHES_PER_CORE: usize = 4;
 
-/// A handle to a batch.
-pub trait Work: Clone {
+/// A batch, or a handle to one.
+pub trait Work {
     /// The shards that have a part in it. There is at least one.
     fn shards(&self) -> ShardSet;
 
@@ -22,14 +28,36 @@ pub trait Work: Clone {
     /// Whether it may change what planning reads.
     fn raises_epoch(&self) -> bool;
 
-    /// Gives it its place in the order and its time, before any shard can see it.
-    fn stamp(&self, ticket: u64, now_ms: i64);
+    /// Gives it its place in the order, before any shard can see it. Batches are stamped one at a
+    /// time, so a clock that is read here rises with the tickets.
+    fn stamp(&self, ticket: u64);
+}
+
+impl<B: Work> Work for Arc<B> {
+    #[inline]
+    fn shards(&self) -> ShardSet {
+        B::shards(self)
+    }
+
+    #[inline]
+    fn is_small(&self, shard: usize) -> bool {
+        B::is_small(self, shard)
+    }
+
+    #[inline]
+    fn raises_epoch(&self) -> bool {
+        B::raises_epoch(self)
+    }
+
+    #[inline]
+    fn stamp(&self, ticket: u64) {
+        B::stamp(self, ticket);
+    }
 }
 
 struct Order {
     next_ticket: u64,
     epoch: u64,
-    now_ms: i64,
 }
 
 struct Slot<B, S> {
@@ -46,31 +74,27 @@ struct Published<B, S> {
     gathering: Vec<(u32, ShardSet, Vec<S>)>,
 }
 
-/// Puts batches `B` for shards `S` in one order.
-pub struct Sequencer<B, S> {
+/// Puts batches `B` for shards `S` in one order, in which they reach the journal `J`.
+pub struct Sequencer<B, S, J> {
     order: CachePadded<Mutex<Order>>,
     /// Tickets below this are in the ring, or have left it.
     published: CachePadded<AtomicU64>,
-    /// Tickets below this have retired. Written only under `finished`.
-    retired: CachePadded<AtomicU64>,
     ring: Vec<CachePadded<Slot<B, S>>>,
-    /// Batches that wait for an earlier one to retire, placed as in the ring.
-    finished: CachePadded<Mutex<Vec<Option<B>>>>,
+    pub stages: Stages<B, J>,
     pub(super) lanes: Vec<CachePadded<Lane<S>>>,
 }
 
-impl<B: Work, S> Sequencer<B, S> {
+impl<B: Work + Clone, S, J> Sequencer<B, S, J> {
     /// Shard `n` is at home on core `n`.
-    pub fn new(shards: Vec<S>) -> Self {
+    pub fn new(shards: Vec<S>, journal: J) -> Self {
         let len = (shards.len() * BATCHES_PER_CORE).next_power_of_two();
         let slot = |_| Slot { filter: AtomicU64::new(0), content: Mutex::new(None) }.into();
         let lane = |(index, shard)| Lane::new(Held { index, shard, next_ticket: 0 }).into();
         Self {
-            order: Mutex::new(Order { next_ticket: 0, epoch: 0, now_ms: 0 }).into(),
+            order: Mutex::new(Order { next_ticket: 0, epoch: 0 }).into(),
             published: AtomicU64::new(0).into(),
-            retired: AtomicU64::new(0).into(),
             ring: (0..len).map(slot).collect(),
-            finished: Mutex::new(vec![None; len]).into(),
+            stages: Stages::new(len, journal),
             lanes: shards.into_iter().enumerate().map(lane).collect(),
         }
     }
@@ -78,7 +102,7 @@ impl<B: Work, S> Sequencer<B, S> {
     /// Gives a batch the next ticket, unless the epoch has risen since it was planned in `epoch`.
     /// The caller must then [`super::Driver::start`] it.
     #[must_use]
-    pub fn publish(&self, batch: &B, epoch: u64, now_ms: i64) -> bool {
+    pub fn publish(&self, batch: &B, epoch: u64) -> bool {
         let shards = batch.shards();
         let filter = shards.iter().fold(0, |filter, shard| filter | filter_bit(shard));
         let mut order = self.order.lock();
@@ -88,8 +112,7 @@ impl<B: Work, S> Sequencer<B, S> {
         let ticket = order.next_ticket;
         order.next_ticket += 1;
         order.epoch += u64::from(batch.raises_epoch());
-        order.now_ms = order.now_ms.max(now_ms);
-        batch.stamp(ticket, order.now_ms);
+        batch.stamp(ticket);
 
         let slot = self.slot(ticket);
         let (batch, parts_left) = (batch.clone(), shards.len());
@@ -101,15 +124,16 @@ impl<B: Work, S> Sequencer<B, S> {
         true
     }
 
-    pub(super) fn published(&self) -> u64 {
+    /// The next ticket.
+    pub fn published(&self) -> u64 {
         self.published.load(Acquire)
     }
 
     /// Moves a shard on to the next batch below `limit` in which it has a part, and returns that.
     pub(super) fn next_batch(&self, held: &mut Held<S>, limit: u64) -> Option<B> {
-        // A batch cannot retire without its shards, so a slot that was emptied or reused held
+        // A batch cannot finish without its shards, so a slot that was emptied or reused held
         // nothing for this one.
-        held.next_ticket = held.next_ticket.max(self.retired.load(Relaxed));
+        held.next_ticket = held.next_ticket.max(self.stages.handed_back());
         while held.next_ticket < limit {
             let slot = self.slot(held.next_ticket);
             if slot.filter.load(Relaxed) & filter_bit(held.index) != 0
@@ -148,24 +172,8 @@ impl<B: Work, S> Sequencer<B, S> {
         last.is_some()
     }
 
-    /// Passes a finished batch to `retire`, in its turn, along with any that were waiting for it.
-    pub(super) fn retire(&self, ticket: u64, batch: B, mut retire: impl FnMut(B)) {
-        let mut finished = self.finished.lock();
-        finished[self.place(ticket)] = Some(batch);
-        let mut next = self.retired.load(Relaxed);
-        while let Some(batch) = finished[self.place(next)].take() {
-            next += 1;
-            self.retired.store(next, Relaxed);
-            retire(batch);
-        }
-    }
-
-    fn place(&self, ticket: u64) -> usize {
-        ticket as usize & (self.ring.len() - 1)
-    }
-
     fn slot(&self, ticket: u64) -> &Slot<B, S> {
-        &self.ring[self.place(ticket)]
+        &self.ring[ticket as usize & (self.ring.len() - 1)]
     }
 }
 
