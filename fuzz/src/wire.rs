@@ -1,6 +1,9 @@
 //! RESP in both directions, and what a master sends its replica.
 
-use pinion_cluster::replication::{Framer, MasterFacts, Position, SyncAnswer, Transfer};
+use pinion_cluster::replication::{
+    Action, Effects, Endpoint, EpochAction, FeedProgress, Framer, Generation, Introduction,
+    LinkAction, MasterFacts, Position, Replicator, Settings, SnapshotFacts, SyncAnswer, Transfer,
+};
 use pinion_resp::number::{format_f64, parse_f64, parse_i64};
 use pinion_resp::{
     Limits, OwnedRequest, Parsed, Parser, ProtocolError, Request, Value, frame_len, parse_whole,
@@ -66,6 +69,9 @@ pub fn reply(input: &[u8]) {
 pub fn replication(input: &[u8]) {
     let [info, answer, announcement, stream] = parts(input);
     MasterFacts::from_info(&String::from_utf8_lossy(info));
+    as_master(answer, announcement, stream);
+    let greeted = format!("{}${}\r\n", "+OK\r\n".repeat(4), info.len());
+    as_replica(&[greeted.as_bytes(), info, answer, announcement, stream]);
     let position = Position::from_record(stream);
     if let Ok(answer) = SyncAnswer::parse(&String::from_utf8_lossy(answer), position) {
         answer.to_line();
@@ -81,4 +87,61 @@ pub fn replication(input: &[u8]) {
         framed.extend(frame.into_iter().flat_map(|frame| frame.bytes));
     }
     assert_eq!([framed, pending].concat(), stream);
+}
+
+fn replicator(master: Option<Endpoint>) -> Replicator {
+    let mut replicator = Replicator::new(Settings::default(), 0, |bytes, _| Some(bytes.into()));
+    replicator.handle_loaded(None, false);
+    replicator.follow(master);
+    replicator
+}
+
+fn release(replicator: &mut Replicator) {
+    while let Some(action) = replicator.poll_epoch_action() {
+        if let EpochAction::AfterRelease(transition) = action {
+            replicator.handle_released(transition);
+        }
+    }
+}
+
+/// `bytes` are both the effects that are put in an old replica's words, and what that replica sends.
+fn as_master(option: &[u8], value: &[u8], bytes: &[u8]) {
+    let (mut master, mut introduction) = (replicator(None), Introduction::default());
+    drop(introduction.take_option(b"listening-port", b"1"));
+    drop(introduction.take_option(option, value));
+    master.admit(None).unwrap();
+    release(&mut master);
+    master.handle_replica(0, introduction, "host".into());
+    master.handle_probed(0, Generation::Redis5_0);
+    master.handle_effects(Effects { bytes, ..Effects::default() });
+    master.handle_replica_bytes(0, bytes);
+}
+
+/// A link gets `lines`, and must come to want more, or to hang up.
+fn as_replica(lines: &[&[u8]; 5]) {
+    let mut replica = replicator(Some(Endpoint { host: "host".into(), port: 1 }));
+    release(&mut replica);
+    let mut link = std::iter::from_fn(|| replica.poll_action())
+        .find_map(|action| if let Action::StartLink(link) = action { Some(link) } else { None })
+        .unwrap();
+    let bytes = [lines[0], &lines[1..].join(&b"\r\n"[..])].concat();
+    let (mut reads, mut applied_bytes) = (bytes.chunks(13), 0);
+    loop {
+        match link.next_action(&mut replica) {
+            LinkAction::Receive => match reads.next() {
+                Some(read) => link.handle_bytes(read),
+                None => return,
+            },
+            LinkAction::HangUp => return,
+            LinkAction::LoadSnapshot => link.handle_snapshot(SnapshotFacts::default()),
+            LinkAction::GoUp(synced) => replica.handle_link_up(synced),
+            LinkAction::Apply(bytes) => {
+                replica.handle_relayed(&bytes);
+                applied_bytes += bytes.len() as u64;
+                link.handle_progress(FeedProgress { applied_bytes, synced_bytes: None });
+            }
+            _ => {}
+        }
+        release(&mut replica);
+    }
 }

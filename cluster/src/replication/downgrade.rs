@@ -194,6 +194,8 @@ impl Rewriter {
                 return None;
             }
 
+            // A module's command depends on the modules that a server has, not on its age.
+            _ if name.contains('.') => self.write(words),
             _ => {
                 let known = COMMANDS.iter().filter(|(since, _)| *since <= self.reader);
                 known.flat_map(|(_, names)| names.split(' ')).find(|known| *known == name)?;

@@ -55,7 +55,7 @@ pub use handshake::{HandshakeError, SyncAnswer};
 pub use history::{History, Unresumable};
 pub use introduction::{Introduction, OptionError, SyncRequest};
 pub use link::{
-    FeedProgress, LINK_TICK_MS, LinkAction, LinkFailure, LinkId, LinkState, MasterLink,
+    FeedProgress, LINK_TICK_MS, LinkAction, LinkFailure, LinkState, MasterLink, MasterLinkId,
     SnapshotFacts, Synced,
 };
 pub use position::{Position, ReplicationId};

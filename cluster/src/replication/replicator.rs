@@ -99,7 +99,7 @@ pub struct Replicator {
 
 impl Replicator {
     /// A master with no data yet. Its clock starts at 0.
-    pub fn new(settings: Settings, rng: fastrand::Rng, repack: Repack) -> Self {
+    pub fn new(settings: Settings, seed: u64, repack: Repack) -> Self {
         Self {
             counters: Counters::default(),
             settings,
@@ -107,7 +107,7 @@ impl Replicator {
             actions: VecDeque::new(),
             epoch_actions: VecDeque::new(),
             duties: Duties::default(),
-            history: History::new(rng),
+            history: History::new(fastrand::Rng::with_seed(seed)),
             keeps_history: false,
             needed_ms: 0,
             downgrade: Downgrade::new(repack),

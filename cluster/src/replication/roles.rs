@@ -4,7 +4,7 @@
 //! and ends its batch. That operation then carries out each [`EpochAction`], before anything else
 //! reaches the machine.
 
-use super::link::{LinkId, Upstream};
+use super::link::{MasterLinkId, Upstream};
 use super::{
     Action, Endpoint, LinkState, MasterLink, Position, Refusal, ReplicationId, Replicator, Synced,
 };
@@ -50,7 +50,7 @@ pub struct Transition(Change);
 #[derive(Debug)]
 pub(super) enum Change {
     Lead,
-    Follow(LinkId),
+    Follow(MasterLinkId),
     KeepHistory(bool),
     LinkUp(Box<Synced>),
     WritesPaused,
@@ -145,7 +145,7 @@ impl Replicator {
         };
         log::info!("Connecting to MASTER {address}");
         self.link_count += 1;
-        let id = LinkId(self.link_count);
+        let id = MasterLinkId(self.link_count);
         let mut upstream = Upstream::new(id, address, self.now_ms);
         // A master that is chosen now is trusted with whatever it has. At start-up it is only
         // remembered, and may have lost its data since it was chosen.
@@ -173,7 +173,7 @@ impl Replicator {
     }
 
     /// Whether a link's master is still the one to follow.
-    pub fn is_current(&self, link: LinkId) -> bool {
+    pub fn is_current(&self, link: MasterLinkId) -> bool {
         self.upstream.as_ref().is_some_and(|upstream| upstream.id == link)
     }
 

@@ -8,7 +8,7 @@ use pinion_resp::Value;
 use super::context::Context;
 use super::election::{is_id, parse_epoch};
 use super::group::{Group, Instance, MASTER, Node, Peer, Who};
-use super::info::Info;
+use super::info::ServerInfo;
 use super::link::Expect;
 use super::{Address, Sentinel};
 
@@ -134,7 +134,8 @@ impl Group {
         sent_ms: u64,
         reply: &Value,
     ) {
-        let Some((text, mut info)) = reply.as_str().and_then(|t| Some((t, Info::parse(t)?))) else {
+        let Some((text, mut info)) = reply.as_str().and_then(|t| Some((t, ServerInfo::parse(t)?)))
+        else {
             return;
         };
         let node = &mut self.nodes[index];

@@ -14,7 +14,7 @@ use pinion_resp::Value;
 use super::context::{Action, Context};
 use super::demotion::Demotion;
 use super::group::{Group, MASTER, Who};
-use super::info::Info;
+use super::info::ServerInfo;
 use super::link::Expect;
 
 /// How long the choice waits for a replica that is connected but slow to answer.
@@ -212,8 +212,8 @@ impl Group {
 
     pub(super) fn receive_final_offset(&mut self, cx: &mut Context, epoch: u64, reply: &Value) {
         let Some(replica) = self.pausing_for(epoch) else { return };
-        match reply.as_str().and_then(Info::parse) {
-            Some(Info { offset, is_writable: false, .. }) => {
+        match reply.as_str().and_then(ServerInfo::parse) {
+            Some(ServerInfo { offset, is_writable: false, .. }) => {
                 self.receive_info(cx, MASTER, cx.now_ms, reply);
                 self.proceed(Step::CatchUp { replica, offset });
             }

@@ -5,7 +5,7 @@ use super::context::{Action, Context, Event};
 use super::down::Health;
 use super::election::Vote;
 use super::failover::Failover;
-use super::info::Info;
+use super::info::ServerInfo;
 use super::link::InstanceLink;
 use super::reconfiguration::Repointing;
 use super::settings::Options;
@@ -47,7 +47,7 @@ pub(super) struct Node {
     pub instance: Instance,
     /// Subscribed to the hello channel.
     pub subscription: InstanceLink,
-    pub info: Info,
+    pub info: ServerInfo,
     pub info_text: Option<String>,
     /// When the INFO that gave [`Self::info`] was sent.
     pub info_ms: Option<u64>,
@@ -68,7 +68,7 @@ impl Node {
         Self {
             instance: Instance::new(address, now_ms),
             subscription: InstanceLink::default(),
-            info: Info { is_master, ..Info::default() },
+            info: ServerInfo { is_master, ..ServerInfo::default() },
             info_text: None,
             info_ms: None,
             info_sent_ms: None,

@@ -1,13 +1,13 @@
 //! What a sentinel reads in a server's INFO.
 
-use pinion_resp::InfoRecord;
+use pinion_resp::{Info, InfoRecord};
 
 use super::Address;
 
 const DEFAULT_PRIORITY: u64 = 100;
 
 #[derive(Clone, Default)]
-pub(super) struct Info {
+pub(super) struct ServerInfo {
     pub run_id: String,
     pub is_master: bool,
     pub replication_id: String,
@@ -26,10 +26,10 @@ pub(super) struct Info {
     pub refuses_sync: bool,
 }
 
-impl Info {
+impl ServerInfo {
     /// `None` if the text names no role.
     pub fn parse(text: &str) -> Option<Self> {
-        let info = pinion_resp::Info::new(text);
+        let info = Info::new(text);
         let text = |name| info.text(name).unwrap_or_default();
         let replica = |line: InfoRecord| Address::parse(line.text("ip")?, line.text("port")?);
         let down_seconds = info.get::<u32>("master_link_down_since_seconds");

@@ -73,8 +73,7 @@ struct State {
 
 impl Default for Replication {
     fn default() -> Self {
-        let replicator =
-            Replicator::new(Settings::default(), fastrand::Rng::new(), full_sync::repack);
+        let replicator = Replicator::new(Settings::default(), fastrand::u64(..), full_sync::repack);
         Self {
             state: Mutex::new(State {
                 replicator,

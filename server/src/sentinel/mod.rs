@@ -1,10 +1,10 @@
 //! Sentinel mode: the I/O around the state machine in [`pinion_cluster::sentinel`].
 //!
-//! The machine lies behind one lock. Commands use it from the cores. The thread in `links` feeds it
+//! The machine lies behind one lock. Commands use it from the cores. The thread in `driver` feeds it
 //! what its connections bring, and carries out all its actions, whoever caused them.
 
 mod changes;
-mod links;
+mod driver;
 mod queries;
 mod scripts;
 
@@ -53,7 +53,7 @@ struct Shared {
     server: &'static Server,
     machine: Mutex<Machine>,
     scripts: Mutex<Scripts>,
-    /// Wakes the thread in `links`.
+    /// Wakes the thread in `driver`.
     waker: Waker,
     /// The start of the machine's clock.
     started: Instant,
@@ -161,7 +161,7 @@ pub fn start(server: &'static Server) -> anyhow::Result<()> {
     log::info!("Sentinel ID is {}", shared.lock().id());
     let shared = server.sentinel.0.get_or_init(|| shared);
     server.run_epoch(|cx| cx.change_rules(|rules| rules.loading = false));
-    threads::spawn("sentinel", || links::run(shared).expect("the reactor works"))?;
+    threads::spawn("sentinel", || driver::run(shared).expect("the reactor works"))?;
     Ok(())
 }
 

@@ -37,7 +37,7 @@ impl Script {
             Ok(child) => {
                 self.child = Some(child);
                 self.start_ms = now_ms;
-                self.runs = self.runs + 1;
+                self.runs += 1;
             }
             Err(error) => events.push(self.event("-script-error", error)),
         }

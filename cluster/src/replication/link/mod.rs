@@ -25,7 +25,7 @@ use streaming::Streaming;
 use syncing::Offer;
 pub use syncing::{SnapshotFacts, Synced};
 pub(super) use upstream::Upstream;
-pub use upstream::{LinkId, LinkState};
+pub use upstream::{LinkState, MasterLinkId};
 
 use super::handshake::Handshake;
 use super::{Endpoint, HandshakeError, MasterFacts, Position, Replicator, StreamError, Transfer};
@@ -109,7 +109,7 @@ enum Stage {
 }
 
 pub struct MasterLink {
-    id: LinkId,
+    id: MasterLinkId,
     stage: Stage,
     /// Those that are decided and not yet given out.
     actions: VecDeque<LinkAction>,
@@ -125,7 +125,7 @@ pub struct MasterLink {
 }
 
 impl MasterLink {
-    pub(super) fn new(id: LinkId) -> Self {
+    pub(super) fn new(id: MasterLinkId) -> Self {
         Self {
             id,
             stage: Stage::Resting,
@@ -139,7 +139,7 @@ impl MasterLink {
         }
     }
 
-    pub fn id(&self) -> LinkId {
+    pub fn id(&self) -> MasterLinkId {
         self.id
     }
 

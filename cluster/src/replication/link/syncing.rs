@@ -2,7 +2,7 @@
 
 use pinion_resp::Value;
 
-use super::{LinkAction, LinkFailure, LinkId, LinkState, MasterLink, Stage};
+use super::{LinkAction, LinkFailure, LinkState, MasterLink, MasterLinkId, Stage};
 use crate::replication::handshake::{Handshake, psync_request};
 use crate::replication::{MasterFacts, Position, Replicator, SyncAnswer, Transfer};
 
@@ -22,7 +22,7 @@ pub struct SnapshotFacts {
 /// A sync that is ready to take effect.
 #[derive(Clone, Debug)]
 pub struct Synced {
-    pub link: LinkId,
+    pub link: MasterLinkId,
     /// Where the stream goes on.
     pub position: Position,
     /// Whether a snapshot replaces the data.

@@ -4,7 +4,7 @@ use crate::replication::{Endpoint, Guard, Replicator, StreamDialect};
 
 /// Names one spell as the replica of one address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct LinkId(pub(in crate::replication) u64);
+pub struct MasterLinkId(pub(in crate::replication) u64);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum LinkState {
@@ -30,7 +30,7 @@ impl LinkState {
 }
 
 pub(in crate::replication) struct Upstream {
-    pub id: LinkId,
+    pub id: MasterLinkId,
     pub address: Endpoint,
     pub state: LinkState,
     /// When the link last came up or went down.
@@ -54,7 +54,7 @@ pub(in crate::replication) struct Upstream {
 }
 
 impl Upstream {
-    pub fn new(id: LinkId, address: Endpoint, now_ms: u64) -> Self {
+    pub fn new(id: MasterLinkId, address: Endpoint, now_ms: u64) -> Self {
         Self {
             id,
             address,

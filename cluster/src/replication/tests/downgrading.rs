@@ -31,7 +31,7 @@ fn a_generation_shows_in_a_version_and_in_unknown_commands() {
 #[test]
 fn effects_are_put_in_older_words() {
     let cases: [(Generation, &[&str], &[&str]); 10] = [
-        (Redis6_2, &["SET k v PXAT 9", "lpop l 2"], &["SET k v PXAT 9", "lpop l 2"]),
+        (Redis6_2, &["SET k v PXAT 9", "bf.add f x"], &["SET k v PXAT 9", "bf.add f x"]),
         (Redis5_0, &["SET k v PXAT 9"], &["MULTI", "SET k v", "PEXPIREAT k 9", "EXEC"]),
         (
             Redis5_0,

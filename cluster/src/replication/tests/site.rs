@@ -86,7 +86,7 @@ impl Site {
         let own = self.connections.iter_mut().filter(|it| [it.master, it.replica].contains(&index));
         own.for_each(|connection| connection.is_closed = true);
         let server = Server {
-            replicator: Replicator::new(settings(index), self.rng.fork(), |_, _| None),
+            replicator: Replicator::new(settings(index), self.rng.u64(..), |_, _| None),
             keys: keys.iter().map(|&key| key.into()).collect(),
             duties: Duties::default(),
             has_been_loading: false,

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
-use pinion_cluster::replication::{LinkFailure, LinkId, Position, SnapshotFacts};
+use pinion_cluster::replication::{LinkFailure, MasterLinkId, Position, SnapshotFacts};
 use pinion_engine::Context;
 use pinion_net::Stream;
 use pinion_persistence::rdb::MappedFile;
@@ -55,7 +55,7 @@ impl FullSync {
     pub fn load(
         &mut self,
         server: &'static Server,
-        link: LinkId,
+        link: MasterLinkId,
         master: &Stream,
     ) -> Result<SnapshotFacts, LinkFailure> {
         let draft = self.draft.take().expect("it has been created");
@@ -95,7 +95,7 @@ fn sample(cx: &mut Context) -> Vec<(usize, Vec<u8>)> {
 /// that is no longer wanted.
 fn while_minding(
     server: &Server,
-    link: LinkId,
+    link: MasterLinkId,
     mut master: &Stream,
     load: impl FnOnce() -> Result<Dataset, LinkFailure>,
 ) -> Result<Dataset, LinkFailure> {
