@@ -216,7 +216,7 @@ impl ReplicaConnection {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 result => result?,
             };
-            self.client.activity.lock().last_active_ms = clock::unix_ms();
+            self.client.activity.lock().last_active_ms = clock::steady_ms();
             drive(self.server, |it| it.handle_replica_bytes(self.id(), &chunk[..len]));
             waits::review(self.server);
         }
