@@ -148,6 +148,10 @@ impl Deployment {
         self.watchers[sentinel - self.servers.len()].fail_over(&mut self.world);
     }
 
+    pub fn forbid_pauses(&mut self) {
+        self.servers.iter_mut().for_each(|server| server.allows_pause = false);
+    }
+
     /// Restarts a server without its data.
     pub fn wipe(&mut self, server: NodeId) {
         self.servers[server].is_durable = false;

@@ -68,6 +68,37 @@ fn a_manual_failover_loses_no_write() {
     });
 }
 
+/// The servers here drop their replicas when they are demoted, as Redis 6 does.
+#[test]
+fn a_manual_failover_without_a_pause_loses_no_write() {
+    for_each_seed(20, |seed| {
+        let mut site = Deployment::settled(seed);
+        site.forbid_pauses();
+        site.world.max_delay_ms = 50;
+        let chosen = site.world.rng.usize(site.sentinels());
+        site.fail_over(chosen);
+        let has_moved = |site: &Deployment| site.agreed_master().is_some_and(|master| master != 0);
+        site.run_until("the master has moved", FAILOVER_TIMEOUT_MS, has_moved);
+        site.converge(RECOVERY_MS);
+        site.assert_kept(site.last_write);
+    });
+}
+
+#[test]
+fn a_master_that_is_left_demoted_by_a_dead_sentinel_is_replaced() {
+    for_each_seed(10, |seed| {
+        let mut site = Deployment::settled(seed);
+        site.forbid_pauses();
+        let chosen = site.world.rng.usize(site.sentinels());
+        site.fail_over(chosen);
+        while site.agreed_master().is_some() {
+            site.run_for(1);
+        }
+        site.world.crash(chosen);
+        site.converge(RECOVERY_MS);
+    });
+}
+
 #[test]
 fn a_master_that_restarts_empty_is_replaced_by_a_replica_with_the_data() {
     for_each_seed(20, |seed| {

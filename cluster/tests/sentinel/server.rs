@@ -11,6 +11,8 @@ use crate::deployment::{HOST, Message, node_at, port_of};
 use crate::simulation::{Event, LinkId, NodeId, World};
 
 const TICK_MS: u64 = 100;
+/// The master of a server that was told to follow port 0.
+const NOWHERE: NodeId = 999;
 const WRITE_BYTES: usize = size_of::<u32>();
 
 enum Client {
@@ -38,6 +40,7 @@ struct Process {
 pub struct Server {
     pub node: NodeId,
     pub is_durable: bool,
+    pub allows_pause: bool,
     /// The `replicaof` line of its file.
     saved_master: Option<NodeId>,
     data: Vec<u8>,
@@ -50,6 +53,7 @@ impl Server {
         Self {
             node,
             is_durable: rng.u8(..4) > 0,
+            allows_pause: true,
             saved_master: (node > 0).then_some(0),
             data: Vec::new(),
             history: History::new(rng.fork()),
@@ -125,7 +129,9 @@ impl Server {
 
     fn tick(&mut self, world: &mut World<Message>, last_write: Option<&mut u32>) {
         world.wake_at(self.node, world.clock_ms(self.node) + TICK_MS);
-        if let (Some(master), None) = (self.process.master, self.process.master_link) {
+        if let (Some(master), None) = (self.process.master, self.process.master_link)
+            && master != NOWHERE
+        {
             self.process.master_link = Some(world.connect(self.node, master));
         }
         if self.is_paused(world) {
@@ -264,6 +270,7 @@ impl Server {
                     world.send(link, Message::Reply(Value::Array(push.to_vec())));
                 }
             }
+            ["SLAVEOF", _, "0"] => self.follow(world, Some(NOWHERE)),
             ["SLAVEOF", _, port] => self.follow(world, port.parse().ok().map(node_at)),
             ["CONFIG", "REWRITE"] => self.saved_master = self.process.master,
             ["CLIENT", "KILL", "TYPE", kind] => {
@@ -276,6 +283,7 @@ impl Server {
                 links.retain(|&other| other != link);
                 self.kill(world, links);
             }
+            ["CLIENT", "PAUSE", ..] if !self.allows_pause => return Value::Error("NOPERM".into()),
             ["CLIENT", "PAUSE", ms, "WRITE"] => {
                 self.process.paused_until_ms =
                     world.clock_ms(self.node) + ms.parse::<u64>().unwrap();

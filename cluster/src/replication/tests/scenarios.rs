@@ -164,3 +164,14 @@ fn an_old_replica_is_never_sent_what_it_cannot_run() {
     site.run(1000);
     assert_eq!(site.syncs(1), (0, 0));
 }
+
+#[test]
+fn what_a_master_writes_as_it_starts_reaches_the_replicas_that_resume() {
+    let mut site = Site::new(2);
+    site.set(0, "a");
+    let position = site.servers[0].replicator.history().position();
+    site.restart(0, &["a"]);
+    site.in_epoch_writing(0, &["b"], |replicator| replicator.handle_loaded(position, true));
+    site.run(1000);
+    assert_eq!((&*site.keys(1), site.syncs(0)), ("a b", (0, 1)));
+}
