@@ -12,7 +12,7 @@ const MAX_SEND_BYTES: usize = 1 << 20;
 /// The most pieces that one send takes.
 const MAX_SEND_PIECES: usize = 128;
 /// A longer tail is set aside, so that a slow reader's output grows and is freed in steps.
-const MAX_TAIL_BYTES: usize = 256 << 10;
+pub(crate) const MAX_TAIL_BYTES: usize = 256 << 10;
 /// The most memory that a reactor keeps in spare buffers.
 pub(crate) const MAX_SPARE_BYTES: usize = 4 << 20;
 

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use bytes::Bytes;
 use pinion_resp::write_request;
 
 use super::backlog::Backlog;
@@ -142,13 +143,32 @@ impl History {
 
     /// Adds this server's own effects, which need `first_db` selected and leave `last_db` so.
     pub fn write(&mut self, effects: &[u8], first_db: usize, last_db: usize) {
-        if std::mem::take(&mut self.must_select) || self.position.db != first_db {
+        self.select(first_db);
+        self.append(effects);
+        self.end_write(last_db);
+    }
+
+    /// As [`Self::write`], but keeps a reference to the effects.
+    pub fn write_shared(&mut self, effects: Bytes, first_db: usize, last_db: usize) {
+        self.select(first_db);
+        if let Some(backlog) = &mut self.backlog {
+            self.position.offset += effects.len() as u64;
+            backlog.append_shared(effects);
+        }
+        self.end_write(last_db);
+    }
+
+    fn select(&mut self, db: usize) {
+        if std::mem::take(&mut self.must_select) || self.position.db != db {
             let mut select = Vec::new();
-            write_request(&mut select, ["SELECT", &first_db.to_string()]);
+            write_request(&mut select, ["SELECT", &db.to_string()]);
             self.append(&select);
         }
-        self.append(effects);
-        (self.position.db, self.written_offset) = (last_db, self.offset());
+    }
+
+    fn end_write(&mut self, last_db: usize) {
+        self.position.db = last_db;
+        self.written_offset = self.offset();
     }
 
     /// Adds a request that changes no data. A replica's stream stays exactly its master's.

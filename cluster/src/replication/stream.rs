@@ -3,6 +3,8 @@
 //! All replicas read one backlog, each from its own cursor. The backlog keeps what the slowest has
 //! yet to be sent, so a master never waits for a replica: one that falls too far behind is dropped.
 
+use bytes::Bytes;
+
 use super::replicas::Phase;
 use super::{Action, Generation, ReplicaId, Replicator};
 
@@ -10,6 +12,8 @@ use super::{Action, Generation, ReplicaId, Replicator};
 #[derive(Clone, Copy, Default)]
 pub struct Effects<'a> {
     pub bytes: &'a [u8],
+    /// The same bytes, if they are worth keeping by reference.
+    pub shared: Option<&'a Bytes>,
     /// The database that must be selected before them, and the one that is after them.
     pub first_db: usize,
     pub last_db: usize,
@@ -52,10 +56,11 @@ impl Replicator {
     #[inline]
     pub fn handle_effects(&mut self, effects: Effects) {
         let earlier_bytes = self.history.allocated_bytes();
-        if self.downgrade.oldest == Generation::Current {
-            self.history.write(effects.bytes, effects.first_db, effects.last_db);
-        } else {
-            self.write_downgraded(effects);
+        let Effects { bytes, shared, first_db, last_db } = effects;
+        match shared {
+            _ if self.downgrade.oldest != Generation::Current => self.write_downgraded(effects),
+            Some(shared) => self.history.write_shared(shared.clone(), first_db, last_db),
+            None => self.history.write(bytes, first_db, last_db),
         }
         self.note_growth(earlier_bytes);
     }
@@ -76,7 +81,7 @@ impl Replicator {
         let bytes = std::mem::take(&mut self.opening.bytes);
         let OpeningEffects { first_db, last_db, .. } = self.opening;
         if !bytes.is_empty() {
-            self.handle_effects(Effects { bytes: &bytes, first_db, last_db });
+            self.handle_effects(Effects { bytes: &bytes, shared: None, first_db, last_db });
         }
     }
 

@@ -11,7 +11,7 @@ use openssl::nid::Nid;
 use openssl::ssl::{self, ErrorCode, Ssl, SslStream};
 
 use super::describe_failure;
-use crate::outbox::{Outbox, Spares};
+use crate::outbox::{MAX_TAIL_BYTES, Outbox, Spares};
 
 /// The most plain text that a record holds.
 const RECORD_BYTES: usize = 16 << 10;
@@ -162,9 +162,14 @@ impl Session {
     /// Moves as much of `output` to `out` as one send can take.
     pub(crate) fn encrypt_output(&mut self, out: &mut Vec<u8>, spares: &mut Spares) {
         let mut output = mem::take(&mut self.output);
-        let bytes = if self.is_open() { output.next() } else { &[] };
-        self.encrypt(bytes, out);
-        output.consume(bytes.len(), spares);
+        loop {
+            let bytes = if self.is_open() { output.next() } else { &[] };
+            self.encrypt(bytes, out);
+            output.consume(bytes.len(), spares);
+            if output.is_empty() || !self.is_open() || out.len() >= MAX_TAIL_BYTES {
+                break;
+            }
+        }
         self.output = output;
     }
 

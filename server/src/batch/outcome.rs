@@ -82,6 +82,13 @@ impl Deref for Effects {
 }
 
 impl Effects {
+    pub fn shared(&self) -> Option<&Bytes> {
+        match self {
+            Self::Short(_) => None,
+            Self::Long(bytes) => Some(bytes),
+        }
+    }
+
     /// Its buffer, emptied, unless someone else still has it.
     fn recycle(&mut self) -> Vec<u8> {
         let mut buffer = match std::mem::take(self) {

@@ -28,7 +28,7 @@ use crate::plan::{BATCH_OPS, Stop};
 const SHARE_OUTPUT_BYTES: usize = 1 << 20;
 /// Under `maxmemory` no share has more operations, since the last share's replies may foretell
 /// nothing. Past the clients' allowance, the second figure holds.
-const LIMITED_SHARE_OPS: usize = 256;
+pub(super) const LIMITED_SHARE_OPS: usize = 256;
 const SHORT_SHARE_OPS: usize = 32;
 /// A notice of this length is sent from the batch's one copy.
 const SHARED_NOTICE_BYTES: usize = 16 << 10;

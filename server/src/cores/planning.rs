@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use pinion_order::BATCHES_PER_CORE;
 
+use super::delivery::LIMITED_SHARE_OPS;
 use super::front::Front;
 use crate::batch::{Batch, HUGE_BYTES};
 use crate::eviction::{self, Admission};
@@ -101,7 +102,10 @@ impl Front {
     #[inline]
     fn plan_shares(&mut self, batch: &mut Batch) {
         let mut reply_bytes = 0;
+        // Replies that the last ones did not foretell are bounded by the number of requests.
+        let max_ops = self.share_ops_limit().max(LIMITED_SHARE_OPS);
         while !batch.is_full()
+            && batch.ops.len() < max_ops
             && reply_bytes < BATCH_BYTES
             && let Some(key) = self.ready.pop_front()
         {

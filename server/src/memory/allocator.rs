@@ -7,6 +7,7 @@ use std::ffi::{CStr, c_char, c_long, c_void};
 use std::time::Duration;
 
 use pinion_engine::Entry;
+use rustix::mm::{Advice, madvise};
 
 use super::count;
 
@@ -15,6 +16,9 @@ const NATURAL_ALIGN: usize = 8;
 /// A larger block is a run of slices of its own.
 const MAX_CLASS_BYTES: usize = 128 << 10;
 const SLICE_BYTES: usize = 64 << 10;
+/// A block of this size gives its pages back as it is freed or moved, and not at the next purge. A
+/// buffer that doubles its way up would otherwise leave as much again behind it.
+const HUGE_BYTES: usize = 8 << 20;
 
 type Printer = unsafe extern "C" fn(text: *const c_char, argument: *mut c_void);
 
@@ -52,6 +56,33 @@ fn counted(block: *mut u8, layout: Layout) -> *mut u8 {
     block
 }
 
+/// # Safety
+/// The caller owns the range, and has no further use for its contents.
+#[cold]
+unsafe fn release_pages(start: *mut u8, len: usize) {
+    let page_bytes = rustix::param::page_size();
+    let skipped = start.align_offset(page_bytes);
+    let whole_len = (len - skipped) / page_bytes * page_bytes;
+    // SAFETY: these are the pages that lie wholly in the range. If it fails, they wait for a purge.
+    _ = unsafe { madvise(start.add(skipped).cast(), whole_len, Advice::LinuxDontNeed) };
+}
+
+/// # Safety
+/// The caller owns both ranges, and has no further use for the contents of the first.
+#[inline]
+unsafe fn move_bytes(from: *mut u8, to: *mut u8, len: usize) {
+    let mut done = 0;
+    // SAFETY: each step stays within the ranges, and releases only what it has copied.
+    unsafe {
+        while len - done > HUGE_BYTES {
+            to.add(done).copy_from_nonoverlapping(from.add(done), HUGE_BYTES);
+            release_pages(from.add(done), HUGE_BYTES);
+            done += HUGE_BYTES;
+        }
+        to.add(done).copy_from_nonoverlapping(from.add(done), len - done);
+    }
+}
+
 struct Allocator;
 
 // The sanitizer sees only the blocks of the system's allocator.
@@ -83,8 +114,13 @@ unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         count::add(-(block_bytes(layout.size()) as isize));
-        // SAFETY: the caller got the block from this allocator.
-        unsafe { mi_free(block) }
+        // SAFETY: the caller got the block from this allocator, and is done with it.
+        unsafe {
+            if layout.size() >= HUGE_BYTES {
+                release_pages(block, layout.size());
+            }
+            mi_free(block);
+        }
     }
 
     /// `mi_realloc` would keep a block that is up to twice too large, unknown to the count.
@@ -100,7 +136,7 @@ unsafe impl GlobalAlloc for Allocator {
             }
             let moved = self.alloc(Layout::from_size_align_unchecked(new_size, layout.align()));
             if !moved.is_null() {
-                moved.copy_from_nonoverlapping(block, layout.size().min(new_size));
+                move_bytes(block, moved, layout.size().min(new_size));
                 self.dealloc(block, layout);
             }
             moved

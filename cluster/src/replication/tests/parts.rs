@@ -229,3 +229,25 @@ fn a_master_shows_its_dialect() {
         assert_eq!(MasterFacts::from_info(&info.replace(' ', "\r\n")).dialect.name(), dialect);
     }
 }
+
+#[test]
+fn runs_that_are_kept_by_reference_read_as_those_that_are_copied() {
+    let (mut backlog, mut stream) = (super::super::backlog::Backlog::starting_at(0), Vec::new());
+    for (index, len) in [10, 5000, 0, 3 * BLOCK_BYTES, 200 * BLOCK_BYTES, 7].into_iter().enumerate() {
+        let run = Vec::from_iter((stream.len()..).take(len).map(|at| (at % 251) as u8));
+        stream.extend(&run);
+        match index % 3 {
+            1 => backlog.append_shared(run.into()),
+            _ => backlog.append(&run),
+        }
+    }
+    for start in [0, 9, 10, 5010, stream.len() - BLOCK_BYTES, stream.len()] {
+        backlog.discard_before(start as u64);
+        let mut read = Vec::new();
+        while start + read.len() < stream.len() {
+            backlog.read((start + read.len()) as u64, 3, &mut read);
+        }
+        assert!(read == stream[start..]);
+        assert!(backlog.allocated_bytes() <= stream.len() - start + 2 * BLOCK_BYTES);
+    }
+}
