@@ -16,9 +16,11 @@ const NATURAL_ALIGN: usize = 8;
 /// A larger block is a run of slices of its own.
 const MAX_CLASS_BYTES: usize = 128 << 10;
 const SLICE_BYTES: usize = 64 << 10;
-/// A block of this size gives its pages back as it is freed or moved, and not at the next purge. A
-/// buffer that doubles its way up would otherwise leave as much again behind it.
+/// A block of this size gives its pages back as it is freed, and not at the next purge.
 const HUGE_BYTES: usize = 8 << 20;
+/// A block that is moved gives its pages back in steps of this size. A buffer that doubles its way
+/// up would otherwise leave as much again behind it.
+const MOVE_STEP_BYTES: usize = 1 << 20;
 
 type Printer = unsafe extern "C" fn(text: *const c_char, argument: *mut c_void);
 
@@ -74,10 +76,10 @@ unsafe fn move_bytes(from: *mut u8, to: *mut u8, len: usize) {
     let mut done = 0;
     // SAFETY: each step stays within the ranges, and releases only what it has copied.
     unsafe {
-        while len - done > HUGE_BYTES {
-            to.add(done).copy_from_nonoverlapping(from.add(done), HUGE_BYTES);
-            release_pages(from.add(done), HUGE_BYTES);
-            done += HUGE_BYTES;
+        while len - done >= MOVE_STEP_BYTES {
+            to.add(done).copy_from_nonoverlapping(from.add(done), MOVE_STEP_BYTES);
+            release_pages(from.add(done), MOVE_STEP_BYTES);
+            done += MOVE_STEP_BYTES;
         }
         to.add(done).copy_from_nonoverlapping(from.add(done), len - done);
     }
