@@ -10,6 +10,7 @@ pub use keys::{Access, Keys};
 use pinion_resp::{Reply, Request};
 pub use registry::{Registered, Registry, Rejection};
 
+use crate::types::Kind;
 use crate::{Context, Error, Shared};
 
 pub type CommandResult = Result<(), Error>;
@@ -93,7 +94,8 @@ pub enum Group {
     SortedSet,
     Geo,
     Stream,
-    Bloom,
+    /// The commands of a type that is an [`crate::types::extension::Extension`].
+    Extension(Kind),
     /// Commands for keys of any type; the ACL category `keyspace`.
     Generic,
     PubSub,

@@ -1,7 +1,6 @@
 //! The commands that need nothing but the keyspace, by family.
 
 mod bitmaps;
-mod bloom;
 mod geo;
 mod hashes;
 mod hyperloglog;
@@ -18,13 +17,13 @@ pub mod support;
 #[cfg(test)]
 mod testing;
 
+use crate::types::Kind;
 use crate::{Command, scripting};
 
 /// Every command of the engine.
 pub fn all() -> impl Iterator<Item = Command> {
     let families = [
         bitmaps::COMMANDS,
-        bloom::COMMANDS,
         geo::COMMANDS,
         hashes::COMMANDS,
         hyperloglog::COMMANDS,
@@ -38,5 +37,6 @@ pub fn all() -> impl Iterator<Item = Command> {
         streams::COMMANDS,
         strings::COMMANDS,
     ];
-    families.into_iter().flatten().copied().flatten().copied()
+    let extensions = Kind::EXTENSIONS.iter().map(|kind| kind.about().commands);
+    families.into_iter().chain(extensions).flatten().copied().flatten().copied()
 }

@@ -1,8 +1,12 @@
 //! The types that a key can hold.
+//!
+//! `value_types!` below is the one list of them. The keyspace knows a type through [`Contents`]. The
+//! rest of the server spells out the core types, and knows the others through [`Extension`].
 
 mod blob;
 pub mod bloom;
 mod chunks;
+pub mod extension;
 pub mod hash;
 pub mod list;
 mod pack;
@@ -12,8 +16,8 @@ pub mod stream;
 mod text;
 
 pub use blob::Blob;
-pub use bloom::Bloom;
 pub use chunks::{CHUNK_LEN, Chunks};
+use extension::{About, Extension};
 pub use hash::Hash;
 pub use list::List;
 pub use pack::{Pack, PackItems};
@@ -53,13 +57,49 @@ pub trait Object: Contents + Into<Value> {
 }
 
 macro_rules! value_types {
-    ($($type:ident = $name:literal,)*) => {
+    (core { $($core:ident = $name:literal,)* } extensions { $($folder:ident::$extension:ident,)* }) => {
+        $(pub use $folder::$extension;)*
+
+        impl Kind {
+            pub const EXTENSIONS: &[Self] = &[$(Self::$extension,)*];
+
+            /// What TYPE reports.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$core => $name,)*
+                    $(Self::$extension => $extension::ABOUT.type_name,)*
+                }
+            }
+
+            /// How an extension presents itself. Panics for a core type.
+            pub fn about(self) -> About {
+                match self {
+                    $(Self::$extension => $extension::ABOUT,)*
+                    _ => panic!("{self:?} is no extension"),
+                }
+            }
+        }
+
+        impl Value {
+            /// [`Extension::digest`]. Panics for a core type.
+            pub fn digest_extension(&self, part: &mut dyn FnMut(&[u8])) {
+                match self {
+                    $(Self::$extension(value) => value.digest(part),)*
+                    _ => panic!("{:?} is no extension", self.kind()),
+                }
+            }
+        }
+
+        value_types!(all { $($core,)* $($extension,)* });
+    };
+
+    (all { $($type:ident,)* }) => {
         #[derive(Clone)]
         pub enum Value {
             $($type($type),)*
         }
 
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub enum Kind {
             $($type,)*
         }
@@ -67,11 +107,6 @@ macro_rules! value_types {
         impl Kind {
             pub const ALL: &[Self] = &[$(Self::$type,)*];
             pub const COUNT: usize = Self::ALL.len();
-
-            /// What TYPE reports.
-            pub fn name(self) -> &'static str {
-                match self { $(Self::$type => $name,)* }
-            }
         }
 
         impl Value {
@@ -127,16 +162,20 @@ macro_rules! value_types {
 }
 
 value_types! {
-    Text = "string",
-    List = "list",
-    Hash = "hash",
-    Set = "set",
-    SortedSet = "zset",
-    Stream = "stream",
-    Bloom = "MBbloom--",
+    core {
+        Text = "string",
+        List = "list",
+        Hash = "hash",
+        Set = "set",
+        SortedSet = "zset",
+        Stream = "stream",
+    }
+    extensions {
+        bloom::Bloom,
+    }
 }
 
-// Every collection's entry holds one.
+// Every collection's entry holds one, so a larger type must box its parts.
 const _: () = assert!(size_of::<Value>() <= 24);
 
 impl Value {

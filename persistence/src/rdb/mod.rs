@@ -24,12 +24,12 @@
 //! Valkey, and a stream's records of idempotent producers. Pending entries that XNACK released go,
 //! with a warning, to a consumer whose name is empty.
 
-mod bloom;
 mod error;
 mod format;
 mod load;
 mod lzf;
 mod mapped;
+mod modules;
 mod packed;
 pub mod payload;
 mod read;

@@ -1,12 +1,30 @@
 //! ACL categories, which follow from a command's group and flags.
 
+use pinion_engine::types::Kind;
 use pinion_engine::{Flag, Group, Registered};
 
 /// Whether a command belongs to a category.
-pub type Membership = fn(&Registered) -> bool;
+type Test = fn(&Registered) -> bool;
+
+#[derive(Clone, Copy)]
+pub enum Category {
+    Core(Test),
+    Extension(Kind),
+    Empty,
+}
+
+impl Category {
+    pub fn has(self, command: &Registered) -> bool {
+        match self {
+            Self::Core(test) => test(command),
+            Self::Extension(kind) => is_in(command, Group::Extension(kind)),
+            Self::Empty => false,
+        }
+    }
+}
 
 /// In Redis's order.
-const CATEGORIES: [(&str, Membership); 22] = [
+const CORE_CATEGORIES: [(&str, Test); 21] = [
     ("keyspace", is_for_any_key),
     // A read-only script can do far more than read keys, so `@read` does not grant it.
     ("read", |command| command.has(Flag::ReadOnly) && !is_in(command, Group::Scripting)),
@@ -29,10 +47,10 @@ const CATEGORIES: [(&str, Membership); 22] = [
     ("connection", |command| is_in(command, Group::Connection)),
     ("transaction", |command| is_in(command, Group::Transactions)),
     ("scripting", |command| is_in(command, Group::Scripting)),
-    ("bloom", |command| is_in(command, Group::Bloom)),
 ];
 
-/// Categories of Redis 8 and its modules that have no commands here. Its ACL files name them.
+/// Categories of Redis 8 and its modules, which its ACL files name. Each is empty unless an extension
+/// declares it.
 const EMPTY_CATEGORIES: [&str; 8] =
     ["array", "cms", "cuckoo", "json", "search", "tdigest", "timeseries", "topk"];
 
@@ -46,17 +64,24 @@ fn is_for_any_key(command: &Registered) -> bool {
     is_in(command, Group::Generic) && command.also_in.iter().all(|&group| group == Group::Generic)
 }
 
-pub fn names() -> impl ExactSizeIterator<Item = &'static str> {
-    CATEGORIES.iter().map(|(name, _)| *name)
+fn all() -> impl Iterator<Item = (&'static str, Category)> {
+    let core = CORE_CATEGORIES.into_iter().map(|(name, test)| (name, Category::Core(test)));
+    let extensions = Kind::EXTENSIONS.iter();
+    core.chain(extensions.map(|&kind| (kind.about().category, Category::Extension(kind))))
 }
 
-pub fn named(name: &[u8]) -> Option<Membership> {
-    let empty = EMPTY_CATEGORIES.map(|name| (name, (|_| false) as Membership));
-    let mut all = CATEGORIES.into_iter().chain(empty);
-    all.find(|(known, _)| name.eq_ignore_ascii_case(known.as_bytes())).map(|(_, has)| has)
+pub fn names() -> Vec<&'static str> {
+    all().map(|(name, _)| name).collect()
+}
+
+pub fn named(name: &[u8]) -> Option<Category> {
+    let mut known = all().chain(EMPTY_CATEGORIES.map(|name| (name, Category::Empty)));
+    known
+        .find(|(known, _)| name.eq_ignore_ascii_case(known.as_bytes()))
+        .map(|(_, category)| category)
 }
 
 /// A command's ACL categories, without the `@`, in Redis's order.
 pub fn categories(command: &Registered) -> Vec<&'static str> {
-    CATEGORIES.iter().filter(|(_, has)| has(command)).map(|(name, _)| *name).collect()
+    all().filter(|(_, category)| category.has(command)).map(|(name, _)| name).collect()
 }

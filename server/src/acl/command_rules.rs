@@ -48,8 +48,11 @@ impl CommandRules {
             return Ok(());
         }
         if let Some(category) = name.strip_prefix(b"@") {
-            let has = category::named(category).ok_or(Problem::UnknownName)?;
-            commands.all().filter(|command| has(command)).for_each(|one| self.set(one.id, allow));
+            let category = category::named(category).ok_or(Problem::UnknownName)?;
+            commands
+                .all()
+                .filter(|command| category.has(command))
+                .for_each(|one| self.set(one.id, allow));
         } else if let Some(command) = commands.named(name) {
             self.set(command.id, allow);
             command.subcommands.iter().for_each(|sub| self.set(sub.id, allow));

@@ -281,9 +281,9 @@ fn cat(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
         reply.bulks(category::names());
         return Ok(());
     };
-    let has = category::named(name);
-    let has = has.ok_or_else(|| Error::quoting("ERR Unknown category '", name, "'"))?;
-    let members = cx.commands().all().filter(|command| has(command));
+    let category =
+        category::named(name).ok_or_else(|| Error::quoting("ERR Unknown category '", name, "'"))?;
+    let members = cx.commands().all().filter(|command| category.has(command));
     reply.bulks(members.map(|command| command.name).collect::<Vec<_>>());
     Ok(())
 }

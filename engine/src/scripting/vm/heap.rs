@@ -1,4 +1,8 @@
 //! The interpreter's allocator.
+//!
+//! Lua turns a refused allocation into an error, and so into a `longjmp`. A refusal is therefore safe
+//! only while Lua is in control and inside a protected call. At other times the heap only counts, and
+//! the limit is checked by Rust before it builds something large, and by the hook.
 
 use std::alloc::{self, Layout};
 use std::cell::Cell;
@@ -83,6 +87,7 @@ pub unsafe extern "C" fn reallocate(
             _ => alloc::realloc(block.cast(), layout(old_size), new_size),
         }
     };
+    // Returning null here could raise an error across Rust's frames, so it ends the process instead.
     if moved.is_null() {
         alloc::handle_alloc_error(layout(new_size));
     }

@@ -1,6 +1,16 @@
 //! A safe interface to Lua 5.1's C API, with a bound on memory.
 //!
-//! Lua raises an error with `longjmp`, which must not cross a Rust frame that owns anything. So:
+//! A script may make a call into Rust for each command, so this binding is thin: it borrows Lua's
+//! strings and sets up no protected call for each operation, as a general one must. Three things
+//! could then go wrong, and each is ruled out here so that no other module needs `unsafe`.
+//!
+//! **Lua raises an error with `longjmp`,** which must not cross a Rust frame that owns anything.
+//!
+//! ```text
+//! Stack::call ─▶ lua_pcall ─▶ script ─▶ trampoline ─▶ Native
+//!                    ▲                      │  ▲         │ returns its error, and drops what it owns
+//!                    └────── longjmp ───────┘  └─────────┘
+//! ```
 //!
 //! - Rust enters Lua only through protected calls.
 //! - Every other operation of [`Stack`] is one that cannot raise. It uses no metamethod, no value
@@ -8,6 +18,13 @@
 //!   itself, in [`Stack::reserve`].
 //! - A [`Native`] function returns its error. The trampoline raises it from a frame with nothing
 //!   to drop.
+//!
+//! **The C API checks no index, type or room.** [`Stack`] keeps its own count of the frame and asserts
+//! all three, so a mistake in a library function is a panic and not a write to other memory.
+//!
+//! **The collector frees a string that has left the stack,** while Rust may still borrow it. Lua never
+//! moves a string, so it is enough to keep it there: a borrow of any slot holds `&Stack`, which rules
+//! out a pop, and arguments lie under a floor below which nothing is popped or replaced.
 #![allow(unsafe_code)]
 
 mod arguments;
@@ -28,7 +45,9 @@ pub use value::Value;
 /// How many instructions run between two calls of the hook.
 pub const INSTRUCTIONS_PER_TICK: u32 = 1000;
 
-/// What the callbacks of one interpreter share. Lua keeps its address as the allocator's data.
+/// What the callbacks of one interpreter share. Lua keeps its address as the allocator's data, which
+/// every coroutine can reach without a table look-up, and no script can. A callback may run inside
+/// another, so it is only ever shared, and changes through `Cell`s.
 struct Control {
     heap: Heap,
     /// The `Session` of the innermost [`Stack::call`].
@@ -41,7 +60,7 @@ struct Control {
 /// An interpreter with the base, table, string and math libraries, not yet sandboxed.
 pub struct Vm {
     state: NonNull<ffi::lua_State>,
-    /// Owned, from a `Box`.
+    /// Owned, from a `Box`. Moving a real `Box` would invalidate the pointer that Lua has.
     control: NonNull<Control>,
 }
 
@@ -77,6 +96,7 @@ impl Vm {
     /// The main thread's stack, emptied.
     pub fn stack(&mut self) -> Stack<'_> {
         let control = self.control();
+        // The interpreter of functions moves between threads, so the origin is taken at each entry.
         control.stack_origin.set(stack::thread_stack_address());
         control.heap.headroom.shrink_to(2 * control.heap.used_bytes());
         // SAFETY: `&mut self` proves that no Lua code is running, so this is the bottom frame.

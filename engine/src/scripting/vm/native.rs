@@ -1,7 +1,11 @@
 //! Rust functions that Lua calls.
 //!
 //! Each is a C closure over three values: one for the function's own use, the [`Native`], and the C
-//! function that it stands in front of or behind, if any.
+//! function that it stands in front of or behind, if any. The function's own value comes first because
+//! a wrapped function of Lua's library, such as `pairs`, looks for its upvalue there.
+//!
+//! A call has two halves. [`run`] does all that needs Rust's ownership and returns plain data; only
+//! then may its caller raise. The entry points are `C-unwind` because Lua's jump leaves through them.
 
 use std::ffi::{c_int, c_void};
 use std::{mem, ptr};
@@ -77,6 +81,7 @@ unsafe extern "C" fn run(state: *mut ffi::lua_State, native: Native) -> Ending {
         let control = control(state);
         (Stack::of_frame(state, control), &mut *control.session.get().cast::<Session>())
     };
+    // From here a failed allocation would jump over the native function's destructors.
     stack.control.heap.enforcing.set(false);
     let ending = match native(&mut stack, session) {
         Ok(count) => {
@@ -173,6 +178,7 @@ unsafe extern "C-unwind" fn hook(state: *mut ffi::lua_State, _: *mut ffi::lua_De
         if let Ending::Return(_) = run(state, control(state).on_tick) {
             set_hook(state, INSTRUCTIONS_PER_TICK);
         } else {
+            // `pcall` can catch even a memory error, so the very next instruction must fail again.
             set_hook(state, 1);
             unwind(state)
         }
@@ -194,6 +200,7 @@ impl Stack<'_> {
             Failure::Thrown => assert!(self.top() > 0, "the error is on the stack"),
             Failure::Unwind => return Ending::Unwind,
             Failure::Message { text, located } => {
+                // The function may have filled its frame, and the message needs room.
                 self.truncate(self.argument_count());
                 let mut message = Vec::new();
                 if located {
@@ -246,6 +253,7 @@ impl Stack<'_> {
         // SAFETY: there is room for the one value that is pushed either way.
         unsafe {
             assert!(ffi::lua_iscfunction(self.state, original) != 0, "a C function is on top");
+            // The original will run in the wrapper's frame, so the wrapper must carry its upvalue.
             if ffi::lua_getupvalue(self.state, original, 1).is_null() {
                 ffi::lua_pushnil(self.state);
             }

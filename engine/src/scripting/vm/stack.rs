@@ -1,4 +1,13 @@
 //! One frame of the Lua stack.
+//!
+//! ```text
+//! | arguments | pushed values | free |
+//! 1         floor            top   ceiling
+//! ```
+//!
+//! Lua trusts its caller to stay within the frame. Here `top` always equals Lua's own: each method
+//! first accounts for what its call will push or pop, which asserts the bounds, and then makes the
+//! call. All access to tables is raw, since a metamethod is a script's code and could raise.
 
 use std::ffi::{CStr, CString, c_int};
 use std::{mem, ptr, slice};
@@ -230,6 +239,7 @@ impl<'a> Stack<'a> {
     #[inline]
     pub fn push_string(&mut self, text: impl AsRef<[u8]>) {
         let text = text.as_ref();
+        // An empty slice may dangle, and Lua passes the pointer to `memcmp` and `memcpy`.
         let start = if text.is_empty() { c"".as_ptr() } else { text.as_ptr().cast() };
         self.grow();
         // SAFETY: there is room, and Lua copies the bytes.
@@ -331,6 +341,7 @@ impl<'a> Stack<'a> {
     #[inline]
     pub fn set(&mut self, table: Slot) -> Result<(), Failure> {
         let table = self.table(table);
+        // These are the keys for which `lua_rawset` would raise.
         match self.value(self.top - 1) {
             Value::Nil => return Err(Failure::plain("table index is nil")),
             Value::Number(key) if key.is_nan() => return Err(Failure::plain("table index is NaN")),
@@ -376,6 +387,7 @@ impl<'a> Stack<'a> {
         self.reserve(2)?;
         self.push_nil();
         let key = self.top;
+        // `lua_next` raises if it gets a key that is not in the table, so `visit` must not replace it.
         let floor = mem::replace(&mut self.floor, key);
         let mut outcome = Ok(true);
         while matches!(outcome, Ok(true)) {
@@ -457,6 +469,7 @@ impl<'a> Stack<'a> {
         if source.len() > MAX_SOURCE_LEN {
             return Err(format!("the source is longer than {MAX_SOURCE_LEN} bytes").into());
         }
+        // Lua 5.1 cannot verify bytecode, and a forged chunk can read and write any memory.
         if source.starts_with(b"\x1b") {
             return Err("binary chunks cannot be loaded".into());
         }
@@ -491,6 +504,7 @@ impl<'a> Stack<'a> {
         self.shrink(argument_count + 1);
         let handler = handler.map_or(0, |slot| self.filled(slot));
         self.grow();
+        // `load` calls back into Lua from a native function, so the outer session is put back after.
         let outer = self.control.session.replace(ptr::from_mut(session).cast());
         // SAFETY: the call is protected, and the function and arguments are there.
         let status =

@@ -4,7 +4,9 @@
 //! half its error rate goes on top. The first has half the stated rate, so the sum stays below it.
 //! Hashes and bit order are RedisBloom's, so that either program can use the other's filters.
 
+mod commands;
 mod layer;
+mod stored;
 #[cfg(test)]
 mod tests;
 mod transfer;
@@ -13,7 +15,9 @@ use layer::Fingerprint;
 pub use layer::{Layer, Shape};
 pub use transfer::BadChunk;
 
+use super::extension::{About, Damaged, Decoder, Encoder, Extension};
 use super::{Chunks, Contents};
+use crate::Settings;
 
 /// The most bytes of bits in one filter.
 pub const MAX_BYTES: usize = 2 << 30;
@@ -181,5 +185,27 @@ impl Contents for Bloom {
 
     fn encoding(&self) -> &'static str {
         "raw"
+    }
+}
+
+impl Extension for Bloom {
+    const ABOUT: About = About {
+        type_name: "MBbloom--",
+        group_name: "bf",
+        category: "bloom",
+        commands: commands::COMMANDS,
+    };
+
+    fn digest(&self, part: &mut dyn FnMut(&[u8])) {
+        part(&self.header());
+        self.layers().iter().flat_map(Layer::bytes).for_each(part);
+    }
+
+    fn save(&self, out: &mut dyn Encoder) {
+        stored::save(self, out);
+    }
+
+    fn load(input: &mut dyn Decoder, version: u16, _: &Settings) -> Result<Self, Damaged> {
+        stored::load(input, version)
     }
 }

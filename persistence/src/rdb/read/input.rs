@@ -1,5 +1,6 @@
 //! The format's lengths, strings and numbers, read from a slice.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::ops::Deref;
 
@@ -50,6 +51,16 @@ impl<'a> From<&'a [u8]> for Bytes<'a> {
     #[inline]
     fn from(bytes: &'a [u8]) -> Self {
         Self(Storage::Borrowed(bytes))
+    }
+}
+
+impl<'a> From<Bytes<'a>> for Cow<'a, [u8]> {
+    fn from(bytes: Bytes<'a>) -> Self {
+        match bytes.0 {
+            Storage::Borrowed(bytes) => bytes.into(),
+            Storage::Digits(digits) => digits.to_vec().into(),
+            Storage::Owned(bytes) => bytes.into(),
+        }
     }
 }
 

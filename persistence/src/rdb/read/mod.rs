@@ -58,10 +58,7 @@ fn collection(
         TimedHashListpack | TimedHashListpackPrerelease => {
             hashes::timed_listpack(input, encoding, settings)?.into()
         }
-        Module => {
-            let id = skip::readable_module_id(input)?;
-            super::bloom::read(input, id)?.into()
-        }
+        Module => super::modules::read(input, settings)?,
         Stream1 | Stream2 | Stream3 | Stream4 | Stream5 => {
             stream::read(input, encoding, name)?.into()
         }

@@ -5,7 +5,7 @@ use pinion_engine::{Entry, Settings};
 use super::{Bytes, Input, skip};
 use crate::rdb::error::Quoted;
 use crate::rdb::format::{CRC, Encoding, opcode};
-use crate::rdb::{Dialect, Error, Problem, Usage, Version};
+use crate::rdb::{Dialect, Error, Problem, Usage, Version, modules};
 
 #[derive(Debug)]
 pub enum Item<'a> {
@@ -148,7 +148,7 @@ impl<'a> Reader<'a> {
                 return Ok(Some(Item::Aux { name: input.string()?, value: input.string()? }));
             }
             opcode::FUNCTION => return Ok(Some(Item::Function(input.string()?))),
-            opcode::MODULE_AUX => skip::empty_module_aux(input)?,
+            opcode::MODULE_AUX => modules::skip_empty_aux(input)?,
             opcode::PRERELEASE_FUNCTION => {
                 return Err(Problem::Unsupported("functions of a Redis 7.0 pre-release".into()));
             }

@@ -35,6 +35,7 @@ fn samples(len: usize) -> Vec<Entry> {
     let (mut list, mut integers, mut set) = (List::default(), Set::default(), Set::default());
     let (mut sorted, mut hash, mut timed) =
         (SortedSet::default(), Hash::default(), Hash::default());
+    let mut filter = pinion_engine::types::Bloom::new(50, 0.01, 2, true).unwrap();
     for index in 0..len {
         let (name, value) = (word(index), word(index + 1));
         let field = Field::new(name.as_bytes(), value.as_bytes());
@@ -44,6 +45,7 @@ fn samples(len: usize) -> Vec<Entry> {
         set.insert(field.name, settings);
         sorted.insert(field.name, score, settings.sorted_set);
         hash.insert(field, settings);
+        filter.insert(field.name).unwrap();
         let deadline_ms = index.is_multiple_of(2).then_some(NOW_MS + 70_000 * index as i64);
         timed.insert(Field { deadline_ms, ..field }, settings);
     }
@@ -58,6 +60,7 @@ fn samples(len: usize) -> Vec<Entry> {
         Entry::new(b"hash", hash.into(), None),
         Entry::new(b"empty stream", Stream::default().into(), None),
         Entry::new(b"stream", sample_stream(len as u64).into(), None),
+        Entry::new(b"filter", filter.into(), None),
         Entry::new(b"timed", timed.into(), None),
     ]
 }
@@ -100,9 +103,10 @@ pub fn describe(entry: &Entry) -> String {
             set.iter().map(|item| format!("{}={}", text(item.member), item.score)).collect()
         }
         ValueRef::Other(Value::Stream(stream)) => describe_stream(stream),
-        ValueRef::Other(Value::Bloom(filter)) => {
-            let bits = filter.layers().iter().flat_map(|layer| layer.bytes()).map(text);
-            [text(&filter.header())].into_iter().chain(bits).collect()
+        ValueRef::Other(extension) => {
+            let mut parts = Vec::new();
+            extension.digest_extension(&mut |part| parts.push(text(part)));
+            parts
         }
     };
     format!("{} {}", entry.kind().name(), words.join(" "))

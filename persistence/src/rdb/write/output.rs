@@ -64,7 +64,7 @@ impl<'a> Output<'a> {
     }
 
     #[inline]
-    fn spill_if_full(&mut self) -> io::Result<()> {
+    pub fn spill_if_full(&mut self) -> io::Result<()> {
         self.raw(&[])
     }
 

@@ -15,7 +15,7 @@ use pinion_resp::number::{format_f64, parse_i64};
 use super::{Format, Output};
 use crate::rdb::format::{Encoding, MAX_FIELD_DEADLINE_MS, list_node, opcode};
 use crate::rdb::packed::{intset, listpack};
-use crate::rdb::{Dialect, Usage, Version};
+use crate::rdb::{Dialect, Usage, Version, modules};
 
 /// A packed form is built in memory. Only unusual settings let a collection stay packed beyond this.
 const MAX_PACKED_BYTES: usize = 128 << 10;
@@ -51,7 +51,7 @@ fn encoding_of_value(value: &Value, format: Format) -> Encoding {
         Value::Stream(_) if since_7_2 => Encoding::Stream3,
         Value::Stream(_) if since_7_0 => Encoding::Stream2,
         Value::Stream(_) => Encoding::Stream1,
-        Value::Bloom(_) => Encoding::Module,
+        _ => Encoding::Module,
     }
 }
 
@@ -91,7 +91,7 @@ impl Output<'_> {
             ValueRef::Other(Value::Set(set)) => self.set(set, encoding),
             ValueRef::Other(Value::SortedSet(set)) => self.sorted_set(set, encoding),
             ValueRef::Other(Value::Stream(stream)) => self.stream(stream, encoding),
-            ValueRef::Other(Value::Bloom(filter)) => self.bloom(filter),
+            ValueRef::Other(extension) => modules::write(self, extension),
         }
     }
 

@@ -17,7 +17,7 @@ pub fn group_name(group: Group) -> &'static str {
         Group::SortedSet => "sorted-set",
         Group::Geo => "geo",
         Group::Stream => "stream",
-        Group::Bloom => "bf",
+        Group::Extension(kind) => kind.about().group_name,
         Group::Generic => "generic",
         Group::PubSub => "pubsub",
         Group::Transactions => "transactions",

@@ -2,7 +2,6 @@
 //! compared. They cover whether a key or field has a deadline but not which, and no consumer group.
 
 use pinion_engine::keyspace::ValueRef;
-use pinion_engine::types::bloom::Layer;
 use pinion_engine::types::stream::StreamId;
 use pinion_engine::types::{Kind, Value};
 use pinion_engine::{Args, CommandResult, Context, Entry, Key};
@@ -62,10 +61,6 @@ impl Digest {
                 }
                 self.include(pair.0);
             }),
-            Value::Bloom(filter) => {
-                self.append(filter.header());
-                filter.layers().iter().flat_map(Layer::bytes).for_each(|piece| self.append(piece));
-            }
             Value::Stream(stream) => {
                 for entry in stream.log().nodes().flat_map(|node| node.entries()) {
                     let StreamId { ms, seq } = entry.id;
@@ -76,6 +71,7 @@ impl Digest {
                     }
                 }
             }
+            extension => extension.digest_extension(&mut |part| self.append(part)),
         }
     }
 }
@@ -91,8 +87,9 @@ fn type_number(kind: Kind) -> u32 {
         Kind::Set => 2,
         Kind::SortedSet => 3,
         Kind::Hash => 4,
-        Kind::Bloom => 5,
         Kind::Stream => 6,
+        // Redis's number for any module's type.
+        _ => 5,
     }
 }
 

@@ -4,8 +4,10 @@ mod add;
 mod read;
 mod transfer;
 
-use crate::{Command, Error};
+use crate::types::Kind;
+use crate::{Command, Error, Group};
 
 pub const COMMANDS: &[&[Command]] = &[add::COMMANDS, read::COMMANDS, transfer::COMMANDS];
 
+const GROUP: Group = Group::Extension(Kind::Bloom);
 const NOT_FOUND: Error = Error::fixed("ERR not found");

@@ -4,13 +4,12 @@ use std::ops::RangeInclusive;
 
 use pinion_resp::Reply;
 
-use super::NOT_FOUND;
+use super::{GROUP, NOT_FOUND};
 use crate::commands::support::first_key;
-use crate::types::Bloom;
-use crate::types::bloom::Refusal;
+use crate::types::bloom::{Bloom, Refusal};
 use crate::{
     Access, Args, Arity, CallerFlags, Change, Command, CommandResult, Context, Error, Event, Flag,
-    Group, Key, headroom,
+    Key, headroom,
 };
 
 pub const COMMANDS: &[Command] = &[RESERVE, ADD, MADD, INSERT];
@@ -53,7 +52,7 @@ const RESERVE: Command = Command {
     name: "bf.reserve",
     syntax: "key error-rate capacity [EXPANSION expansion] [NONSCALING]",
     summary: "Creates an empty Bloom filter.",
-    group: Group::Bloom,
+    group: GROUP,
     arity: Arity::AtLeast(4),
     keys: &[first_key(Access::Insert)],
     flags: &[Flag::Write, Flag::DenyOom],

@@ -6,8 +6,7 @@ use pinion_resp::Reply;
 use super::NOT_FOUND;
 use super::read::EXISTS;
 use crate::commands::support::first_key;
-use crate::types::Bloom;
-use crate::types::bloom::BadChunk;
+use crate::types::bloom::{BadChunk, Bloom};
 use crate::{Access, Args, Arity, Change, Command, CommandResult, Context, Error, Event, Flag};
 
 pub const COMMANDS: &[Command] = &[SCANDUMP, LOADCHUNK];

@@ -2,11 +2,10 @@
 
 use pinion_resp::Reply;
 
-use super::NOT_FOUND;
+use super::{GROUP, NOT_FOUND};
 use crate::commands::support::first_key;
-use crate::types::Bloom;
-use crate::types::bloom::Options;
-use crate::{Access, Args, Arity, Command, CommandResult, Context, Entry, Error, Flag, Group};
+use crate::types::bloom::{Bloom, Options};
+use crate::{Access, Args, Arity, Command, CommandResult, Context, Entry, Error, Flag};
 
 pub const COMMANDS: &[Command] = &[EXISTS, MEXISTS, CARD, INFO];
 
@@ -14,7 +13,7 @@ pub const EXISTS: Command = Command {
     name: "bf.exists",
     syntax: "key item",
     summary: "Returns whether an item may be in a Bloom filter.",
-    group: Group::Bloom,
+    group: GROUP,
     arity: Arity::Exactly(3),
     keys: &[first_key(Access::Read)],
     flags: &[Flag::ReadOnly, Flag::Fast],
