@@ -136,7 +136,9 @@ impl Export {
     }
 
     fn begin(&mut self, pass: Pass) -> Step {
-        (self.pass, self.least_backlog, self.stalled_steps) = (pass, usize::MAX, 0);
+        self.pass = pass;
+        self.least_backlog = usize::MAX;
+        self.stalled_steps = 0;
         Step::Copy
     }
 
@@ -189,7 +191,8 @@ mod tests {
         for outlook in
             [Outlook { is_cancelled: true, ..CALM }, Outlook { target_is_master: false, ..CALM }]
         {
-            let (mut export, silence) = (Export::resume(), Report::Failed("timeout".into()));
+            let mut export = Export::resume();
+            let silence = Report::Failed("timeout".into());
             export.advance(silence.clone(), CALM);
             export.advance(Report::Answered(Verdict::Taken), outlook);
             assert_eq!(export.step(), &Step::Settle);

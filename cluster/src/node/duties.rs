@@ -1,4 +1,7 @@
 //! What the node's host must do about clients and replication, and whether it may serve at all.
+//!
+//! A master that is out of touch with most others may already have been replaced, and whatever it wrote
+//! would be lost. So it serves nothing then, nor until news has had time to reach it.
 
 use std::collections::BTreeMap;
 

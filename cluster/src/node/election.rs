@@ -37,7 +37,8 @@ impl Node {
     }
 
     fn may_stand(&self) -> bool {
-        let (me, master) = (self.me(), self.my_leader());
+        let me = self.me();
+        let master = self.my_leader();
         if me.is_master() || !master.is_voter() {
             return false;
         }
@@ -88,7 +89,8 @@ impl Node {
 
     fn open_election(&mut self) -> Election {
         let delay_ms = if self.is_manual_bid_due() { 0 } else { self.rng.u64(DELAY_MS) };
-        let (master, offset) = (self.me().master(), self.me().offset);
+        let master = self.me().master();
+        let offset = self.me().offset;
         log::warn!(
             "Start of election in {} ms (rank #{}, offset {offset})",
             delay_ms + self.wait_for_others_ms(),
@@ -99,7 +101,8 @@ impl Node {
     }
 
     fn make_bid(&mut self, election: &mut Election) {
-        let (epoch, is_forced) = (self.next_epoch(), self.is_manual_bid_due());
+        let epoch = self.next_epoch();
+        let is_forced = self.is_manual_bid_due();
         log::warn!("Asking for votes in epoch {epoch}");
         // A Redis master votes once in two node timeouts for each failed master. Without the long
         // rest, such voters could fall out of step and never be free together.

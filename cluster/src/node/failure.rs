@@ -1,4 +1,7 @@
 //! Failure detection: a silent node is suspected, and fails once most masters suspect it.
+//!
+//! One node's opinion proves only that a link is down, so it starts no election. Reports expire, so that
+//! a majority means masters that cannot reach the node at about the same time.
 
 use super::wire::{Body, Liveness};
 use super::{Member, Node, NodeId};
@@ -46,7 +49,8 @@ impl Node {
     }
 
     pub(super) fn suspect_silent_members(&mut self) {
-        let (now_ms, timeout_ms) = (self.now_ms, self.settings.node_timeout_ms);
+        let now_ms = self.now_ms;
+        let timeout_ms = self.settings.node_timeout_ms;
         let suspects = self.members.ids_where(|member| {
             member.is_alive() && !member.is_in_handshake() && member.silence_ms(now_ms) > timeout_ms
         });
@@ -101,16 +105,19 @@ impl Node {
 
     fn mark_failed(&mut self, id: NodeId) {
         let member = &mut self.members[id];
-        (member.liveness, member.failed_ms) = (Liveness::Failed, self.now_ms);
+        member.liveness = Liveness::Failed;
+        member.failed_ms = self.now_ms;
         self.changed();
         self.tend_election();
     }
 
     /// A member has answered a ping.
     pub(super) fn hear_answer(&mut self, id: NodeId) {
-        let (now_ms, timeout_ms) = (self.now_ms, self.settings.node_timeout_ms);
+        let now_ms = self.now_ms;
+        let timeout_ms = self.settings.node_timeout_ms;
         let member = &mut self.members[id];
-        (member.ping_sent_ms, member.pong_received_ms) = (0, now_ms);
+        member.ping_sent_ms = 0;
+        member.pong_received_ms = now_ms;
         member.reports.retain(|(_, time_ms)| now_ms - time_ms <= timeout_ms * REPORT_LIFETIME);
         if !member.has_failed() {
             member.liveness = Liveness::Alive;

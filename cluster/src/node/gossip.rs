@@ -1,4 +1,8 @@
 //! Heartbeats, and what they tell of third nodes.
+//!
+//! Every heartbeat repeats all that its sender claims, so a lost one is made up for by the next. It also
+//! tells of a sample of the other nodes and of every suspect, which is how members are discovered and
+//! failure reports reach a majority without each node pinging all others often.
 
 use super::state::TICK_MS;
 use super::wire::{Beat, Body, Gossip, Heartbeat, Liveness};
@@ -51,7 +55,8 @@ impl Node {
     /// Tells every peer of this node's state, without waiting for their turn.
     pub(super) fn announce(&mut self) {
         self.announce_where(|_| true);
-        (self.echo_ms, self.owes_announcement) = (Some(self.now_ms + ECHO_DELAY_MS), false);
+        self.echo_ms = Some(self.now_ms + ECHO_DELAY_MS);
+        self.owes_announcement = false;
     }
 
     /// As [`Node::announce`], for news that comes in bursts. Most peers get it on the next tick.

@@ -56,7 +56,8 @@ impl Node {
             since_ms = self.now_ms;
         } else if !may_have_heir || !self.me().is_voter() || self.now_ms - since_ms > patience_ms {
             log::warn!("I started with no data, and no replica takes over: serving as I am");
-            (self.handover, self.has_new_duties) = (None, true);
+            self.handover = None;
+            self.has_new_duties = true;
             return;
         } else if has_heir && self.now_ms >= reported_ms + REPORT_PERIOD_MS {
             log::warn!("I started with no data: asking a replica to take over");

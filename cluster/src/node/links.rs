@@ -164,7 +164,8 @@ impl Node {
 
     /// Opens the missing links, and replaces those that may be broken before their node is blamed.
     pub(super) fn tend_links(&mut self) {
-        let (now_ms, timeout_ms) = (self.now_ms, self.settings.node_timeout_ms);
+        let now_ms = self.now_ms;
+        let timeout_ms = self.settings.node_timeout_ms;
         let needs_link = |member: &Member| match member.outbound {
             None => member.id != self.id,
             Some(link) => {
@@ -235,7 +236,8 @@ impl Node {
     }
 
     pub(super) fn message(&self, body: Body) -> Arc<Message> {
-        let (me, leader) = (self.me(), self.my_leader());
+        let me = self.me();
+        let leader = self.my_leader();
         let header = Header {
             sender: self.id,
             address: self.settings.announced.clone(),
@@ -285,7 +287,8 @@ impl Node {
 
     /// Passes a client's message on: to every node, or for a shard channel to this shard's.
     pub fn publish(&mut self, publication: Publication) {
-        let (leader, is_sharded) = (self.my_leader().id, publication.is_sharded);
+        let leader = self.my_leader().id;
+        let is_sharded = publication.is_sharded;
         self.send_where(Body::Publish(publication), |member| {
             !is_sharded || member.master().unwrap_or(member.id) == leader
         });

@@ -123,7 +123,8 @@ impl Node {
         match self.step() {
             None if self.manual.take().is_some() => {
                 log::warn!("Manual failover timed out");
-                (self.election, self.has_new_duties) = (None, true);
+                self.election = None;
+                self.has_new_duties = true;
             }
             Some(Step::CatchingUp { offset }) if status.is_linked && status.offset >= offset => {
                 self.advance(Step::Bidding);

@@ -62,7 +62,7 @@ impl Node {
     }
 
     /// Has the slots that were migrating to a master go to the replica that has replaced it.
-    pub(super) fn follow_target_s_successor(&mut self, successor: NodeId) {
+    pub(super) fn retarget_migrations(&mut self, successor: NodeId) {
         let shard = self.members[successor].shard;
         for target in self.marks.migrating.values_mut() {
             let member = &self.members[*target];

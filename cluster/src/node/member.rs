@@ -61,7 +61,7 @@ pub struct Member {
     pub no_failover: bool,
     pub offset: u64,
     /// Those of `slots` that it has stopped claiming. Any other claim to them wins.
-    pub(super) disowned: Ranges,
+    pub(super) unclaimed: Ranges,
     /// Known only of a Pinion node that is, or was, this node's master.
     pub(super) marks: Option<Box<Marks>>,
     pub(super) handshake: Option<Handshake>,
@@ -96,7 +96,7 @@ impl Member {
             liveness: Liveness::Alive,
             no_failover: false,
             offset: 0,
-            disowned: Ranges::default(),
+            unclaimed: Ranges::default(),
             marks: None,
             handshake: None,
             outbound: None,
@@ -141,7 +141,8 @@ impl Member {
     }
 
     pub fn peer(&self) -> Peer {
-        let (ip, hostname) = (self.address.ip.clone(), self.hostname.clone());
+        let ip = self.address.ip.clone();
+        let hostname = self.hostname.clone();
         Peer {
             id: self.id,
             ip,

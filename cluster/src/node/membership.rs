@@ -1,4 +1,8 @@
 //! Nodes joining, moving and being forgotten.
+//!
+//! Two clusters must never merge by accident, as when an address is used again. So a ping makes nobody a
+//! member: that takes a MEET, or a member's gossip. A node that is met is known only by its address, under
+//! a made-up id, until it answers there.
 
 use super::member::Handshake;
 use super::wire::{Beat, Gossip, Header, Heartbeat};
@@ -46,6 +50,7 @@ impl Node {
     ) {
         let state = &self.bus.links[&link];
         match (state.accepted.as_deref(), state.peer) {
+            // A node cannot tell which of its addresses others reach, except from their connections.
             (Some((_, local_ip)), _) => {
                 let is_wanted = beat == Beat::Meet || !self.me().address.is_known();
                 let is_new = self.me().address.ip != *local_ip;
@@ -62,6 +67,7 @@ impl Node {
             (None, Some(dialled)) if self.members[dialled].is_in_handshake() => {
                 self.finish_handshake(link, dialled, header);
             }
+            // Keeping the address would have this node ping a stranger for ever.
             (None, Some(dialled)) if dialled != header.sender => {
                 log::warn!("Node {} now answers at the address of {dialled}", header.sender);
                 self.move_member(dialled, Address::default());
@@ -71,11 +77,13 @@ impl Node {
     }
 
     fn finish_handshake(&mut self, link: LinkId, placeholder: NodeId, header: &Header) {
-        let (id, mut address) = (header.sender, self.members[placeholder].address.clone());
+        let id = header.sender;
+        let mut address = self.members[placeholder].address.clone();
         if header.address.is_known() {
             address.clone_from(&header.address);
         }
-        (address.port, address.other_port) = (header.address.port, header.address.other_port);
+        address.port = header.address.port;
+        address.other_port = header.address.other_port;
         if self.members.get(id).is_some() {
             self.remove_member(placeholder);
             if self.peer(id).is_some() {
@@ -141,13 +149,13 @@ impl Node {
     pub(super) fn hear_forgotten(&mut self, forgotten: &[(NodeId, u64)]) {
         for &(id, seconds) in forgotten {
             if self.peer(id).is_some() && self.me().master() != Some(id) {
-                self.banish(id, seconds.saturating_mul(1000));
+                self.remove_and_blacklist(id, seconds.saturating_mul(1000));
             }
         }
     }
 
     /// Removes a member, and keeps gossip from bringing it back while the others forget it too.
-    pub(super) fn banish(&mut self, id: NodeId, duration_ms: u64) {
+    pub(super) fn remove_and_blacklist(&mut self, id: NodeId, duration_ms: u64) {
         self.blacklist.insert(id, self.now_ms.saturating_add(duration_ms));
         self.remove_member(id);
     }

@@ -1,8 +1,14 @@
 //! A node of a Redis Cluster: the bus protocol, membership, slot ownership and failover.
 //!
+//! The nodes must agree on one owner for each slot, with no leader and over links that break. Two
+//! counters settle that. The *current epoch* is a logical clock that every message spreads. A master's
+//! *config epoch* is the current epoch in which it last won slots, and of two claims to a slot the one
+//! with the greater config epoch wins. A failover takes its config epoch by a majority's votes, and a
+//! node votes once in each, so two replicas never win with the same.
+//!
 //! [`Node`] is one state machine, with a file for each of its jobs. Its host:
 //!
-//! - gives it the time, bus events and replication progress, and calls [`Node::tick`];
+//! - gives it the time, the passwords, bus events and the state of replication, and calls [`Node::tick`];
 //! - carries out each [`Node::poll_action`] and obeys each [`Node::poll_duties`];
 //! - stores a [`Node::snapshot`] when it [`Node::wants_save`], and reports that with [`Node::saved`].
 

@@ -58,7 +58,8 @@ impl Node {
                 self.write_line(member, false, &names, out)?;
                 out.write_char('\n')?;
             }
-            let (current, last_vote) = (self.current_epoch, self.last_vote_epoch);
+            let current = self.current_epoch;
+            let last_vote = self.last_vote_epoch;
             writeln!(out, "vars currentEpoch {current} lastVoteEpoch {last_vote}")
         };
         fmt::from_fn(write).to_string()
@@ -71,7 +72,8 @@ impl Node {
         names: &str,
         out: &mut fmt::Formatter,
     ) -> fmt::Result {
-        let (is_me, Address { ip, bus_port, .. }) = (member.id == self.id, &member.address);
+        let is_me = member.id == self.id;
+        let Address { ip, bus_port, .. } = &member.address;
         let port = self.port_for(member, is_tls);
         let flags = [
             ("myself", is_me),
@@ -266,7 +268,8 @@ fn read_address(id: NodeId, word: &str, uses_tls: bool) -> Result<Member, Proble
         None => (read_port(ports)?, read_port(ports)?.saturating_add(BUS_PORT_OFFSET)),
     };
     let mut member = Member::new(id, id, Address { ip: ip.into(), port, other_port: 0, bus_port });
-    let (mut plain, mut tls) = (None, None);
+    let mut plain = None;
+    let mut tls = None;
     member.hostname = fields.next().unwrap_or_default().into();
     for field in fields {
         match field.split_once('=').ok_or("a field without a value")? {
@@ -279,7 +282,8 @@ fn read_address(id: NodeId, word: &str, uses_tls: bool) -> Result<Member, Proble
     }
     if plain.or(tls).is_some() {
         let address = &mut member.address;
-        (address.port, address.other_port) = (plain.unwrap_or(port), tls.unwrap_or(port));
+        address.port = plain.unwrap_or(port);
+        address.other_port = tls.unwrap_or(port);
         if uses_tls {
             address.swap_ports();
         }

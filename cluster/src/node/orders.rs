@@ -1,4 +1,6 @@
 //! An operator's changes to membership and ownership.
+//!
+//! An order is checked whole before it changes anything, so one that is refused leaves no trace.
 
 use super::ownership::note_emptied;
 use super::{Member, Node, NodeId, Ranges, Role};
@@ -89,7 +91,7 @@ impl Node {
         if self.me().master() == Some(id) {
             return Err(Refusal::ForgetMaster);
         }
-        self.banish(id, self.settings.blacklist_ms);
+        self.remove_and_blacklist(id, self.settings.blacklist_ms);
         self.commit();
         Ok(())
     }
@@ -184,8 +186,8 @@ impl Node {
     }
 
     fn give_slot(&mut self, slot: u16, owner: NodeId) {
-        let (had_slots, was_importing) =
-            (self.me().is_voter(), self.marks.importing.contains_key(&slot));
+        let had_slots = self.me().is_voter();
+        let was_importing = self.marks.importing.contains_key(&slot);
         self.assign(&Ranges::one(slot), Some(owner));
         if owner == self.id && was_importing {
             if !self.bump_epoch() {
@@ -248,7 +250,8 @@ impl Node {
         let old = self.members.remove(self.id).expect("a node is its own member");
         if is_hard {
             self.id = NodeId::random(&mut self.rng);
-            (self.current_epoch, self.last_vote_epoch) = (0, 0);
+            self.current_epoch = 0;
+            self.last_vote_epoch = 0;
         }
         self.members.insert(Member {
             id: self.id,
@@ -261,7 +264,10 @@ impl Node {
         });
         self.blacklist.clear();
         self.masters_lost_slots = Ranges::default();
-        (self.election, self.manual, self.handover, self.rejoin_ms) = (None, None, None, 0);
+        self.election = None;
+        self.manual = None;
+        self.handover = None;
+        self.rejoin_ms = 0;
         self.commit();
         Ok(())
     }

@@ -1,11 +1,14 @@
 //! The slot map. Of two claims to a slot, the one with the greater config epoch wins.
+//!
+//! Every node applies that rule to whatever it hears, in any order, and so all end with the same map.
+//! Two masters with one config epoch would tie for ever, so one of them takes a new one.
 
 use super::wire::{Body, Header};
 use super::{LinkId, Member, Node, NodeId, Ranges, Role};
 
 impl Member {
     fn claimed_slots(&self) -> Ranges {
-        self.slots.without(&self.disowned)
+        self.slots.without(&self.unclaimed)
     }
 }
 
@@ -18,7 +21,7 @@ impl Node {
         let mine_before = self.me().slots.clone();
         for member in self.members.iter_mut().filter(|member| member.is_voter()) {
             member.slots = member.slots.without(slots);
-            member.disowned = member.disowned.without(slots);
+            member.unclaimed = member.unclaimed.without(slots);
         }
         if let Some(owner) = owner {
             let member = &mut self.members[owner];
@@ -28,7 +31,7 @@ impl Node {
         self.marks.migrating.retain(|slot, _| mine.contains(*slot));
         self.marks.importing.retain(|slot, _| !mine.contains(*slot));
         if *mine == mine_before {
-            self.overheard()
+            self.changed_lazily()
         } else {
             self.commit()
         }
@@ -40,14 +43,14 @@ impl Node {
         if config_epoch > self.members[owner].config_epoch {
             self.members[owner].config_epoch = config_epoch;
             self.raise_epoch(config_epoch);
-            self.overheard();
+            self.changed_lazily();
         }
         let member = &mut self.members[owner];
         if member.slots == *claimed {
-            member.disowned = Ranges::default();
+            member.unclaimed = Ranges::default();
             return;
         }
-        member.disowned = member.slots.without(claimed);
+        member.unclaimed = member.slots.without(claimed);
         let wanted = claimed.without(&member.slots);
         let rivals = self.members.voters().filter(|rival| rival.config_epoch >= config_epoch);
         let won = rivals.fold(wanted, |left, rival| left.without(&rival.claimed_slots()));
@@ -56,10 +59,10 @@ impl Node {
         let sources = self.marks.importing.iter_mut().filter(|(slot, _)| won.contains(**slot));
         sources.for_each(|(_, source)| *source = owner);
         if !won.is_empty() {
-            self.follow_target_s_successor(owner);
+            self.retarget_migrations(owner);
         }
         if !taken_from_us.is_empty() {
-            self.suffer_loss(&taken_from_us, owner, taken_from_us == *claimed);
+            self.note_lost_slots(&taken_from_us, owner, taken_from_us == *claimed);
         }
     }
 
@@ -80,7 +83,7 @@ impl Node {
 
     /// This node, or its master, has lost slots to `winner`. With the last ones it follows a
     /// successor; otherwise a master drops their keys.
-    fn suffer_loss(&mut self, slots: &Ranges, winner: NodeId, is_all_it_has: bool) {
+    fn note_lost_slots(&mut self, slots: &Ranges, winner: NodeId, is_all_it_has: bool) {
         let leader = self.my_leader();
         let successor = self.members.voters().find(|member| member.shard == leader.shard);
         let follows_winner = self.settings.allow_replica_migration || is_all_it_has;

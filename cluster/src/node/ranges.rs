@@ -23,7 +23,8 @@ impl Ranges {
     }
 
     pub(super) fn from_bitmap(bitmap: &[u8; BITMAP_BYTES]) -> Self {
-        let (mut flips, mut carry) = (Vec::new(), 0);
+        let mut flips = Vec::new();
+        let mut carry = 0;
         for (base, bytes) in (0..).step_by(64).zip(bitmap.as_chunks::<8>().0) {
             let word = u64::from_le_bytes(*bytes);
             let mut edges = word ^ (word << 1 | carry);
@@ -40,8 +41,10 @@ impl Ranges {
     pub(super) fn to_bitmap(&self) -> [u8; BITMAP_BYTES] {
         let mut bitmap = [0; BITMAP_BYTES];
         for run in self.runs() {
-            let (first, last) = (usize::from(*run.start()), usize::from(*run.end()));
-            let (head, tail) = (0xff << (first % 8), 0xff >> (7 - last % 8));
+            let first = usize::from(*run.start());
+            let last = usize::from(*run.end());
+            let head = 0xff << (first % 8);
+            let tail = 0xff >> (7 - last % 8);
             if first / 8 == last / 8 {
                 bitmap[first / 8] |= head & tail;
             } else {
@@ -86,7 +89,9 @@ impl Ranges {
     }
 
     fn combine(&self, other: &Self, keeps: fn(bool, bool) -> bool) -> Self {
-        let (mut flips, mut mine, mut theirs) = (Vec::new(), 0, 0);
+        let mut flips = Vec::new();
+        let mut mine = 0;
+        let mut theirs = 0;
         while let Some(&at) = self.0.get(mine).into_iter().chain(other.0.get(theirs)).min() {
             mine += usize::from(self.0.get(mine) == Some(&at));
             theirs += usize::from(other.0.get(theirs) == Some(&at));
@@ -151,7 +156,8 @@ mod tests {
                 let plain: BTreeSet<u16> = runs.iter().cloned().flatten().collect();
                 (runs.into_iter().collect::<Ranges>(), plain)
             };
-            let ((a, plain_a), (b, plain_b)) = (random(), random());
+            let (a, plain_a) = random();
+            let (b, plain_b) = random();
             let of = |plain: BTreeSet<u16>| plain.into_iter().collect::<Ranges>();
             assert!(a.iter().eq(plain_a.iter().copied()), "seed {seed}");
             assert!((0..250).all(|n| a.contains(n) == plain_a.contains(&n)), "seed {seed}");

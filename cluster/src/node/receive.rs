@@ -59,7 +59,8 @@ impl Node {
         self.identify_link(link, header.sender);
         self.raise_epoch(header.current_epoch);
         let sender = &mut self.members[header.sender];
-        (sender.heard_ms, sender.offset) = (self.now_ms, header.offset);
+        sender.heard_ms = self.now_ms;
+        sender.offset = header.offset;
         match body {
             Body::Heartbeat(beat, heartbeat) => self.hear_heartbeat(link, header, *beat, heartbeat),
             Body::Fail(id) => self.hear_failure(*id, header.sender),

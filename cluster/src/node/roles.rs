@@ -1,4 +1,7 @@
 //! Who replicates whom, and how far this node has got.
+//!
+//! Replicas are ranked in an election by the offsets that they advertise. So an offset counts only while
+//! it is in the history of the node's present shard, and is zero otherwise.
 
 use super::wire::Header;
 use super::{Marks, Node, NodeId, Ranges, Role};
@@ -53,7 +56,9 @@ impl Node {
         self.marks = Marks::default();
         self.masters_lost_slots = Ranges::default();
         self.lost_slots = Ranges::default();
-        (self.election, self.manual, self.handover) = (None, None, None);
+        self.election = None;
+        self.manual = None;
+        self.handover = None;
         self.commit();
         self.announce();
     }
@@ -71,7 +76,9 @@ impl Node {
         self.me_mut().config_epoch = config_epoch;
         self.assign(&slots, Some(self.id));
         self.inherit_marks(master);
-        (self.election, self.manual, self.rejoin_ms) = (None, None, 0);
+        self.election = None;
+        self.manual = None;
+        self.rejoin_ms = 0;
         self.commit();
         self.judge_health();
         self.announce();
@@ -85,7 +92,8 @@ impl Node {
         member.wants_replicas = role == Role::Master;
         if let Role::Replica(Some(master)) = role {
             self.members[master].wants_replicas = true;
-            let (shard, my_shard) = (self.members[master].shard, self.me().shard);
+            let shard = self.members[master].shard;
+            let my_shard = self.me().shard;
             self.set_shard(id, shard);
             // An offset in another shard's history must not win an election in this one.
             if self.me().shard != my_shard {
@@ -118,10 +126,10 @@ impl Node {
         let Some(named) = header.master else {
             self.set_role(sender, Role::Master);
             shard.into_iter().for_each(|shard| self.set_shard(sender, shard));
-            let disowned = self.members[sender].disowned.clone();
+            let unclaimed = self.members[sender].unclaimed.clone();
             self.accept_claim(sender, header.config_epoch, &header.slots);
             // One heartbeat may fall between the DELSLOTS and the ADDSLOTS of a transaction.
-            let given_up = disowned.shared_with(&self.members[sender].disowned);
+            let given_up = unclaimed.shared_with(&self.members[sender].unclaimed);
             return self.finish_imports(sender, &given_up);
         };
         let master = self.members.get(named).filter(|m| !m.is_in_handshake()).map(|m| m.id);

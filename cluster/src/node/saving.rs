@@ -1,4 +1,9 @@
-//! When `nodes.conf` must be saved. Each change makes a revision, of one of three urgencies.
+//! When `nodes.conf` must be saved.
+//!
+//! A node that forgot a vote in a crash could vote twice, and one that forgot a claim could give way to
+//! an older one. Yet a sync for every piece of news would stall resharding. So each change makes a
+//! revision of one of three urgencies, and no message leaves before the revisions that it could reveal,
+//! and that a crash must not undo, are on disk.
 
 use super::Node;
 
@@ -15,15 +20,15 @@ pub(super) struct Revisions {
 
 impl Node {
     /// Notes news of epochs or of other nodes' slots. Every heartbeat repeats it, and resharding
-    /// brings hundreds a second, so it is saved with the next chores.
-    pub(super) fn overheard(&mut self) {
+    /// brings hundreds a second, so it is saved with the next housekeeping.
+    pub(super) fn changed_lazily(&mut self) {
         self.revisions.latest += 1;
     }
 
     /// Notes a change that the node could learn again after a crash.
     pub(super) fn changed(&mut self) {
-        self.overheard();
-        self.hasten_save();
+        self.changed_lazily();
+        self.want_save_now();
         self.has_new_duties = true;
     }
 
@@ -34,14 +39,14 @@ impl Node {
         self.revisions.required = self.revisions.latest;
     }
 
-    pub(super) fn hasten_save(&mut self) {
+    pub(super) fn want_save_now(&mut self) {
         self.revisions.wanted = self.revisions.latest;
     }
 
     /// Wants a save although nothing may have changed, and returns the revision that it must reach.
     pub fn request_save(&mut self) -> u64 {
-        self.overheard();
-        self.hasten_save();
+        self.changed_lazily();
+        self.want_save_now();
         self.revisions.wanted
     }
 

@@ -15,7 +15,7 @@ use super::{Address, Health, Marks, Member, Members, NodeId, Passwords, Ranges};
 pub(super) const TICK_MS: u64 = 100;
 /// While a failover is under way, clients are waiting.
 const FAILOVER_TICK_MS: u64 = 10;
-const CHORE_PERIOD_MS: u64 = 1000;
+const HOUSEKEEPING_PERIOD_MS: u64 = 1000;
 
 /// The `cluster-*` directives. No duration may exceed [`Settings::MAX_MS`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,14 +73,15 @@ pub struct Node {
     pub(super) rng: Rng,
     pub(super) revisions: Revisions,
     ticked_ms: u64,
-    chores_ms: u64,
+    housekeeping_ms: u64,
 }
 
 impl Node {
     /// A master with a new id, no slots and no peers. Times are Unix times that never go back.
     pub fn new(settings: Settings, seed: u64, now_ms: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let (id, shard) = (NodeId::random(&mut rng), NodeId::random(&mut rng));
+        let id = NodeId::random(&mut rng);
+        let shard = NodeId::random(&mut rng);
         let mut members = Members::default();
         members.insert(Member::new(id, shard, Address::default()));
         Self::with_members(id, members, settings, rng, now_ms)
@@ -118,7 +119,7 @@ impl Node {
             rng,
             revisions: Revisions::default(),
             ticked_ms: now_ms,
-            chores_ms: now_ms,
+            housekeeping_ms: now_ms,
         };
         node.describe_myself();
         node.commit();
@@ -142,12 +143,14 @@ impl Node {
     }
 
     fn describe_myself(&mut self) {
-        let (me, settings) = (&mut self.members[self.id], &self.settings);
+        let me = &mut self.members[self.id];
+        let settings = &self.settings;
         let learned_ip = std::mem::replace(&mut me.address, settings.announced.clone()).ip;
         if !me.address.is_known() {
             me.address.ip = learned_ip;
         }
-        (me.hostname, me.nodename) = (settings.hostname.clone(), settings.nodename.clone());
+        me.hostname = settings.hostname.clone();
+        me.nodename = settings.nodename.clone();
         me.no_failover = settings.no_failover;
     }
 
@@ -178,10 +181,10 @@ impl Node {
         self.tend_election();
         self.tend_handover();
         self.judge_health();
-        if self.now_ms >= self.chores_ms + CHORE_PERIOD_MS {
-            self.chores_ms = self.now_ms;
+        if self.now_ms >= self.housekeeping_ms + HOUSEKEEPING_PERIOD_MS {
+            self.housekeeping_ms = self.now_ms;
             self.blacklist.retain(|_, until_ms| *until_ms > self.now_ms);
-            self.hasten_save();
+            self.want_save_now();
             self.close_mute_links();
             self.ping_a_quiet_member();
             self.consider_replica_migration();
@@ -227,7 +230,7 @@ impl Node {
     pub(super) fn raise_epoch(&mut self, epoch: u64) {
         if epoch > self.current_epoch {
             self.current_epoch = epoch;
-            self.overheard();
+            self.changed_lazily();
         }
     }
 }

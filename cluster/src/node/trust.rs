@@ -137,6 +137,7 @@ impl Node {
     fn challenge(&mut self, link: LinkId) {
         let nonce = hmac(&self.passwords.nonce_seed, &[&link.to_be_bytes()]);
         let nonce = nonce.finalize().into_bytes().into();
+        // The nonce stays the same for the link, so a proof that is already on its way still counts.
         let state = self.link_mut(link);
         state.nonce = Some(Box::new(nonce));
         state.is_proven = false;

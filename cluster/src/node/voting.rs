@@ -1,4 +1,7 @@
 //! A master's answer to a replica's bid.
+//!
+//! It gives at most one vote in each current epoch, and the vote is saved before it is sent. Any two
+//! majorities share a voter, so an epoch has at most one winner.
 
 use super::wire::{Body, Header};
 use super::{LinkId, Node, NodeId};
@@ -8,7 +11,8 @@ impl Node {
         if !self.me().is_voter() {
             return;
         }
-        let (candidate, epoch) = (request.sender, request.current_epoch);
+        let candidate = request.sender;
+        let epoch = request.current_epoch;
         match self.check_bid(link, request, is_forced) {
             Ok(master) => {
                 log::warn!("Voting for {candidate} in epoch {epoch}");
@@ -39,7 +43,8 @@ impl Node {
         }
         let master = request.master.and_then(|id| self.members.get(id));
         let master = master.ok_or("its master is unknown")?;
-        let (id, is_retiring) = (master.id, master.id == self.id && self.handover.is_some());
+        let id = master.id;
+        let is_retiring = master.id == self.id && self.handover.is_some();
         if !is_forced && !master.has_failed() && !is_retiring {
             return Err("its master works");
         }

@@ -3,7 +3,7 @@
 use pinion_engine::{CallerFlags, Context, NoticeKind};
 use pinion_resp::Reply;
 
-use super::{Batch, Call};
+use super::{Action, Batch, Call};
 use crate::cluster::slots::{self, Route};
 use crate::host::ServerContext;
 use crate::replication;
@@ -27,6 +27,18 @@ impl Batch {
         let error = redirect.error(&self.rules, cx.caller.flags);
         cx.reject(calls.last().map(|call| call.command), &error, reply);
         false
+    }
+
+    /// Whether [`Self::passes`] will refuse the calls, which then need no memory here.
+    #[inline(never)]
+    pub(super) fn will_be_redirected(&self, cx: &Context, action: &Action, calls: &[Call]) -> bool {
+        let (Action::Guarded(_, Route::Moving(slot))
+        | Action::Transaction(_, Some(Route::Moving(slot)))) = action
+        else {
+            return false;
+        };
+        let requests = calls.iter().map(|call| (call.command, self.request(&call.words)));
+        slots::check_keys(cx, &self.rules, *slot, requests).is_err()
     }
 
     /// Runs the calls, and adds their cost to the statistics of their slot if those are kept.

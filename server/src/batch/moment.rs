@@ -70,7 +70,9 @@ impl Batch {
         if is_transaction || command.has(Flag::AllShards) || command.group == Group::Scripting {
             catch_up_clock(cx);
         }
-        self.memory_ceiling.is_none() || self.has_memory_for(cx, calls, is_transaction, reply)
+        self.memory_ceiling.is_none()
+            || self.will_be_redirected(cx, action, calls)
+            || self.has_memory_for(cx, calls, is_transaction, reply)
     }
 
     #[inline(never)]

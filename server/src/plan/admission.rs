@@ -2,13 +2,14 @@
 
 use pinion_engine::{CallerFlags, Error, Flag, FlagSet, Group, Registered};
 use pinion_persistence::replay;
-use pinion_resp::{Protocol, Request};
+use pinion_resp::{OwnedRequest, Protocol, Request};
 
 use super::{Planner, Role, Stop};
 use crate::acl::{self, Denial};
 use crate::batch::{Action, Join, Op};
 use crate::client::Modes;
-use crate::cluster::slots::Route;
+use crate::cluster::slots::{self, Route};
+use crate::host::ServerContext;
 use crate::job::Job;
 use crate::rules::Pause;
 
@@ -32,11 +33,13 @@ pub struct Refusal {
     pub denial: Option<Box<Denial>>,
     /// EXEC passes a redirection on as it is.
     pub is_redirect: bool,
+    /// A request and its slot, which moves key by key. If its keys have left, ASK is the reply.
+    pub unless_moved: Option<Box<(u16, OwnedRequest)>>,
 }
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
-        Self { error, denial: None, is_redirect: false }
+        Self { error, denial: None, is_redirect: false, unless_moved: None }
     }
 }
 
@@ -104,21 +107,30 @@ impl Planner<'_> {
                 error: denial.error(),
                 denial: Some(denial.into()),
                 is_redirect: false,
+                unless_moved: None,
             })?;
         }
         let route = match rules.config.cluster_enabled {
             true => self.route(command, role, request)?,
             false => Route::Free,
         };
+        // A node that is short of memory or disk is the one whose slots are being moved away.
+        let lack_of_room = |error: Error| Refusal {
+            unless_moved: match route {
+                Route::Moving(slot) => Some(Box::new((slot, request.to_owned()))),
+                _ => None,
+            },
+            ..error.into()
+        };
         if self.batch.out_of_memory
             && (flags.has(Flag::DenyOom) || multi.is_some() && role.is_queued())
         {
-            return Err(Error::OUT_OF_MEMORY.into());
+            return Err(lack_of_room(Error::OUT_OF_MEMORY));
         }
         if flags.has(Flag::Write)
             && let Some(error) = rules.write_refusal()
         {
-            return Err(error.clone().into());
+            return Err(lack_of_room(error.clone()));
         }
         // This is how sentinels learn that a master cannot take writes.
         if role == Role::Ping
@@ -179,7 +191,7 @@ impl Planner<'_> {
         command: Option<&'static Registered>,
         refusal: Refusal,
     ) -> Option<Stop> {
-        let Refusal { mut error, denial, is_redirect } = refusal;
+        let Refusal { mut error, denial, is_redirect, unless_moved } = refusal;
         if self.intake.replays {
             error = replay::fatal(&error);
         }
@@ -199,13 +211,19 @@ impl Planner<'_> {
             let reason = error.text().strip_prefix(b"ERR ").unwrap_or(error.text());
             error = Error::quoting("EXECABORT Transaction discarded because of: ", reason, "");
         }
-        let job = Job::replying(self.home(), move |cx, reply| {
+        let shards = unless_moved.as_ref().map_or(self.home(), |it| self.shards_of_slot(it.0));
+        let job = Job::replying(shards, move |cx, reply| {
             if let Some(denial) = denial {
                 acl::log_denial(cx, &denial);
             }
+            if let Some((command, (slot, request))) = command.zip(unless_moved.as_deref()) {
+                let rules = cx.rules();
+                let keys = slots::check_keys(cx, &rules, *slot, [(command, request.as_request())]);
+                error = keys.err().map_or(error, |it| it.error(&rules, cx.caller.flags));
+            }
             cx.reject(command, &error, reply);
         });
-        self.push(Action::Job(job), self.home(), unit, Join::Whole, false);
+        self.push(Action::Job(job), shards, unit, Join::Whole, false);
         if is_exec {
             self.end_transaction();
         }

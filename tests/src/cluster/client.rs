@@ -66,7 +66,11 @@ impl Client {
             let [code @ ("MOVED" | "ASK"), _, to] = error.split(' ').collect::<Vec<_>>()[..] else {
                 return Err(io::Error::other(error));
             };
-            (self.current, is_asking) = (to.parse().map_err(io::Error::other)?, code == "ASK");
+            self.current = to.parse().map_err(io::Error::other)?;
+            if !self.seeds.contains(&self.current) {
+                self.seeds.push(self.current);
+            }
+            is_asking = code == "ASK";
             self.asks += u64::from(is_asking);
         }
         Err(io::Error::other("too many redirections"))

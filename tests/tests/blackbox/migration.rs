@@ -6,8 +6,10 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, mpsc};
 use std::thread;
+use std::time::Duration;
 
 use pinion_tests::cluster::{self, Node, add_replica, key_counts, under_traffic};
+use pinion_tests::odd_host::{on_odd_host, set_clock_ahead};
 use pinion_tests::{Connection, Setup, TIMEOUT, wait_for, wait_until};
 
 const KEYS: i64 = 5000;
@@ -289,6 +291,35 @@ fn a_slot_that_moves_key_by_key_stays_whole_through_failovers_of_both_sides() {
     nodes[3].server.kill();
     nodes[3].revive();
     nodes[3].connect().check("CLUSTER GETKEYSINSLOT 3300 9", r#"["{b}moved"]"#);
+}
+
+#[test]
+fn a_source_that_is_out_of_memory_still_sends_clients_to_the_target() {
+    let nodes = cluster::masters(&[node(2), node(1)]);
+    let mut source = nodes[0].connect();
+    source.run("SET {b}here 1");
+    source.run(&format!("CLUSTER SETSLOT 3300 MIGRATING {}", nodes[1].id));
+    source.run("CONFIG SET maxmemory 1");
+    let ask = format!("-ASK 3300 {}", nodes[1].address);
+    let replies =
+        source.pipeline(["SET {b}new 1", "SET {b}here 2", "SET {b}new 1", "MULTI", "SET {b}new 1"]);
+    let replies: Vec<_> = replies.iter().map(ToString::to_string).collect();
+    assert!(replies[1].starts_with("-OOM"), "{replies:?}");
+    assert_eq!([&replies[0], &replies[2], &replies[4]], [&ask; 3]);
+}
+
+#[test]
+fn an_import_outlasts_a_jump_of_the_target_s_clock() {
+    let nodes = cluster::masters(&[node(1), on_odd_host(node(1))]);
+    let plan = format!("{} {} {} 3300 3300", "a".repeat(40), nodes[0].id, nodes[1].id);
+    let mut source = nodes[1].connect();
+    source.check(&format!("CLUSTER IMPORTSLOTS BEGIN {plan}"), "+OK");
+    set_clock_ahead(&nodes[1].server, Duration::from_secs(3600));
+    // A second import, whose source leaves, shows that the imports have been looked at since.
+    let other = format!("{} {} {} 1 1", "b".repeat(40), nodes[0].id, nodes[1].id);
+    nodes[1].connect().check(&format!("CLUSTER IMPORTSLOTS BEGIN {other}"), "+OK");
+    assert_eq!(outcome(&mut source), "failed");
+    source.check(&format!("CLUSTER IMPORTSLOTS COMMIT {plan}"), "+TAKEN");
 }
 
 #[test]

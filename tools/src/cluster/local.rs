@@ -185,8 +185,8 @@ impl Up {
     }
 
     fn new_ports(&self) -> anyhow::Result<Vec<u16>> {
-        let (count, dir) =
-            (usize::from(self.masters) * (1 + usize::from(self.replicas)), &self.place.dir);
+        let count = usize::from(self.masters) * (1 + usize::from(self.replicas));
+        let dir = &self.place.dir;
         ensure!(count <= MAX_NODES, "that makes {count} nodes, and the limit is {MAX_NODES}");
         let last_bus_port = usize::from(self.port) + count - 1 + usize::from(BUS_PORT_OFFSET);
         ensure!(
@@ -258,7 +258,8 @@ impl Up {
 
     /// The first nodes become masters, and the others their replicas in turn.
     fn form(&self, nodes: &mut [Node]) -> anyhow::Result<()> {
-        let (master_count, node_count) = (usize::from(self.masters), nodes.len());
+        let master_count = usize::from(self.masters);
+        let node_count = nodes.len();
         let mut ids: Vec<String> = Vec::new();
         for (node, slots) in nodes.iter_mut().zip(plan::even_split(master_count)) {
             let bounds: Vec<_> = slots.ranges().map(|range| range.into_inner()).collect();

@@ -44,7 +44,8 @@ struct Master<'a> {
 impl<'a> Master<'a> {
     /// Checks that it is safe to move the master's slots.
     fn connect(member: &'a Member, topology: &Topology) -> anyhow::Result<Self> {
-        let (mut node, address) = (Node::connect(&member.url, TIMEOUT)?, member.address());
+        let mut node = Node::connect(&member.url, TIMEOUT)?;
+        let address = member.address();
         let view = node.topology()?;
         ensure!(node.is_serving()?, "{address} says that the cluster is down");
         ensure!(topology.agrees_with(&view), "{address} disagrees about who has which slots");
@@ -119,9 +120,11 @@ fn show_plan(masters: &mut [Master], moves: &[Move]) -> anyhow::Result<Vec<u64>>
     println!("Plan:");
     for Move { from, to, slots } in moves {
         let keys = masters[*from].key_count(slots)?;
-        let (source, target) = (&masters[*from], &masters[*to]);
+        let source = &masters[*from];
+        let target = &masters[*to];
         let way = if source.is_pinion && target.is_pinion { "atomically" } else { "key by key" };
-        let (source, target) = (source.member.address(), target.member.address());
+        let source = source.member.address();
+        let target = target.member.address();
         println!(
             "  {source} -> {target}  {} slots ({}), {keys} keys, {way}",
             slots.len(),
@@ -133,8 +136,8 @@ fn show_plan(masters: &mut [Master], moves: &[Move]) -> anyhow::Result<Vec<u64>>
 }
 
 fn carry_out(masters: &mut [Master], moves: &[Move], key_counts: &[u64]) -> anyhow::Result<()> {
-    let (slot_count, started) =
-        (moves.iter().map(|step| step.slots.len() as u64).sum(), Instant::now());
+    let slot_count = moves.iter().map(|step| step.slots.len() as u64).sum();
+    let started = Instant::now();
     let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} slots, {eta} left")?;
     let bar = ProgressBar::new(slot_count).with_style(style);
     for (Move { from, to, slots }, &keys) in moves.iter().zip(key_counts) {
@@ -172,7 +175,9 @@ fn move_atomically(
         slots.ranges().flat_map(|range| [*range.start(), *range.end()]).collect();
     source.node.order("CLUSTER MIGRATESLOTS SLOTSRANGE", (&bounds, "NODE", target_id))?;
     let ranges: Vec<_> = bounds.chunks(2).map(|pair| format!("{}-{}", pair[0], pair[1])).collect();
-    let (ranges, start, count) = (ranges.join(" "), bar.position(), slots.len() as u64);
+    let ranges = ranges.join(" ");
+    let start = bar.position();
+    let count = slots.len() as u64;
     loop {
         let jobs: Vec<Job> = source.node.ask("CLUSTER GETSLOTMIGRATIONS")?;
         let job = jobs.iter().find(|job| job.get("slot_ranges") == Some(&ranges));

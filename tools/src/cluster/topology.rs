@@ -29,7 +29,9 @@ impl Member {
             return None;
         };
         let (host, port) = address.split('@').next()?.rsplit_once(':')?;
-        let (mut slots, mut open_slots, port) = (SlotSet::EMPTY, Vec::new(), port.parse().ok()?);
+        let mut slots = SlotSet::EMPTY;
+        let mut open_slots = Vec::new();
+        let port = port.parse().ok()?;
         let slot = |text: &str| text.parse().ok().filter(|&slot| usize::from(slot) < SLOT_COUNT);
         for range in ranges {
             let (first, last) = range.split_once('-').unwrap_or((range, range));

@@ -36,7 +36,9 @@ pub fn frame_len(input: &[u8]) -> Result<Option<usize>, Malformed> {
     }
     let Some(prefix) = input.get(SIGNATURE.len()..PREFIX_BYTES) else { return Ok(None) };
     let mut prefix = Reader(prefix);
-    let (length, version, _port) = (prefix.u32()? as usize, prefix.u16()?, prefix.u16()?);
+    let length = prefix.u32()? as usize;
+    let version = prefix.u16()?;
+    let _port = prefix.u16()?;
     let limit = match prefix.u16()? {
         kind::PUBLISH | kind::SHARD_PUBLISH => HEADER_BYTES + 8 + MAX_PUBLICATION_BYTES,
         _ => MAX_CONTROL_BYTES,
@@ -113,12 +115,21 @@ impl<'a> Reader<'a> {
 
     fn header(&mut self) -> Result<(Header, Shape), Malformed> {
         self.bytes(10)?;
-        let (port, kind, gossip_count) = (self.u16()?, self.u16()?, self.u16()?);
-        let (current_epoch, config_epoch, offset) = (self.u64()?, self.u64()?, self.u64()?);
-        let (sender, slots, master) = (self.id()?, self.slots()?, self.optional_id()?);
-        let (ip, extension_count) = (self.ip()?, self.u16()?);
+        let port = self.u16()?;
+        let kind = self.u16()?;
+        let gossip_count = self.u16()?;
+        let current_epoch = self.u64()?;
+        let config_epoch = self.u64()?;
+        let offset = self.u64()?;
+        let sender = self.id()?;
+        let slots = self.slots()?;
+        let master = self.optional_id()?;
+        let ip = self.ip()?;
+        let extension_count = self.u16()?;
         self.bytes(30)?;
-        let (other_port, bus_port, node_flags) = (self.u16()?, self.u16()?, self.u16()?);
+        let other_port = self.u16()?;
+        let bus_port = self.u16()?;
+        let node_flags = self.u16()?;
         let &[state, flags, _, make] = self.array()?;
         if master == Some(sender) {
             return Err(Malformed::Id);
@@ -146,7 +157,8 @@ impl<'a> Reader<'a> {
             kind::MEET => Body::Heartbeat(Beat::Meet, self.heartbeat(shape)?),
             kind::FAIL => Body::Fail(self.id()?),
             kind::PUBLISH | kind::SHARD_PUBLISH => {
-                let (channel_len, payload_len) = (self.u32()? as usize, self.u32()? as usize);
+                let channel_len = self.u32()? as usize;
+                let payload_len = self.u32()? as usize;
                 Body::Publish(Publication {
                     is_sharded: shape.kind == kind::SHARD_PUBLISH,
                     channel: self.bytes(channel_len)?.to_vec(),
@@ -198,9 +210,15 @@ impl<'a> Reader<'a> {
     }
 
     fn gossip(&mut self) -> Result<Gossip, Malformed> {
-        let (id, ping_sent_s, pong_received_s) = (self.id()?, self.u32()?, self.u32()?);
-        let (ip, port, bus_port) = (self.ip()?, self.u16()?, self.u16()?);
-        let (flags, other_port, _unused) = (self.u16()?, self.u16()?, self.u16()?);
+        let id = self.id()?;
+        let ping_sent_s = self.u32()?;
+        let pong_received_s = self.u32()?;
+        let ip = self.ip()?;
+        let port = self.u16()?;
+        let bus_port = self.u16()?;
+        let flags = self.u16()?;
+        let other_port = self.u16()?;
+        let _unused = self.u16()?;
         let address = Address { ip, port, other_port, bus_port };
         let has = |flag| flags & flag != 0;
         Ok(Gossip {
@@ -218,7 +236,9 @@ impl<'a> Reader<'a> {
     }
 
     fn extension(&mut self, heartbeat: &mut Heartbeat) -> Result<(), Malformed> {
-        let (length, kind, _unused) = (self.u32()? as usize, self.u16()?, self.u16()?);
+        let length = self.u32()? as usize;
+        let kind = self.u16()?;
+        let _unused = self.u16()?;
         let content_len = length.checked_sub(EXTENSION_HEADER_BYTES).filter(|len| len % 8 == 0);
         let mut content = Reader(self.bytes(content_len.ok_or(Malformed::Length)?)?);
         match kind {

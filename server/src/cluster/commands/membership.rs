@@ -31,7 +31,8 @@ fn meet(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
         let before = format!("ERR Invalid {kind} port specified: ");
         parse_i64(word).ok_or_else(|| Error::quoting(&before, word, ""))
     };
-    let (ip, port) = (args.bytes()?, number(args.bytes()?, "base")?);
+    let ip = args.bytes()?;
+    let port = number(args.bytes()?, "base")?;
     let bus_port = args.next().map(|word| number(word, "bus")).transpose()?;
     let bus_port = bus_port.unwrap_or(port.saturating_add(BUS_PORT_OFFSET.into()));
     let address = address(ip, port, bus_port).ok_or_else(|| {
@@ -71,7 +72,8 @@ const REPLICATE: Command = Command {
     name: "cluster|replicate",
     summary: "Makes this node, which must be empty or a replica, the replica of a master.",
     run: |cx, mut args, reply| {
-        let (name, has_keys) = (args.bytes()?, storage::key_count(cx) > 0);
+        let name = args.bytes()?;
+        let has_keys = storage::key_count(cx) > 0;
         change(cx, |node| node.replicate(name, has_keys)).map(|()| reply.ok())
     },
     ..FORGET

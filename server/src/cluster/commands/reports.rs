@@ -31,8 +31,10 @@ const INFO: Command = Command {
 };
 
 fn info(cx: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
-    let (health, state) = (cx.rules().cluster.health, cx.server().cluster.control().lock());
-    let (node, mut fields) = (&state.node, Fields::default());
+    let health = cx.rules().cluster.health;
+    let state = cx.server().cluster.control().lock();
+    let node = &state.node;
+    let mut fields = Fields::default();
     let voters = node.members().voters();
     let slots_of = |liveness| -> usize {
         voters.clone().filter(|owner| owner.liveness == liveness).map(|m| m.slots.len()).sum()
@@ -124,7 +126,8 @@ const SLOTS: Command = Command {
 };
 
 fn slots(cx: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
-    let (config, is_tls) = (cx.rules().config.clone(), cx.caller.is(CallerFlags::TLS));
+    let config = cx.rules().config.clone();
+    let is_tls = cx.caller.is(CallerFlags::TLS);
     with_node(cx, |node| {
         let mut runs = Vec::new();
         for owner in node.members().voters() {
@@ -155,7 +158,8 @@ fn health(member: &Member) -> &'static str {
 }
 
 fn write_server(config: &Config, member: &Member, is_tls: bool, reply: &mut Reply) {
-    let (peer, preferred) = (member.peer(), config.cluster_preferred_endpoint_type);
+    let peer = member.peer();
+    let preferred = config.cluster_preferred_endpoint_type;
     reply.array(4);
     reply.bulk_or_null((preferred != EndpointType::Unknown).then(|| endpoint(config, &peer)));
     reply.integer(port_for(config, &peer, is_tls).into());

@@ -2,18 +2,19 @@
 //! bus nor a data core.
 
 use std::collections::VecDeque;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use anyhow::{Context as _, bail};
+use anyhow::{Context as _, ensure};
 use parking_lot::Mutex;
 use pinion_cluster::node::{Node, Settings};
 use pinion_engine::{Context, Error};
 use pinion_order::Mark;
+use pinion_persistence::disk;
 
 use super::Control;
 use crate::host::ServerContext;
@@ -46,24 +47,18 @@ impl NodesFile {
         let lock_path = path.with_added_extension("lock");
         let cannot_lock = || format!("Cannot lock {}", lock_path.display());
         let lock = File::create(&lock_path).with_context(cannot_lock)?;
-        match lock.try_lock() {
-            Ok(()) => Ok(Self {
-                path,
-                lock: lock.into(),
-                saver: OnceLock::new(),
-                awaited: Mutex::default(),
-            }),
-            Err(TryLockError::WouldBlock) => bail!(
-                "Another server uses {}. Give each node its own dir or cluster-config-file",
-                path.display()
-            ),
-            Err(TryLockError::Error(error)) => Err(error).with_context(cannot_lock),
-        }
+        ensure!(
+            disk::try_lock(&lock).with_context(cannot_lock)?,
+            "Another server uses {}. Give each node its own dir or cluster-config-file",
+            path.display()
+        );
+        Ok(Self { path, lock: lock.into(), saver: OnceLock::new(), awaited: Mutex::default() })
     }
 
     /// The node that the file describes, or a new one if it is missing or empty.
     pub fn load(&self, settings: Settings, now_ms: u64) -> anyhow::Result<Node> {
-        let (path, seed) = (self.path.display(), fastrand::u64(..));
+        let path = self.path.display();
+        let seed = fastrand::u64(..);
         let text = match fs::read_to_string(&self.path) {
             Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
             read => read.with_context(|| format!("Cannot read {path}"))?,

@@ -27,12 +27,14 @@ const MIGRATESLOTS: Command = Command {
 };
 
 fn migrateslots(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    let (server, rules) = (cx.server(), cx.rules());
+    let server = cx.server();
+    let rules = cx.rules();
     if rules.cluster.master.is_some() {
         return Err(ON_REPLICA);
     }
-    let (source, mut plans, mut free) =
-        (control::my_id(server), Vec::new(), rules.cluster.mine.clone());
+    let source = control::my_id(server);
+    let mut plans = Vec::new();
+    let mut free = rules.cluster.mine.clone();
     while !args.is_done() {
         let (slots, target) = read_group(&mut args)?;
         let target = control::find_master(server, target)?.id;

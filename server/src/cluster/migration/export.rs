@@ -170,7 +170,8 @@ impl Exporter {
     }
 
     fn ownership(&self) -> Ownership {
-        let (routes, slots) = (&self.server.rules().cluster, &self.plan.slots);
+        let routes = &self.server.rules().cluster;
+        let slots = &self.plan.slots;
         let has_passed = |slot| match routes.owner(slot) {
             Owner::Other(peer) | Owner::MyMaster(peer) => peer.id == self.plan.target,
             Owner::Me | Owner::Nobody => false,
@@ -200,7 +201,8 @@ impl Exporter {
         if let Some(password) = &config.masterauth {
             peer.authenticate(config.masteruser.as_deref(), password)?;
         }
-        (self.peer, self.unanswered) = (Some(peer), 0);
+        self.peer = Some(peer);
+        self.unanswered = 0;
         Ok(())
     }
 
@@ -219,7 +221,8 @@ impl Exporter {
             return Ok(Report::Done);
         }
         self.connect()?;
-        let (begin, deadline) = (self.plan.request("BEGIN"), Instant::now() + BEGIN_PATIENCE);
+        let begin = self.plan.request("BEGIN");
+        let deadline = Instant::now() + BEGIN_PATIENCE;
         while let Err(error) = self.send(&begin).receive() {
             let may_pass =
                 matches!(&error, PeerError::Refused(text) if text.starts_with("TRYAGAIN"));
@@ -243,10 +246,13 @@ impl Exporter {
         let (sender, parcels) = mpsc::channel();
         (0..self.server.cores.len()).for_each(|shard| self.ask_for_parcel(shard, sender.clone()));
         drop(sender);
-        let (mut is_walking, mut backlog, mut flushes) = (false, 0, 0);
+        let mut is_walking = false;
+        let mut backlog = 0;
+        let mut flushes = 0;
         for (mut parcel, progress, flush_count) in parcels {
             is_walking |= progress.is_walking;
-            (backlog, flushes) = (backlog + progress.backlog, flushes + flush_count);
+            backlog = backlog + progress.backlog;
+            flushes = flushes + flush_count;
             parcel
                 .large
                 .iter()
@@ -265,7 +271,8 @@ impl Exporter {
     fn ask_for_parcel(&self, index: usize, parcels: mpsc::Sender<(Parcel, ExportProgress, u64)>) {
         let words = ["CLUSTER", "IMPORTKEYS", self.plan.name.as_str()].into_iter().collect();
         self.server.submit(Job::on(ShardSet::one(index), move |cx| {
-            let (shard, mut parcel) = (cx.shard_mut(index), Parcel { words, ..Parcel::default() });
+            let shard = cx.shard_mut(index);
+            let mut parcel = Parcel { words, ..Parcel::default() };
             let progress = shard.advance_export(|name, entry| parcel.add(name, entry));
             drop(parcels.send((parcel, progress, shard.flush_count())));
         }));
@@ -306,6 +313,7 @@ impl Exporter {
         self.peer().set_timeout(FROZEN_TIMEOUT)?;
         let plan = self.plan.clone();
         let note = plan.to_note();
+        // This waits for the log, so the note is safe before the commit can be sent.
         self.is_frozen = self.server.run_released(move |cx| {
             let rules = cx.rules();
             let may_write = rules.pause == Pause::None && rules.write_refusal().is_none();
@@ -357,8 +365,9 @@ impl Exporter {
 
     fn finish(mut self, outcome: &Outcome, state: &'static str) {
         self.peer = None;
-        let (plan, is_frozen, is_abandoned) =
-            (self.plan.clone(), self.is_frozen, *outcome == Outcome::Abandoned);
+        let plan = self.plan.clone();
+        let is_frozen = self.is_frozen;
+        let is_abandoned = *outcome == Outcome::Abandoned;
         let message = match outcome {
             Outcome::Success => "",
             Outcome::Cancelled => "Cancelled by a client",
@@ -369,6 +378,7 @@ impl Exporter {
         };
         self.server.run_epoch(move |cx| {
             cx.shards_mut().iter_mut().for_each(|shard| shard.stop_export());
+            // Claiming no slots takes a new config epoch, which outranks the target's claim.
             if is_abandoned && let Err(error) = control::claim_slots(cx, &SlotSet::EMPTY) {
                 log::warn!("Cannot take a new config epoch after an abandoned migration: {error}");
             }

@@ -52,7 +52,8 @@ pub const IMPORTSLOTS: Command = Command {
 
 fn importslots(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let verbs = [("BEGIN", None), ("COMMIT", Some(Order::Commit)), ("SETTLE", Some(Order::Settle))];
-    let (order, plan) = (args.choice(&verbs).ok_or(Error::SYNTAX)?, Plan::parse(args)?);
+    let order = args.choice(&verbs).ok_or(Error::SYNTAX)?;
+    let plan = Plan::parse(args)?;
     if plan.target != control::my_id(cx.server()) {
         return Err(Error::new("This node is not the target."));
     }
@@ -60,7 +61,8 @@ fn importslots(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandRe
         return Err(ON_REPLICA);
     }
     let Some(order) = order else { return begin(cx, plan).map(|()| reply.ok()) };
-    let (import, flushes_now) = (find(cx.server(), plan.name), flushes(cx));
+    let import = find(cx.server(), plan.name);
+    let flushes_now = flushes(cx);
     let staging = match import {
         Some((_, flushes)) if flushes == flushes_now => Staging::Intact,
         Some(_) => Staging::Damaged,
@@ -97,7 +99,8 @@ fn is_possible(routes: &Routes, plan: &Plan) -> bool {
 }
 
 fn begin(cx: &mut Context, plan: Plan) -> CommandResult {
-    let (server, rules) = (cx.server(), cx.rules());
+    let server = cx.server();
+    let rules = cx.rules();
     if let Some(error) = rules.write_refusal() {
         return Err(error.clone());
     }
@@ -147,7 +150,8 @@ fn fail(cx: &mut Context, name: NodeId, reason: &str) {
 
 /// Ends the imports that new routes have made impossible.
 pub fn fail_upset_imports(cx: &mut Context) {
-    let (server, rules) = (cx.server(), cx.rules());
+    let server = cx.server();
+    let rules = cx.rules();
     let upset: Vec<_> = (Jobs::of(server).active())
         .filter(|record| !record.is_export() && !is_possible(&rules.cluster, &record.plan))
         .map(|record| record.plan.name)

@@ -1,4 +1,7 @@
 //! The imports and exports of slots that are under way, and the latest that have ended.
+//!
+//! A slot is in at most one of them. They are kept in memory only: what a successor needs is in the
+//! markers, from which `recovery` starts.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -29,7 +32,9 @@ impl Plan {
     /// Reads the rest of the arguments, as [`Self::words`] wrote them.
     pub fn parse(mut args: Args) -> Result<Self, Error> {
         let mut id = || NodeId::parse(args.bytes()?).ok_or(Error::SYNTAX);
-        let (name, source, target) = (id()?, id()?, id()?);
+        let name = id()?;
+        let source = id()?;
+        let target = id()?;
         let slots = read_slots(&mut args)?;
         args.finish().map(|()| Self { name, source, target, slots })
     }
@@ -118,8 +123,10 @@ impl Record {
 
     pub fn end(&mut self, state: &'static str, message: &str) {
         self.update(state, 0);
-        (self.has_ended, self.message) = (true, message.into());
-        let (operation, Plan { name, .. }) = (self.operation(), &*self.plan);
+        self.has_ended = true;
+        self.message = message.into();
+        let operation = self.operation();
+        let Plan { name, .. } = &*self.plan;
         log::info!("{operation} {name} of slots {} ended: {state} {message}", self.plan.ranges());
     }
 

@@ -1,4 +1,7 @@
-//! MIGRATE. It holds its keys' shards until the target has answered, so a key is always on one side.
+//! MIGRATE.
+//!
+//! It holds its keys' shards until the target has answered, and deletes only the keys that the target
+//! has accepted. So no client sees a key on neither side, and a failure leaves it on one or both.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -69,8 +72,13 @@ impl<'a> Options<'a> {
     fn parse(mut args: Args<'a>) -> Result<Self, Error> {
         let host = String::from_utf8(args.bytes()?.into()).ok();
         let port = args.integer().ok().and_then(|port| u16::try_from(port).ok());
-        let (key, db, timeout_ms) = (args.key()?, args.integer(), args.integer());
-        let (mut copies, mut replaces, mut credentials, mut keys) = (false, false, None, vec![key]);
+        let key = args.key()?;
+        let db = args.integer();
+        let timeout_ms = args.integer();
+        let mut copies = false;
+        let mut replaces = false;
+        let mut credentials = None;
+        let mut keys = vec![key];
         while !args.is_done() {
             if args.keyword("COPY") {
                 copies = true;
@@ -124,7 +132,8 @@ fn deliver<'a>(
     accepted: &mut Vec<Key<'a>>,
 ) -> Result<(), PeerError> {
     let invalid = || PeerError::Write(std::io::ErrorKind::InvalidInput.into());
-    let (server, address) = (cx.server(), options.address.as_ref().ok_or_else(invalid)?);
+    let server = cx.server();
+    let address = options.address.as_ref().ok_or_else(invalid)?;
     let mut cached = server.cluster.migrations.idle_targets.take(address);
     loop {
         let was_cached = cached.is_some();

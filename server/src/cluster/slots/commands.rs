@@ -127,7 +127,8 @@ const GETKEYSINSLOT: Command = Command {
 };
 
 fn getkeysinslot(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    let (slot, count) = (as_slot(args.integer()?), usize::try_from(args.integer()?).ok());
+    let slot = as_slot(args.integer()?);
+    let count = usize::try_from(args.integer()?).ok();
     let (slot, count) =
         slot.zip(count).ok_or(Error::fixed("ERR Invalid slot or number of keys"))?;
     let entries = cx.slot_keys(slot).in_slot(slot, count.min(key_count(cx, slot)));

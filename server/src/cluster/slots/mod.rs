@@ -59,7 +59,8 @@ fn is_served(routes: &Routes, slot: u16) -> bool {
 
 /// Ends the waits that no write on this node could end.
 fn redirect_waiters(cx: &mut Context) {
-    let (rules, mut refused) = (cx.rules(), Vec::new());
+    let rules = cx.rules();
+    let mut refused = Vec::new();
     for waiter in cx.waiters() {
         let demand = Demand::of(cx.shared(), waiter.command, waiter.request.as_request());
         let redirect = match route(&rules, demand, waiter.caller.flags | CallerFlags::ASKING) {

@@ -37,7 +37,8 @@ pub struct Demand {
 
 impl Demand {
     pub fn of(shared: &Shared, command: &Registered, request: Request) -> Self {
-        let (mut first, mut traits) = (None, Traits::empty());
+        let mut first = None;
+        let mut traits = Traits::empty();
         let makes_sense = command.visit_keys(request, |position, _| {
             let slot = slot(request.word(position));
             if *first.get_or_insert(slot) != slot {
@@ -168,7 +169,8 @@ impl Redirect {
 
 /// The checks come in Redis's order, so the same error wins.
 pub fn route(rules: &Rules, demand: Demand, caller: CallerFlags) -> Result<Route, Redirect> {
-    let (routes, handover) = (&rules.cluster, rules.transit.handover.as_deref());
+    let routes = &rules.cluster;
+    let handover = rules.transit.handover.as_deref();
     if demand.is(Traits::IS_SCRIPT) && handover.is_some_and(|handover| !handover.is_overdue) {
         return Ok(Route::Held);
     }
@@ -219,8 +221,10 @@ pub fn check_keys<'a>(
     slot: u16,
     requests: impl IntoIterator<Item = (&'a Registered, Request<'a>)>,
 ) -> Result<(), Redirect> {
-    let (mut first, mut has_several) = (None, false);
-    let (mut has_present, mut has_missing) = (false, false);
+    let mut first = None;
+    let mut has_several = false;
+    let mut has_present = false;
+    let mut has_missing = false;
     for (command, request) in requests.into_iter().filter(|(c, _)| !c.has(Flag::PubSub)) {
         command.visit_keys(request, |position, _| {
             let key = Key::new(request.word(position));
@@ -266,7 +270,8 @@ pub fn check_waiter_request(
     command: &Registered,
     request: Request,
 ) -> Result<bool, Error> {
-    let (rules, flags) = (cx.rules(), cx.caller.flags | CallerFlags::ASKING);
+    let rules = cx.rules();
+    let flags = cx.caller.flags | CallerFlags::ASKING;
     let checked = match route(&rules, Demand::of(cx.shared(), command, request), flags) {
         Ok(Route::Moving(slot)) => {
             check_keys(cx, &rules, slot, [(command, request)]).map(|()| true)

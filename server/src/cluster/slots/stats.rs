@@ -71,7 +71,8 @@ impl Order {
             Error::fixed("ERR Limit has to lie in between 1 and 16384 (maximum number of slots).");
         let metric = metrics.iter().position(|name| args.keyword(name));
         let metric = metric.ok_or(Error::fixed("ERR Unrecognized sort metric for ORDERBY."))?;
-        let (mut limit, mut is_ascending) = (None, None);
+        let mut limit = None;
+        let mut is_ascending = None;
         while !args.is_done() {
             let is_repeated = if args.len() > 1 && args.keyword("LIMIT") {
                 limit.replace(args.integer_in(1..=SLOTS as i64, BAD_LIMIT)? as usize).is_some()

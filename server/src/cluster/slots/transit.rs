@@ -31,7 +31,8 @@ const PAUSED_RETRY: Duration = Duration::from_millis(100);
 
 /// For each slot, two bytes that bring [`MARKER_PREFIX`] into it.
 static MARKER_SUFFIXES: LazyLock<Vec<[u8; 2]>> = LazyLock::new(|| {
-    let (mut suffixes, mut name) = (vec![[0; 2]; SLOTS], [MARKER_PREFIX, &[0; 2]].concat());
+    let mut suffixes = vec![[0; 2]; SLOTS];
+    let mut name = [MARKER_PREFIX, &[0; 2]].concat();
     for suffix in (0..=u16::MAX).map(u16::to_be_bytes) {
         name[MARKER_PREFIX.len()..].copy_from_slice(&suffix);
         suffixes[usize::from(slot(&name))] = suffix;
@@ -225,7 +226,8 @@ impl Deletion {
     /// Returns whether there may be more.
     fn step(&mut self, cx: &mut Context, slots: &SlotSet) -> bool {
         let Some(shard) = cx.shards().get(self.shard) else { return false };
-        let (entries, mut names) = (shard.databases()[0].entries(), OwnedRequest::default());
+        let entries = shard.databases()[0].entries();
+        let mut names = OwnedRequest::default();
         let next = entries.walk_slots(
             self.cursor,
             |slot| slots.contains(slot),

@@ -44,7 +44,9 @@ fn check_refused(nodes: &[Node], setup: &Setup) {
 
 fn wait_for_unproven(nodes: &[Node], counts: &[u64]) {
     wait_until(&format!("{counts:?} members are unproven"), || {
-        nodes.iter().map(|node| node.cluster_info("cluster_unproven_nodes")).eq(counts.to_vec())
+        nodes.iter().zip(counts).all(|(node, count)| {
+            node.connect().text("CLUSTER INFO").contains(&format!("unproven_nodes:{count}\r"))
+        })
     });
 }
 
@@ -90,9 +92,6 @@ fn the_password_of_any_user_who_may_admit_nodes_opens_the_bus() {
     for node in &mut nodes {
         node.connect().send("ACL SETUSER default off");
         node.login = Some("admin secret".into());
-        wait_until("the default user is off", || {
-            node.connect().text("CLUSTER INFO").contains("cluster_unproven_nodes")
-        });
     }
     wait_for_unproven(&nodes, &[0, 0]);
     check_refused(&nodes, &open().with_password("limited"));

@@ -33,6 +33,8 @@ fn replace_all(nodes: &mut [Node], setup: &Setup, gone: &mut Vec<Node>) {
         settle(nodes.iter().chain([&node]));
         if index < 3 {
             node.take_over_from(master);
+            // Redis 6.2.6 goes on holding the failover's writers until its pause has timed out.
+            master.connect().run("CLIENT UNPAUSE");
             settle(nodes.iter().chain([&node]));
         }
         manage(&format!("del-node {} {}", node.address, nodes[index].id));

@@ -73,7 +73,8 @@ fn unquote(line: &[u8]) -> Option<Vec<u8>> {
 fn cells(head: &[u8], text: impl BufRead, heading: &str) -> anyhow::Result<Vec<Vec<u8>>> {
     let table = Table::open(head, text, heading)?;
     let table = table.with_context(|| format!("no column has the heading '{heading}'"))?;
-    let (column, mut keys) = (table.columns(heading)[0], Vec::new());
+    let column = table.columns(heading)[0];
+    let mut keys = Vec::new();
     for row in table {
         let Row { line, fields } = row?;
         let fields = fields.map_err(|problem| anyhow!("line {line}: {problem}"))?;

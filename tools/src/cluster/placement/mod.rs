@@ -47,7 +47,8 @@ impl Options {
         let rings = [1, self.virtual_nodes].map(|points| Scheme::Ring { points });
         for scheme in [Scheme::Modulo].into_iter().chain(rings).chain([Scheme::Slots]) {
             let schemes::Effect { moved, skews: [before, after] } = scheme.effect(&keys, from, to);
-            let (name, percent) = (scheme.name(), moved * 100.0);
+            let name = scheme.name();
+            let percent = moved * 100.0;
             writeln!(text, "{name:40}  {percent:>5.1}%  {before:>11.2}  {after:>10.2}")?;
         }
         writeln!(

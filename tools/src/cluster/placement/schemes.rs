@@ -50,7 +50,8 @@ impl Scheme {
             Self::Ring { points } => [from, to].map(|shards| ring(shards, points)),
             Self::Slots => slots(from, to),
         };
-        let (mut loads, mut moved) = ([vec![0; from], vec![0; to]], 0);
+        let mut loads = [vec![0; from], vec![0; to]];
+        let mut moved = 0;
         for (before, after) in keys.iter().map(|key| (old(key), new(key))) {
             loads[0][before] += 1;
             loads[1][after] += 1;
