@@ -18,13 +18,16 @@ const MAX_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backend {
     IoUring,
+    /// io_uring for each reactor that can have a ring, and epoll for the others. Rings may count as
+    /// locked memory, so that one has worked says nothing of the next.
+    PreferIoUring,
     Epoll,
 }
 
 impl fmt::Display for Backend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::IoUring => "io_uring",
+            Self::IoUring | Self::PreferIoUring => "io_uring",
             Self::Epoll => "epoll",
         })
     }
@@ -48,6 +51,13 @@ impl Reactor {
     pub fn new(backend: Backend, waker: Waker) -> io::Result<Self> {
         let driver = match backend {
             Backend::IoUring => Driver::Uring(Box::new(Uring::new(waker)?)),
+            Backend::PreferIoUring => match Uring::new(waker.clone()) {
+                Ok(ring) => Driver::Uring(Box::new(ring)),
+                Err(error) => {
+                    log::warn!("A thread uses epoll, since it can have no ring: {error}");
+                    Driver::Epoll(Epoll::new(waker)?)
+                }
+            },
             Backend::Epoll => Driver::Epoll(Epoll::new(waker)?),
         };
         Ok(Self { driver, connections: Connections::new() })

@@ -1,4 +1,7 @@
 //! From the command line to a server that answers.
+//!
+//! Whatever can refuse a configuration comes before the first port is opened, and a second start by
+//! mistake fails on that port before it has touched a file of the server that runs.
 
 use std::backtrace::Backtrace;
 use std::panic::PanicHookInfo;
@@ -111,7 +114,11 @@ fn serve(mut config: Config) -> anyhow::Result<()> {
     let count = server.cores.len();
     for index in 0..count {
         threads::spawn_core(index, count, move || {
-            cores::run(server, index).expect("the reactor works")
+            // The host has refused something. A server that lacks one core would only hang.
+            if let Err(error) = cores::run(server, index) {
+                log::error!("Core {index} cannot use {backend}, so Pinion stops: {error}");
+                std::process::exit(1);
+            }
         })?;
     }
     upkeep::start(server);
@@ -129,6 +136,7 @@ fn choose_backend(wanted: IoBackend) -> anyhow::Result<Backend> {
         return Ok(Backend::Epoll);
     }
     match Backend::probe_io_uring() {
+        Ok(()) if wanted == IoBackend::Auto => Ok(Backend::PreferIoUring),
         Ok(()) => Ok(Backend::IoUring),
         Err(error) if wanted == IoBackend::Auto => {
             log::info!("Using epoll, since io_uring is not available: {error}");

@@ -21,7 +21,8 @@ const NAME: &str = "pinion.test";
 
 pub type TlsClient = Client<StreamOwned<ClientConnection, TcpStream>>;
 
-/// A directory with `ca.crt`, and with `own.crt` and `own.key`, which that has signed.
+/// A directory with `ca.crt`, and with `own.crt` and `own.key`, which that has signed. For an
+/// authority named `a`, their common name is `a-member` and their URI is `spiffe://a`.
 pub struct Authority(TempDir);
 
 impl Authority {
@@ -32,7 +33,11 @@ impl Authority {
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(DnType::CommonName, name);
         let issuer = CertifiedIssuer::self_signed(params, new_key()).expect("the key signs");
-        let (params, key) = (CertificateParams::new([NAME.into()]).expect("a name"), new_key());
+        let key = new_key();
+        let mut params = CertificateParams::new([NAME.into()]).expect("a name");
+        params.distinguished_name.push(DnType::CommonName, format!("{name}-member"));
+        let uri = format!("spiffe://{name}").try_into().expect("the name is ASCII");
+        params.subject_alt_names.push(rcgen::SanType::URI(uri));
         let own = params.signed_by(&key, &issuer).expect("the key signs");
         for (file, pem) in
             [("ca.crt", issuer.pem()), ("own.crt", own.pem()), ("own.key", key.serialize_pem())]

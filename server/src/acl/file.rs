@@ -64,6 +64,10 @@ impl Acl {
             let defined = loader.define(words.iter().map(Vec::as_slice));
             defined.with_context(|| format!("In user line {number} of the configuration"))?;
         }
+        // A line that is wrong gets this far only if another overrides it.
+        for user in config.included_user.iter().filter_map(|words| parse_user(words, scope)) {
+            loader.acl.included.insert(user.name.clone(), user.definition());
+        }
         if let Some(password) = &config.requirepass {
             let default = loader.acl.user(&UserName::default());
             if default.takes_any_password || !default.accepts(password) {
@@ -80,12 +84,29 @@ impl Acl {
     }
 }
 
+fn parse_user(words: &Words, scope: Scope) -> Option<User> {
+    let (name, rules) = words.split_first()?;
+    let user = User::new(UserName::new(name).ok()?, scope);
+    user.with_rules(rules.iter().map(Vec::as_slice), scope).ok()
+}
+
 /// The `user` lines for CONFIG REWRITE, or `None` if they are to be left alone.
 ///
-/// The default user gets none while `requirepass` says it all. A line would override that
-/// directive, and so silently defeat a password that is later set in the file.
+/// A user gets none while an included file, or for the default user `requirepass`, says it all. A
+/// line would override that, and so silently defeat a password that is later set there.
 pub fn config_lines(rules: &Rules) -> Option<Vec<Words>> {
-    let implied = User::built_in(rules.config.requirepass.as_deref()).definition();
-    let lines = rules.acl.users.values().map(|user| user.definition());
-    rules.config.aclfile.is_none().then(|| lines.filter(|line| *line != implied).collect())
+    if rules.config.aclfile.is_some() {
+        return None;
+    }
+    let Acl { users, included, .. } = &*rules.acl;
+    let built_in = User::built_in(rules.config.requirepass.as_deref()).definition();
+    let line = |user: &User| {
+        let definition = user.definition();
+        (definition != *included.get(&user.name).unwrap_or(&built_in)).then_some(definition)
+    };
+    let mut lines: Vec<_> = users.values().filter_map(|user| line(user)).collect();
+    // No line can delete the user of an included file, but one can take all its rights away.
+    let deleted = included.keys().filter(|name| !users.contains_key(*name));
+    lines.extend(deleted.map(|name| User::powerless(name.clone()).definition()));
+    Some(lines)
 }

@@ -30,7 +30,7 @@ use pinion_engine::{Caller, CallerFlags, Command, Context, Error, Registered};
 use pinion_resp::Request;
 pub use user::{User, UserName};
 
-use crate::config::Config;
+use crate::config::{Config, Words};
 use crate::host::ServerContext;
 use crate::rules::Rules;
 use crate::server::Server;
@@ -43,11 +43,14 @@ pub struct Acl {
     /// Each change makes a new `Acl`, which shares all but one path of this tree with the old.
     users: OrdMap<UserName, Arc<User>>,
     requires_password: bool,
+    /// The users that included files defined at the start, as [`User::definition`] puts it.
+    included: OrdMap<UserName, Words>,
 }
 
 impl Acl {
     fn new(default: User) -> Self {
-        let mut acl = Self { users: OrdMap::new(), requires_password: true };
+        let mut acl =
+            Self { users: OrdMap::new(), requires_password: true, included: OrdMap::new() };
         acl.put(default);
         acl
     }
@@ -65,6 +68,11 @@ impl Acl {
 
     pub fn has_user(&self, name: &[u8]) -> bool {
         self.users.contains_key(name)
+    }
+
+    /// The user of this name, if there is one who may log in.
+    pub fn enabled_user(&self, name: &[u8]) -> Option<&UserName> {
+        self.get(name).filter(|user| user.enabled).map(|user| &user.name)
     }
 
     /// Whether a new connection must authenticate. Asked for each request of one that has not.

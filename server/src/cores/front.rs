@@ -25,6 +25,7 @@ use crate::job::Job;
 use crate::plan::{Intake, Stop};
 use crate::rules::Rules;
 use crate::server::{Mail, Server};
+use crate::tls;
 
 /// Reading stops while this much input waits only for the core to get to it.
 const MAX_BACKLOG_BYTES: usize = 1 << 20;
@@ -299,6 +300,13 @@ impl Front {
         };
         let mut profile = Profile { flags, ..Profile::default() };
         profile.modes.set(Modes::AUTHENTICATED, replays || !self.rules.acl.requires_password());
+        if let Link::Socket(conn) = &link {
+            let names = tls::certified_names(&self.rules.config, self.reactor.socket(*conn));
+            if let Some(user) = names.iter().find_map(|name| self.rules.acl.enabled_user(name)) {
+                profile.user = user.clone();
+                profile.modes |= Modes::AUTHENTICATED;
+            }
+        }
         let client = Arc::new(Client {
             recipient,
             addresses,

@@ -34,6 +34,18 @@
 
 #include "static.c"
 
+#include <sys/resource.h>
+
+// mimalloc reserves addresses 1 GiB at a time. Under a limit that is little more than that, stacks
+// and the log's mapping would find none left. The priority puts this before the first allocation.
+__attribute__((constructor(101))) static void pinion_fit_reservations(void) {
+  struct rlimit addresses, data;
+  if (getrlimit(RLIMIT_AS, &addresses) != 0 || getrlimit(RLIMIT_DATA, &data) != 0) return;
+  const rlim_t limit = addresses.rlim_cur < data.rlim_cur ? addresses.rlim_cur : data.rlim_cur;
+  const rlim_t step_kib = limit / 16 / MI_KiB;
+  if (step_kib < MI_DEFAULT_ARENA_RESERVE) mi_option_set(mi_option_arena_reserve, (long)step_kib);
+}
+
 // Whether more than a sixteenth of the page that holds a live block is free. The page may belong to
 // another thread, so its count may be stale.
 bool pinion_page_is_sparse(const void* block) {

@@ -39,8 +39,7 @@ fn a_permitted_change_of_dir_moves_the_process() {
     std::fs::create_dir(&inner).unwrap();
     server.connect().check("CONFIG SET dir inner", "+OK");
     server.connect().check("CONFIG GET dir", &format!("[\"dir\", {inner:?}]"));
-    let link = format!("/proc/{}/cwd", server.process().id());
-    assert_eq!(std::fs::read_link(link).unwrap(), inner);
+    assert_eq!(server.process().inspect().cwd().unwrap(), inner);
 }
 
 #[test]

@@ -44,15 +44,15 @@ fn past_the_stated_limits() {
 #[test]
 fn past_what_the_system_gives() {
     const ROOM_BYTES: u64 = 96 << 20;
-    for (resource, field) in [(Resource::As, "VmSize:"), (Resource::Data, "VmData:")] {
+    for resource in [Resource::As, Resource::Data] {
         let mut server = Setup::pinion(2).set("save", "").start();
         let mut client = server.connect();
         store_large_members(&mut client);
 
         let id = server.process().id();
-        let status = std::fs::read_to_string(format!("/proc/{id}/status")).unwrap();
-        let used_kib = status.split_whitespace().skip_while(|word| *word != field).nth(1);
-        let limit = (used_kib.unwrap().parse::<u64>().unwrap() << 10) + ROOM_BYTES;
+        let status = server.process().inspect().status().unwrap();
+        let used_kib = if resource == Resource::As { status.vmsize } else { status.vmdata };
+        let limit = (used_kib.unwrap() << 10) + ROOM_BYTES;
         let limit = Rlimit { current: Some(limit), ..getrlimit(resource) };
         prlimit(Pid::from_raw(id as i32), resource, limit).unwrap();
 

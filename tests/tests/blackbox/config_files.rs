@@ -124,3 +124,33 @@ fn the_docker_entry_point_refuses_a_password_that_the_file_overrides() {
     assert!(!refusal.status.success());
     assert!(String::from_utf8_lossy(&refusal.stderr).contains("'user default' line"));
 }
+
+#[test]
+fn a_rewrite_adds_none_of_pinions_own_directives() {
+    for setup in [Setup::new(Program::Pinion), Setup::pinion(3).set("io-backend", "epoll")] {
+        let server = setup.config("").start();
+        server.connect().check("CONFIG REWRITE", "+OK");
+        let text = fs::read_to_string(server.dir().join("server.conf")).unwrap();
+        assert!(!text.contains("threads") && !text.contains("io-backend"), "{text}");
+    }
+}
+
+#[test]
+fn users_of_an_included_file_are_as_they_were_left_after_a_rewrite_and_a_restart() {
+    let users = |password| {
+        format!("user kept on >{password} +ping\nuser changed on >a\nuser deleted on >a +@all\n")
+    };
+    let mut server = Setup::pinion(1).file("users", users("a")).config("include users\n").start();
+    for request in ["ACL SETUSER changed <a >b", "ACL DELUSER deleted", "ACL SETUSER new on >a"] {
+        server.connect().run(request);
+    }
+    for password in ["b", "c"] {
+        server.connect().check("CONFIG REWRITE", "+OK");
+        // The included file still decides for a user that nobody has changed.
+        server.restart(&Setup::pinion(1).file("users", users(password)).config_file("server.conf"));
+        let accepts =
+            |login: &str| server.connect().call(&format!("AUTH {login}")).as_error().is_none();
+        assert!(accepts(&format!("kept {password}")) && accepts("changed b") && accepts("new a"));
+        assert!(!accepts("kept a") && !accepts("changed a") && !accepts("deleted a"));
+    }
+}

@@ -1,37 +1,15 @@
 //! The server starts where the kernel or a container denies it io_uring.
 
-#![allow(unsafe_code)]
-
-use std::os::unix::process::CommandExt;
-use std::{env, io};
-
 use pinion_tests::{Server, Setup};
-use rustix::process::{Resource, Rlimit, setrlimit};
-use rustix::thread::{CapabilitySet, remove_capability_from_bounding_set};
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+use rustix::process::Resource;
+use seccompiler::SeccompAction;
+
+use crate::hosts::{with_filter, with_limit};
 
 /// Makes `io_uring_setup` fail with `errno`, as Docker's default profile does.
 fn deny_io_uring(setup: Setup, errno: i32) -> Setup {
-    let filter = SeccompFilter::new(
-        [(libc::SYS_io_uring_setup, Vec::new())].into(),
-        SeccompAction::Allow,
-        SeccompAction::Errno(errno.cast_unsigned()),
-        env::consts::ARCH.try_into().unwrap(),
-    );
-    let program = BpfProgram::try_from(filter.unwrap()).unwrap();
-    setup.adjust(move |command| {
-        let program = program.clone();
-        let apply =
-            move || seccompiler::apply_filter(&program).map_err(|_| io::Error::last_os_error());
-        // SAFETY: applying a compiled filter makes two system calls, and neither allocates nor locks.
-        unsafe { command.pre_exec(apply) };
-    })
-}
-
-fn forbid_locked_memory() -> io::Result<()> {
-    // Root ignores the limit while it has this capability. Others can neither have nor drop it.
-    _ = remove_capability_from_bounding_set(CapabilitySet::IPC_LOCK);
-    Ok(setrlimit(Resource::Memlock, Rlimit { current: Some(0), maximum: Some(0) })?)
+    let calls = [(libc::SYS_io_uring_setup, Vec::new())];
+    with_filter(setup, calls, SeccompAction::Errno(errno.cast_unsigned()))
 }
 
 /// Checks that every core serves, and returns the lines of the log that mention io_uring.
@@ -63,10 +41,7 @@ fn it_refuses_to_start_if_io_uring_was_asked_for_by_name() {
 /// Only some kernels charge rings to the limit, so either back end may result.
 #[test]
 fn it_serves_with_no_locked_memory() {
-    let setup = Setup::pinion(4).adjust(|command| {
-        // SAFETY: the function makes two system calls, and neither allocates nor locks.
-        unsafe { command.pre_exec(forbid_locked_memory) };
-    });
+    let setup = with_limit(Setup::pinion(4), Resource::Memlock, 0);
     let notices = serve_and_read_notices(&setup.start());
     assert!(notices.len() <= 1, "{notices:?}");
 }

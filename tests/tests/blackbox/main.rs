@@ -12,6 +12,7 @@ mod denied_io_uring;
 mod eviction;
 mod faults;
 mod fences;
+mod hosts;
 mod keyspace;
 mod limits;
 mod listeners;

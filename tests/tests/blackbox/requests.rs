@@ -1,6 +1,5 @@
 //! Requests that are malformed, huge, slow or cut short harm nobody else.
 
-use std::fs;
 use std::io::Write;
 use std::net::Shutdown;
 
@@ -107,23 +106,24 @@ fn stall(server: &Server, start_of_request: &str) -> Connection {
     client
 }
 
-fn memory_bytes(server: &mut Server, field: &str) -> usize {
-    let status = fs::read_to_string(format!("/proc/{}/status", server.process().id())).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
-    line.trim_matches(|c: char| !c.is_ascii_digit()).parse::<usize>().unwrap() * 1024
+/// The size of its address space, and how much of that is resident.
+fn memory_bytes(server: &mut Server) -> [usize; 2] {
+    let status = server.process().inspect().status().unwrap();
+    [status.vmsize, status.vmrss].map(|kib| kib.unwrap() as usize * 1024)
 }
 
 #[test]
 fn a_declared_length_allocates_nothing() {
     for_each_backend(|setup| {
         let mut server = setup.start();
-        let before = ["VmSize", "VmRSS"].map(|field| memory_bytes(&mut server, field));
+        let before = memory_bytes(&mut server);
         let declarations = ["*2\r\n$4\r\nECHO\r\n$500000000\r\nx", "*2000000000\r\n$4\r\nMGET\r\n"];
         let _clients: Vec<_> = declarations.repeat(20).iter().map(|d| stall(&server, d)).collect();
         server.connect().check("PING", "+PONG");
         // The clients have declared over 10 GB. An allocator may reserve a few for itself.
-        assert!(memory_bytes(&mut server, "VmSize") < before[0] + 4096 * MIB);
-        assert!(memory_bytes(&mut server, "VmRSS") < before[1] + 100 * MIB);
+        let after = memory_bytes(&mut server);
+        assert!(after[0] < before[0] + 4096 * MIB);
+        assert!(after[1] < before[1] + 100 * MIB);
     });
 }
 

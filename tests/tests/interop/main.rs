@@ -4,6 +4,7 @@ mod cache;
 mod clients;
 mod cluster;
 mod differential;
+mod hosts;
 mod persistence;
 mod replication;
 mod sentinel;

@@ -1,6 +1,6 @@
 //! What a process holds, as the kernel counts it.
 
-use std::fs;
+use procfs::process::Process;
 
 /// How much the last third of a run may exceed its middle third.
 const MEMORY_GROWTH_PERCENT: usize = 5;
@@ -15,11 +15,12 @@ pub struct Usage {
 
 impl Usage {
     pub fn of(pid: u32) -> Self {
-        let status = fs::read_to_string(format!("/proc/{pid}/status")).expect("the server runs");
-        let field = status.lines().find_map(|line| line.strip_prefix("RssAnon:"));
-        let resident = field.and_then(|text| text.trim().strip_suffix(" kB")?.parse().ok());
-        let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).expect("the server runs").count();
-        Self { resident_kib: resident.expect("the server has memory"), descriptors }
+        let process = Process::new(pid.cast_signed()).expect("the server runs");
+        let resident_kib = process.status().ok().and_then(|status| status.rssanon);
+        Self {
+            resident_kib: resident_kib.expect("the server has memory") as usize,
+            descriptors: process.fd_count().expect("the server runs"),
+        }
     }
 }
 

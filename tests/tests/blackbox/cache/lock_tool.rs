@@ -1,7 +1,6 @@
 //! `pinion lock`.
 
 use std::fs;
-use std::path::Path;
 
 use pinion_tests::{Process, Server, Setup, TIMEOUT, Tool, wait_for, wait_until};
 use rustix::process::Signal;
@@ -27,7 +26,7 @@ fn first_line(process: &Process) -> String {
 }
 
 fn is_running(id: &str) -> bool {
-    Path::new("/proc").join(id).exists()
+    procfs::process::Process::new(id.parse().unwrap()).is_ok()
 }
 
 #[test]

@@ -131,3 +131,24 @@ fn a_refused_key_is_named_and_the_others_are_copied() {
         "{output}"
     );
 }
+
+#[test]
+fn keys_follow_a_slot_that_is_moving() {
+    let source = Setup::pinion(1).start();
+    source.connect().check("MSET a 1 {b}old 2 {b}new 3", "+OK");
+    let nodes = [1; 2].map(|threads| Setup::pinion(threads).set("cluster-enabled", "yes").start());
+    let [mut owner, mut importer] = nodes.each_ref().map(Server::connect);
+    owner.run("CLUSTER ADDSLOTSRANGE 0 16383");
+    owner.run(&format!("CLUSTER MEET 127.0.0.1 {}", nodes[1].port()));
+    importer.wait_for_reply("GET b", &format!("-MOVED 3300 127.0.0.1:{}", nodes[0].port()));
+    owner.wait_for_reply("SET {b}old 0", "+OK");
+    importer.run(&format!("CLUSTER SETSLOT 3300 IMPORTING {}", owner.text("CLUSTER MYID")));
+    let id = importer.text("CLUSTER MYID");
+    owner.wait_for_reply(&format!("CLUSTER SETSLOT 3300 MIGRATING {id}"), "+OK");
+
+    let copy = ["warm", "--hottest", "100", "--from", &url(&source), "-s", &url(&nodes[1])];
+    assert_eq!(Tool::new(copy).run(), "2 keys written, 1 already there\n");
+    owner.check("GET a", r#""1""#);
+    importer.check("ASKING", "+OK");
+    importer.check("GET {b}new", r#""3""#);
+}
