@@ -48,12 +48,12 @@ macro_rules! replication_rows { ([$next:ident $($later:ident)*] $($rows:tt)*) =>
     /// A replica always keeps its data until a full sync has arrived whole.
     Ignored repl_diskless_load: String = "disabled",
         OneOf("disabled on-empty-db swapdb flushdb flush-before-load");
-    /// The snapshot of a full sync is always deleted afterwards.
+    /// The snapshot of a full sync is kept only by a replica that has a log or a `save` rule.
     Ignored rdb_del_sync_files: bool = "no", YesNo;
     /// A value's size decides how it is freed.
     Ignored replica_lazy_flush ["slave-lazy-flush"]: bool = "no", YesNo;
-    /// A command that a replica cannot apply always breaks the link.
-    Ignored propagation_error_behavior: String = "ignore", OneOf("ignore panic panic-on-replicas");
+    /// Whether a replica skips a command of its master that fails. Either `panic` has it sync afresh.
+    Works propagation_error_behavior: String = "ignore", OneOf("ignore panic panic-on-replicas");
     /// A full sync uses one connection.
     Ignored dual_channel_replication_enabled: bool = "no", YesNo;
     /// A full sync uses one connection.

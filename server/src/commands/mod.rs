@@ -25,7 +25,8 @@ pub fn registry(config: &Config) -> anyhow::Result<&'static Registry> {
         replication::COMMANDS.concat(),
         storage::COMMANDS.concat(),
     ];
-    let all = pinion_engine::commands::all().chain(own.concat()).chain(modules.concat()).collect();
+    let data = pinion_engine::commands::all().map(storage::extend);
+    let all = data.chain(own.concat()).chain(modules.concat()).collect();
     let mut registry =
         Registry::new(if config.sentinel_mode { sentinel::commands(all) } else { all });
     for (name, new_name) in &config.rename_command {

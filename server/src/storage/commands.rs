@@ -1,10 +1,12 @@
-//! SAVE, BGSAVE, BGREWRITEAOF and LASTSAVE.
+//! SAVE, BGSAVE, BGREWRITEAOF and LASTSAVE, and what FLUSHALL does on disk.
 
 use pinion_engine::{Args, Arity, CallerFlags, Command, CommandResult, Context, Error, Flag};
+use pinion_persistence::commands::DATA_COMMANDS;
 use pinion_resp::Reply;
 
-use super::loading::{Dataset, map};
-use super::{Kind, health, layout, rewriting, saving};
+use super::loading::map;
+use super::tasks::TaskKind;
+use super::{Dataset, health, layout, rewriting, saving};
 use crate::host::ServerContext;
 
 pub const COMMANDS: &[Command] = &[SAVE, BGSAVE, BGREWRITEAOF, LASTSAVE];
@@ -21,7 +23,7 @@ const SAVE: Command = Command {
 };
 
 fn save(cx: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
-    if cx.server().storage.state.lock().is_running(Kind::Save) {
+    if cx.server().storage.state.lock().is_running(TaskKind::Save) {
         return Err(SAVE_RUNNING);
     }
     cx.server().storage.state.lock().saves.count += 1;
@@ -46,7 +48,7 @@ fn bgsave(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult 
         (args.keyword("SCHEDULE"), cx.caller.is(CallerFlags::IN_TRANSACTION));
     args.finish()?;
     let state = &cx.server().storage.state;
-    if state.lock().is_running(Kind::Save) {
+    if state.lock().is_running(TaskKind::Save) {
         return Err(SAVE_RUNNING);
     }
     if !must_wait && state.lock().task.is_none() && saving::start(cx) {
@@ -73,10 +75,7 @@ const BGREWRITEAOF: Command = Command {
 
 fn bgrewriteaof(cx: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
     let state = &cx.server().storage.state;
-    if !cx.rules().logs {
-        return Err(Error::fixed("ERR There is no log to rewrite, since appendonly is no"));
-    }
-    if state.lock().is_running(Kind::Rewrite) {
+    if state.lock().is_running(TaskKind::Rewrite) {
         return Err(Error::fixed("ERR Background append only file rewriting already in progress"));
     }
     if !cx.caller.is(CallerFlags::IN_TRANSACTION)
@@ -102,6 +101,28 @@ const LASTSAVE: Command = Command {
 
 fn lastsave(cx: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
     reply.integer(cx.server().storage.state.lock().last_save_ms / 1000);
+    Ok(())
+}
+
+/// Adds to one of the engine's commands what it must do on disk.
+pub fn extend(command: Command) -> Command {
+    if command.name == "flushall" { Command { run: flushall, ..command } } else { command }
+}
+
+/// As in Redis, the keys leave the snapshot file before the reply, or a crash would bring them back.
+fn flushall(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult {
+    let flush = DATA_COMMANDS.named(b"flushall").expect("the engine has it").run;
+    flush(cx, args, reply)?;
+    let rules = cx.rules();
+    // A FLUSHALL that is replayed at start-up has later writes behind it, and changes no file.
+    if rules.loading {
+        return Ok(());
+    }
+    cx.server().storage.state.lock().abandon(TaskKind::Save);
+    if !rules.config.save.is_empty() {
+        // The keys are gone whatever happens here, and the `save` rules will try again.
+        _ = saving::save_now(cx, None);
+    }
     Ok(())
 }
 

@@ -1,6 +1,10 @@
 //! Refusing writes while they cannot be persisted, and taking them again afterwards.
+//!
+//! The disk fails on other threads, and writes are refused while they are planned, by the rules. So
+//! the refusal comes a moment late. The writes of that moment get their error from the journal.
 
 use pinion_engine::{Context, Error};
+use pinion_persistence::log::Status;
 
 use super::State;
 use crate::config::Config;
@@ -9,16 +13,15 @@ use crate::job::Job;
 use crate::server::Server;
 
 impl State {
-    /// Why the log cannot take writes, if it is on.
-    pub(super) fn log_failure(&self) -> Option<String> {
-        let status = self.log.as_ref()?.log.status();
+    /// Why a log with this status cannot take writes.
+    pub(super) fn log_failure(&self, status: Status) -> Option<String> {
         let inherited = self.last_breakage.clone().filter(|_| !status.is_committed);
         status.breakage.or(status.shortage).or(inherited)
     }
 
-    fn refusal(&self, config: &Config) -> Option<Error> {
+    pub(super) fn refusal(&self, config: &Config, log: Option<Status>) -> Option<Error> {
         let stops_writes = config.stop_writes_on_bgsave_error && !config.save.is_empty();
-        let text = match (self.log_failure(), &self.saves.failure) {
+        let text = match (log.and_then(|status| self.log_failure(status)), &self.saves.failure) {
             (Some(failure), _) => format!("MISCONF Errors writing to the AOF file: {failure}"),
             (None, Some(failure)) if stops_writes => format!(
                 "MISCONF Redis is configured to save RDB snapshots, but the last one failed: {failure}. \
@@ -30,10 +33,15 @@ impl State {
     }
 }
 
+fn refusal(server: &Server, config: &Config) -> Option<Error> {
+    let state = server.storage.state.lock();
+    state.refusal(config, state.log_status())
+}
+
 /// Has the rules brought up to date, if they are not.
 pub(super) fn review(server: &Server) {
     let rules = server.rules();
-    if server.storage.state.lock().refusal(&rules.config) != rules.disk_error {
+    if refusal(server, &rules.config) != rules.disk_error {
         server.submit(Job::epoch(server.cores.len(), update));
     }
 }
@@ -41,7 +49,7 @@ pub(super) fn review(server: &Server) {
 /// Needs an epoch.
 pub(super) fn update(cx: &mut Context) {
     let rules = cx.rules();
-    let refusal = cx.server().storage.state.lock().refusal(&rules.config);
+    let refusal = refusal(cx.server(), &rules.config);
     if refusal != rules.disk_error {
         match &refusal {
             Some(error) => log::warn!("Refusing writes: {error}"),

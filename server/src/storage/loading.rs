@@ -1,79 +1,35 @@
 //! Reading the data at start-up: from Pinion's log, or else from Redis's files.
+//!
+//! A start either has all the data that the files hold, or is refused: a server that ran with less
+//! would save over the rest. Nothing on disk is cut or replaced until all has been read.
 
+use std::io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::{Context as _, bail};
 use pinion_cluster::replication::Position;
-use pinion_engine::scripting::RestorePolicy;
-use pinion_engine::{Context, Error, Shard};
 use pinion_persistence::foreign::{Import, Layout};
 use pinion_persistence::log::{Ending, Log, Recovery};
-use pinion_persistence::rdb::{self, LoadOptions, Loaded, MappedFile};
+use pinion_persistence::rdb::{self, MappedFile};
 use pinion_persistence::replay;
 
 use super::replaying::ServerTarget;
-use super::{Kind, LogKeeper, change_count, key_count, layout, rewriting, saving, schedule};
+use super::{Dataset, LogKeeper, change_count, key_count, layout, rewriting, saving, schedule};
 use crate::config::Config;
 use crate::host::ServerContext;
+use crate::replication;
 use crate::server::Server;
-use crate::{clock, replication};
-
-/// A snapshot that has been read into shards of its own.
-pub struct Dataset {
-    #[expect(clippy::vec_box, reason = "shards travel boxed")]
-    shards: Vec<Box<Shard>>,
-    pub loaded: Loaded,
-}
-
-impl Dataset {
-    /// Reads a snapshot on all cores. The server's data is not touched.
-    pub fn read(server: &Server, snapshot: &[u8], drop_expired: bool) -> Result<Self, rdb::Error> {
-        let rules = server.rules();
-        let options = LoadOptions {
-            drop_expired,
-            key_delay: Duration::from_micros(rules.config.key_load_delay.max(0) as u64),
-            ..LoadOptions::at(clock::unix_ms())
-        };
-        let shard = |index| Shard::new(index, server.shared.clone(), rules.settings(), 0).into();
-        let mut shards: Vec<_> = (0..server.cores.len()).map(shard).collect();
-        let loaded = rdb::load(snapshot, &mut shards, options, &server.storage.load_progress)?;
-        server.storage.state.lock().last_load = (loaded.keys, loaded.expired_keys);
-        Ok(Self { shards, loaded })
-    }
-
-    pub fn contains(&self, db: usize, name: &[u8]) -> bool {
-        let hash = pinion_engine::Key::new(name).hash;
-        self.shards.iter().any(|shard| shard.databases()[db].entries().get(hash, name).is_some())
-    }
-
-    /// Replaces all keys and functions, with no effect recorded. Holds every shard.
-    pub(super) fn adopt(self, cx: &mut Context) -> Result<Loaded, Error> {
-        cx.shared().scripts.restore_libraries(&self.loaded.functions, RestorePolicy::Flush)?;
-        cx.replace_keys(self.shards);
-        Ok(self.loaded)
-    }
-
-    /// Replaces all keys and functions, and starts the log afresh. Must be the last change of an
-    /// epoch's batch. If it fails, nothing has changed.
-    pub fn install(self, cx: &mut Context) -> Result<Loaded, Error> {
-        let loaded = self.adopt(cx)?;
-        if cx.rules().logs {
-            // Its file would be known only to the new log, which a crash could yet undo.
-            cx.server().storage.state.lock().abandon(Kind::Save);
-            rewriting::start_afresh(cx).expect("the log's directory is open already");
-            schedule::start_due(cx);
-        }
-        Ok(loaded)
-    }
-}
 
 /// Loads the data, starts the log, and lets clients in. Runs on a thread of its own.
 pub fn load(server: &'static Server) -> anyhow::Result<()> {
     let (config, started) = (server.rules().config.clone(), Instant::now());
     let layout = layout(&config);
-    if let Err(error) = saving::remove_stale_drafts(&config.dir) {
-        log::warn!("Cannot delete unfinished snapshots in {}: {error}", config.dir.display());
+    for directory in [&config.dir, &layout.log].into_iter().filter(|path| path.is_dir()) {
+        if let Err(error) = saving::remove_stale_drafts(directory) {
+            log::warn!("Cannot delete unfinished snapshots in {}: {error}", directory.display());
+        }
     }
     let position = if config.appendonly {
         load_with_log(server, &config, &layout)?
@@ -105,7 +61,21 @@ type LoadResult = anyhow::Result<Option<Position>>;
 
 fn load_with_log(server: &'static Server, config: &Config, layout: &Layout) -> LoadResult {
     let in_log = || format!("Cannot use the log in {}", layout.log.display());
-    let catalog = rewriting::open_catalog(server, config).with_context(in_log)?;
+    let catalog = match rewriting::open_catalog(server, config) {
+        // Redis starts here, and the configuration has not asked for more than Redis would do.
+        Err(error)
+            if matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem)
+                && !config.is_given("appendonly")
+                && matches!(Recovery::is_in(&layout.log), Ok(false)) =>
+        {
+            log::warn!("{}: {error}. Writes are not logged, as with `appendonly no`", in_log());
+            server.run_epoch(|cx| {
+                cx.change_rules(|rules| Arc::make_mut(&mut rules.config).appendonly = false);
+            });
+            return import(server, config, layout);
+        }
+        catalog => catalog.with_context(in_log)?,
+    };
     let Some(recovery) = Recovery::open(catalog.disk()).with_context(in_log)? else {
         let position = import(server, config, layout)?;
         return start_first_log(server).with_context(in_log).map(|()| position);
@@ -147,6 +117,7 @@ fn start_first_log(server: &'static Server) -> anyhow::Result<()> {
     server.run_epoch(|cx| rewriting::start_afresh(cx).map(|()| rewriting::start(cx)))?;
     let mut state = server.storage.state.lock();
     server.storage.task_ended.wait_while(&mut state, |state| state.task.is_some());
+    // INFO counts the rewrites that a user could have seen.
     state.rewrites.count = 0;
     state.rewrites.failure.clone().map_or(Ok(()), |failure| bail!(failure))
 }

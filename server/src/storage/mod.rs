@@ -1,7 +1,22 @@
 //! Persistence in a running server: loading, the log, and snapshots.
+//!
+//! Whatever the moment of a crash, a start must find a prefix of the order, and with the log on every
+//! acknowledged write. Two rules see to that. A file is written as a draft, synced, and only then
+//! given its name. And a new log is *tentative*, and leaves the old one in force, until it has a base.
+//!
+//! ```text
+//! loading ──▶ the data ──▶ snapshot ─┬─ saving ─────▶ dump.rdb
+//! incoming ─▶ dataset ─┘  │          └─ rewriting ──▶ the log's base
+//!                         └─ effects ── keeper ─────▶ the log's records
+//! ```
+//!
+//! `schedule` decides when to save or rewrite, `tasks` runs that, and `health` refuses writes while
+//! the disk fails.
 
 mod commands;
+mod dataset;
 mod health;
+mod incoming;
 mod keeper;
 mod loading;
 mod replaying;
@@ -10,81 +25,62 @@ mod rewriting;
 mod saving;
 mod schedule;
 pub mod snapshot;
+mod tasks;
+#[cfg(test)]
+mod tests;
 mod write_back;
 
-use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
 
-pub use commands::debug_reload;
+pub use commands::{debug_reload, extend};
+pub use dataset::Dataset;
+pub use incoming::Incoming;
 pub use keeper::LogKeeper;
-pub use loading::{Dataset, load};
+pub use loading::load;
 use parking_lot::{Condvar, Mutex};
 use pinion_engine::{CallerFlags, Command, Context};
 use pinion_persistence::foreign::Layout;
-use pinion_persistence::log::Catalog;
+use pinion_persistence::log::{Catalog, Status};
 use pinion_persistence::rdb::Progress;
 pub use report::info;
 pub use saving::{new_draft, save_now, save_soon};
+use tasks::{Task, TaskHistory};
 
+use crate::clock;
 use crate::config::{Config, SetError};
 use crate::host::ServerContext;
-use crate::server::Server;
-use crate::{clock, threads};
 
 pub const COMMANDS: &[&[Command]] = &[commands::COMMANDS];
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
-    Save,
-    Rewrite,
-}
-
-/// The save or the rewrite that is running.
-struct Task {
-    kind: Kind,
-    started: Instant,
-    is_abandoned: Arc<AtomicBool>,
-}
-
-/// Of the saves, or of the rewrites.
-#[derive(Default)]
-struct History {
-    is_scheduled: bool,
-    count: u64,
-    /// Why the last one failed.
-    failure: Option<String>,
-    failures_in_a_row: u32,
-    last_ended: Option<Instant>,
-    last_duration: Option<Duration>,
-}
 
 #[derive(Default)]
 struct State {
     log: Option<Arc<LogKeeper>>,
+    /// The log directories that this process has locked.
     catalogs: Vec<Arc<Catalog>>,
     /// What broke an earlier log. It holds until the present one is committed.
     last_breakage: Option<String>,
     task: Option<Task>,
-    saves: History,
-    rewrites: History,
+    saves: TaskHistory,
+    rewrites: TaskHistory,
     last_save_ms: i64,
     /// How many changes the snapshot file has seen.
     saved_changes: u64,
     /// When the latest load began, and the bytes that it has to read.
     load_started_ms: i64,
     load_bytes: u64,
-    /// The keys that it loaded, and those that had expired.
-    last_load: (u64, u64),
+    /// The keys that it loaded, and those that it left out.
+    loaded_keys: u64,
+    loaded_expired_keys: u64,
 }
 
 pub struct Storage {
     state: Mutex<State>,
     task_ended: Condvar,
-    /// Held while the snapshot file is replaced. Taken before `state`.
+    /// Held while the snapshot file is replaced or a log takes a base, so that a log always knows the
+    /// file beside it. Taken after the journal's lock, and before `state`.
     renaming: Mutex<()>,
     has_snapshot: AtomicBool,
     load_progress: Progress,
@@ -148,9 +144,14 @@ impl Storage {
 
     /// Starts the count of a load's progress through some files.
     pub fn expect_bytes(&self, paths: impl IntoIterator<Item = PathBuf>) {
+        self.begin_load(
+            paths.into_iter().filter_map(|path| Some(path.metadata().ok()?.len())).sum(),
+        );
+    }
+
+    fn begin_load(&self, bytes: u64) {
         let state = &mut *self.state.lock();
-        state.load_bytes =
-            paths.into_iter().filter_map(|path| Some(path.metadata().ok()?.len())).sum();
+        state.load_bytes = bytes;
         state.load_started_ms = clock::unix_ms();
         self.load_progress.bytes.store(0, Relaxed);
     }
@@ -164,9 +165,7 @@ impl Storage {
 
     pub fn log_state(&self) -> LogState {
         let state = self.state.lock();
-        let Some(status) = state.log.as_ref().map(|keeper| keeper.log.status()) else {
-            return LogState::Sound;
-        };
+        let Some(status) = state.log_status() else { return LogState::Sound };
         match (status.breakage, &state.rewrites.failure) {
             (Some(breakage), _) => LogState::Failed(breakage),
             (None, _) if status.is_committed => LogState::Sound,
@@ -177,70 +176,8 @@ impl Storage {
 }
 
 impl State {
-    fn history(&mut self, kind: Kind) -> &mut History {
-        match kind {
-            Kind::Save => &mut self.saves,
-            Kind::Rewrite => &mut self.rewrites,
-        }
-    }
-
-    fn is_running(&self, kind: Kind) -> bool {
-        self.task.as_ref().is_some_and(|task| task.kind == kind)
-    }
-
-    fn abandon(&self, kind: Kind) {
-        self.task
-            .iter()
-            .filter(|task| task.kind == kind)
-            .for_each(|task| task.is_abandoned.store(true, Relaxed));
-    }
-}
-
-impl History {
-    fn end(&mut self, failure: Option<String>) {
-        self.failures_in_a_row = if failure.is_some() { self.failures_in_a_row + 1 } else { 0 };
-        (self.failure, self.last_ended) = (failure, Some(Instant::now()));
-    }
-}
-
-impl Task {
-    /// Runs `work` on a thread, and then what it returns in an epoch.
-    fn spawn<F: FnOnce(&mut Context) + Send + 'static>(
-        server: &'static Server,
-        kind: Kind,
-        is_abandoned: Arc<AtomicBool>,
-        work: impl FnOnce() -> io::Result<F> + Send + 'static,
-    ) {
-        let state = &mut *server.storage.state.lock();
-        state.task = Some(Self { kind, started: Instant::now(), is_abandoned });
-        let history = state.history(kind);
-        (history.is_scheduled, history.count) = (false, history.count + 1);
-        let thread = threads::spawn("snapshot", move || {
-            let result = work();
-            server.run_epoch(move |cx| {
-                let failure = result.map(|conclude| conclude(cx)).err();
-                Self::end(server, failure);
-                schedule::start_due(cx);
-            });
-        });
-        thread.expect("the process can start a thread");
-    }
-
-    fn end(server: &Server, failure: Option<io::Error>) {
-        let state = &mut *server.storage.state.lock();
-        let task = state.task.take().expect("it was running");
-        if !task.is_abandoned.load(Relaxed)
-            || failure.as_ref().is_some_and(|e| e.kind() != io::ErrorKind::Interrupted)
-        {
-            let name = if task.kind == Kind::Save { "save" } else { "rewrite of the log" };
-            failure
-                .iter()
-                .for_each(|failure| log::warn!("The background {name} failed: {failure}"));
-            let history = state.history(task.kind);
-            history.last_duration = Some(task.started.elapsed());
-            history.end(failure.map(|failure| failure.to_string()));
-        }
-        server.storage.task_ended.notify_all();
+    fn log_status(&self) -> Option<Status> {
+        self.log.as_ref().map(|keeper| keeper.log.status())
     }
 }
 

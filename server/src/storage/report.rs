@@ -4,7 +4,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use pinion_engine::Context;
 
-use super::{History, Kind, change_count};
+use super::change_count;
+use super::tasks::{TaskHistory, TaskKind};
 use crate::fields::Fields;
 use crate::host::ServerContext;
 use crate::replication::{self, LinkState};
@@ -17,35 +18,32 @@ pub fn info(cx: &mut Context, fields: &mut Fields) {
     let is_syncing = replication::status(cx.server()).link == LinkState::Sync;
     let state = storage.state.lock();
     let word = |failed: bool| if failed { "err" } else { "ok" };
-    let last_seconds = |history: &History| history.last_duration.map_or(-1, |d| d.as_secs() as i64);
-    let current_seconds = |kind| {
-        state
-            .task
-            .as_ref()
-            .filter(|task| task.kind == kind)
-            .map_or(-1, |task| task.started.elapsed().as_secs() as i64)
-    };
+    let last_seconds =
+        |history: &TaskHistory| history.last_duration.map_or(-1, |d| d.as_secs() as i64);
+    let current_seconds =
+        |kind| state.running(kind).map_or(-1, |task| task.started.elapsed().as_secs() as i64);
+    let log_failure = state.log_status().and_then(|status| state.log_failure(status));
     fields
         .flag("loading", loading)
         .flag("async_loading", is_syncing && !loading)
         .add("rdb_changes_since_last_save", change_count(cx) - state.saved_changes)
-        .flag("rdb_bgsave_in_progress", state.is_running(Kind::Save))
+        .flag("rdb_bgsave_in_progress", state.is_running(TaskKind::Save))
         .add("rdb_last_save_time", state.last_save_ms / 1000)
         .add("rdb_last_bgsave_status", word(state.saves.failure.is_some()))
         .add("rdb_last_bgsave_time_sec", last_seconds(&state.saves))
-        .add("rdb_current_bgsave_time_sec", current_seconds(Kind::Save))
+        .add("rdb_current_bgsave_time_sec", current_seconds(TaskKind::Save))
         .add("rdb_saves", state.saves.count)
-        .add("rdb_last_load_keys_expired", state.last_load.1)
-        .add("rdb_last_load_keys_loaded", state.last_load.0)
+        .add("rdb_last_load_keys_expired", state.loaded_expired_keys)
+        .add("rdb_last_load_keys_loaded", state.loaded_keys)
         .flag("aof_enabled", state.log.is_some())
-        .flag("aof_rewrite_in_progress", state.is_running(Kind::Rewrite))
+        .flag("aof_rewrite_in_progress", state.is_running(TaskKind::Rewrite))
         .flag("aof_rewrite_scheduled", state.rewrites.is_scheduled)
         .add("aof_last_rewrite_time_sec", last_seconds(&state.rewrites))
-        .add("aof_current_rewrite_time_sec", current_seconds(Kind::Rewrite))
+        .add("aof_current_rewrite_time_sec", current_seconds(TaskKind::Rewrite))
         .add("aof_last_bgrewrite_status", word(state.rewrites.failure.is_some()))
         .add("aof_rewrites", state.rewrites.count)
-        .add("aof_last_write_status", word(state.log_failure().is_some()));
-    if let Some(status) = state.log.as_ref().map(|keeper| keeper.log.status()) {
+        .add("aof_last_write_status", word(log_failure.is_some()));
+    if let Some(status) = state.log_status() {
         fields
             .add("aof_current_size", status.base_bytes + status.record_bytes)
             .add("aof_base_size", status.base_bytes)

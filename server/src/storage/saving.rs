@@ -1,4 +1,7 @@
 //! Writing the snapshot file, `dump.rdb`.
+//!
+//! The file is only ever replaced whole, by renaming a synced draft. A save that has been abandoned
+//! never gets that far, so an older snapshot cannot take the place of a newer one.
 
 use std::fs::{self, File};
 use std::io;
@@ -14,8 +17,9 @@ use pinion_persistence::rdb::{FileWriter, Header};
 use tempfile::NamedTempFile;
 
 use super::snapshot::{self, Snapshot, UsageSource};
+use super::tasks::{self, TaskKind};
 use super::write_back::WriteBack;
-use super::{Kind, Task, change_count, layout};
+use super::{change_count, layout};
 use crate::host::ServerContext;
 use crate::replication::PendingPosition;
 use crate::server::Server;
@@ -26,7 +30,7 @@ const DRAFT_PREFIX: &str = "temp-pinion-";
 /// `position` is that of the data in the replication stream, if it is known.
 pub fn save_now(cx: &mut Context, position: Option<Position>) -> io::Result<()> {
     let (server, config) = (cx.server(), cx.rules().config.clone());
-    server.storage.state.lock().abandon(Kind::Save);
+    server.storage.state.lock().abandon(TaskKind::Save);
     let header =
         Header { aux: position.map(Position::to_aux).unwrap_or_default(), ..snapshot::header(cx) };
     let (layout, usage) = (layout(&config), UsageSource::new(cx));
@@ -43,10 +47,7 @@ pub fn save_now(cx: &mut Context, position: Option<Position>) -> io::Result<()> 
         writer.finish_seekable().map(drop)
     });
     match &result {
-        Ok(()) => {
-            let changes = change_count(cx);
-            note_success(cx, changes);
-        }
+        Ok(()) => note_success(cx, change_count(cx)),
         Err(error) => log::warn!("Cannot save {}: {error}", layout.snapshot.display()),
     }
     result
@@ -60,6 +61,18 @@ pub fn save_soon(cx: &mut Context) {
     }
 }
 
+/// Makes a synced draft, which holds the data as it is now, the snapshot file. Holds every shard.
+pub(super) fn take_as_snapshot(cx: &mut Context, draft: NamedTempFile) {
+    let layout = layout(&cx.rules().config);
+    match put_in_place(cx.server(), &layout, draft, &AtomicBool::new(false)) {
+        Ok(()) => note_success(cx, change_count(cx)),
+        Err(error) => {
+            log::warn!("Cannot keep the master's snapshot: {error}");
+            cx.server().storage.state.lock().saves.is_scheduled = true;
+        }
+    }
+}
+
 /// Starts a background save, unless a snapshot is running. Needs an epoch.
 pub(super) fn start(cx: &mut Context) -> bool {
     let (server, config) = (cx.server(), cx.rules().config.clone());
@@ -69,7 +82,7 @@ pub(super) fn start(cx: &mut Context) -> bool {
     let position =
         (!cx.caller.is(CallerFlags::IN_TRANSACTION)).then(|| PendingPosition::after_batch(cx));
     log::info!("Background saving started");
-    Task::spawn(server, Kind::Save, is_abandoned.clone(), move || {
+    tasks::spawn(server, TaskKind::Save, is_abandoned.clone(), move || {
         snapshot.header.aux.extend(
             position.and_then(PendingPosition::wait).into_iter().flat_map(Position::to_aux),
         );
@@ -84,7 +97,8 @@ pub(super) fn start(cx: &mut Context) -> bool {
 /// `changes` were made before the snapshot started.
 fn note_success(cx: &mut Context, changes: u64) {
     let state = &mut *cx.server().storage.state.lock();
-    (state.saved_changes, state.last_save_ms) = (changes.max(state.saved_changes), cx.now_ms());
+    state.saved_changes = changes.max(state.saved_changes);
+    state.last_save_ms = cx.now_ms();
     state.saves.failure = None;
     log::info!("DB saved on disk");
 }
@@ -95,11 +109,22 @@ fn replace_snapshot(
     is_abandoned: &AtomicBool,
     write: impl FnOnce(WriteBack) -> io::Result<()>,
 ) -> io::Result<()> {
-    let directory = layout.snapshot.parent().expect("`dir` is absolute");
-    let draft = new_draft(directory)?;
+    let draft = new_draft(directory_of(layout))?;
     write(WriteBack::new(draft.as_file(), server.rules().config.rdb_save_incremental_fsync))?;
     draft.as_file().sync_all()?;
+    put_in_place(server, layout, draft, is_abandoned)
+}
 
+fn directory_of(layout: &Layout) -> &Path {
+    layout.snapshot.parent().expect("`dir` is absolute")
+}
+
+fn put_in_place(
+    server: &Server,
+    layout: &Layout,
+    draft: NamedTempFile,
+    is_abandoned: &AtomicBool,
+) -> io::Result<()> {
     let _only_save = server.storage.renaming.lock();
     // A full sync abandons the save before it changes the log, so this is not the new one.
     let keeper = server.storage.state.lock().log.clone();
@@ -112,8 +137,11 @@ fn replace_snapshot(
     };
     let new = fingerprint(draft.path())?;
     edit_known(&|known| known.push(new))?;
+    // Freeing a large file's blocks is slow, and happens when it is last closed. Clients may be waiting.
+    let replaced = File::open(&layout.snapshot);
     draft.persist(&layout.snapshot)?;
-    sync_directory(directory)?;
+    sync_directory(directory_of(layout))?;
+    server.reclaimer.discard(Box::new(replaced));
     let present = layout.fingerprints()?;
     edit_known(&|known| {
         *known = present.iter().copied().filter(|file| known.contains(file)).collect()
