@@ -176,6 +176,7 @@ impl Context<'_> {
         if self.is_expired(self.shards[holder].databases[db].entries.at(place)) {
             self.shards[holder].stats.expired_keys += 1;
             self.remove_at(holder, key, place, Event::EXPIRED);
+            self.recount_change(key, 0);
             self.effect(&[b"DEL", key.name]);
         } else {
             let (fields, emptied) = self.shards[holder]
@@ -184,6 +185,7 @@ impl Context<'_> {
             if !fields.is_empty() {
                 self.shards[holder].stats.expired_fields += fields.len() as u64;
                 self.finish_update(holder, key, place, Event::hash("hexpired"), emptied);
+                self.recount_change(key, 0);
                 let words = [b"HDEL", key.name].into_iter().chain(fields.iter().map(Vec::as_slice));
                 self.effect(&words.collect::<Vec<_>>());
             }

@@ -10,6 +10,8 @@ use crate::{Entry, Error, Key, Shard};
 /// Whether a closure that was given a value changed it, and what it has to tell its caller.
 pub enum Change<R> {
     Made(R),
+    /// Made, and counted as this many changes; see [`Context::recount_change`].
+    Counted(usize, R),
     None(R),
 }
 
@@ -17,6 +19,22 @@ impl<R> Change<R> {
     #[inline]
     pub fn when(made: bool, result: R) -> Self {
         if made { Self::Made(result) } else { Self::None(result) }
+    }
+
+    /// A change of `count` elements, if there are any.
+    #[inline]
+    pub fn of_elements(count: usize, result: R) -> Self {
+        if count > 0 { Self::Counted(count, result) } else { Self::None(result) }
+    }
+
+    /// The count of changes, if any was made, and the result.
+    #[inline]
+    fn into_parts(self) -> (Option<usize>, R) {
+        match self {
+            Self::Made(result) => (Some(1), result),
+            Self::Counted(count, result) => (Some(count), result),
+            Self::None(result) => (None, result),
+        }
     }
 }
 
@@ -67,13 +85,12 @@ impl Context<'_> {
             return self.update_at(holder, key, place, event, change);
         }
         let mut object = T::default();
-        match change(&mut object)? {
-            Change::Made(result) if !object.is_vacant() => {
-                self.create(holder, key, Entry::new(key.name, object.into(), None), event);
-                Ok(result)
-            }
-            Change::Made(result) | Change::None(result) => Ok(result),
+        let (count, result) = change(&mut object)?.into_parts();
+        if let Some(count) = count.filter(|_| !object.is_vacant()) {
+            self.create(holder, key, Entry::new(key.name, object.into(), None), event);
+            self.shards[holder].recount_change(count);
         }
+        Ok(result)
     }
 
     /// Sets a key to a string, whatever it held.
@@ -144,10 +161,13 @@ impl Context<'_> {
         true
     }
 
-    /// Counts the change just made to `source` as part of the change to the key that got its data.
-    pub(crate) fn count_as_move(&mut self, source: Key) {
-        let holder = self.holder(source);
-        self.shards[holder].stats.changes -= 1;
+    /// Counts the change just made to a key as `count` changes instead of one.
+    ///
+    /// `save` rules go by this count, so it must be Redis's: mostly the elements that a command adds,
+    /// changes or removes, one for a move, and none for expiry and eviction.
+    pub(crate) fn recount_change(&mut self, key: Key, count: usize) {
+        let holder = self.holder(key);
+        self.shards[holder].recount_change(count);
     }
 
     /// The record of use for a key that is created now.
@@ -233,13 +253,12 @@ impl Context<'_> {
             let object = entry.boxed_value_mut().and_then(T::of_mut).expect("its kind was checked");
             (change(object), object.is_vacant())
         });
-        match change? {
-            Change::Made(result) => {
-                self.finish_update(holder, key, place, event, emptied);
-                Ok(result)
-            }
-            Change::None(result) => Ok(result),
+        let (count, result) = change?.into_parts();
+        if let Some(count) = count {
+            self.finish_update(holder, key, place, event, emptied);
+            self.shards[holder].recount_change(count);
         }
+        Ok(result)
     }
 
     #[inline]
@@ -323,6 +342,11 @@ impl Context<'_> {
 }
 
 impl Shard {
+    #[inline]
+    fn recount_change(&mut self, count: usize) {
+        self.stats.changes = self.stats.changes + count as u64 - 1;
+    }
+
     /// Tells those who watch or wait for keys of `db` that its keys are about to go, and those of
     /// `incoming` to take their place.
     fn before_database_changes(&mut self, db: usize, incoming: usize, now_ms: i64) {

@@ -201,6 +201,7 @@ fn evict(cx: &mut Context, holder: usize, name: &[u8]) -> usize {
     } else {
         cx.shards[holder].stats.evicted_keys += 1;
         cx.remove_at(holder, key, place, EVICTED);
+        cx.recount_change(key, 0);
         cx.effect(&[b"DEL", name]);
     }
     cx.end_unit();

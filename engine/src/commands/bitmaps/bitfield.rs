@@ -128,8 +128,12 @@ fn bitfield(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResul
     let announced = cx.upsert(key, Event::SILENT, |text: &mut Text| {
         let grows = needed_len > text.len();
         text.pad_to(needed_len);
-        let announced = apply_all(&operations, text, grows, reply);
-        Ok(Change::when(grows || announced, announced))
+        let changes = apply_all(&operations, text, grows, reply);
+        Ok(if grows || changes > 0 {
+            Change::Counted(changes, changes > 0)
+        } else {
+            Change::None(false)
+        })
     })?;
     if announced {
         cx.notify(SETBIT_EVENT, key);
@@ -137,12 +141,12 @@ fn bitfield(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResul
     Ok(())
 }
 
-/// Returns whether a write changed a field or, in a string that has `grown`, succeeded at all.
-fn apply_all(operations: &[Operation], text: &mut Text, grown: bool, reply: &mut Reply) -> bool {
-    let mut changed = false;
+/// Returns how many writes changed a field or, in a string that has `grown`, succeeded at all.
+fn apply_all(operations: &[Operation], text: &mut Text, grown: bool, reply: &mut Reply) -> usize {
+    let mut changes = 0;
     for operation in operations {
         let outcome = operation.apply(text);
-        changed |= matches!(outcome, Change::Made(_));
+        let mut changed = matches!(outcome, Change::Made(_));
         match outcome {
             Change::Made(Some(value)) | Change::None(Some(value)) => {
                 changed |= grown && operation.verb != Verb::Get;
@@ -150,6 +154,7 @@ fn apply_all(operations: &[Operation], text: &mut Text, grown: bool, reply: &mut
             }
             _ => reply.null(),
         }
+        changes += usize::from(changed);
     }
-    changed
+    changes
 }

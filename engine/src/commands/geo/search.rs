@@ -173,7 +173,11 @@ fn reply_hit(reply: &mut Reply, hit: &Hit, query: &Query) {
 fn store(cx: &mut Context, key: Key, set: SortedSet, event: Event) {
     let recorded = (cx.records_effects() && !set.is_empty()).then(|| set.clone());
     let existed = cx.peek(key).is_some();
+    let len = set.len();
     cx.store(key, set, event);
+    if len > 0 {
+        cx.recount_change(key, len);
+    }
     if existed {
         cx.effect(&[b"DEL", key.name]);
     }

@@ -99,7 +99,7 @@ fn hsetex(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult 
         if is_allowed {
             kept = setting.store(hash, limits);
         }
-        Ok(Change::when(is_allowed, is_allowed))
+        Ok(Change::of_elements(if is_allowed { setting.words.len() / 2 } else { 0 }, is_allowed))
     })?;
     reply.flag(is_set);
     match setting.deadline {

@@ -59,7 +59,7 @@ impl Fate {
                     }
                 }
             }
-            Ok(Change::when(!changed.is_empty(), changed))
+            Ok(Change::of_elements(changed.len(), changed))
         })?;
         match changed {
             None => names.iter().for_each(|_| _ = select(None)),

@@ -40,7 +40,9 @@ fn set(cx: &mut Context, mut args: Args) -> Result<usize, Error> {
         return Err(args.wrong_arity());
     }
     cx.upsert(key, SET_EVENT, |hash: &mut Hash| {
-        Ok(Change::Made(pairs(args).filter(|&field| hash.insert(field, limits)).count()))
+        let given = args.len() / 2;
+        let added = pairs(args).filter(|&field| hash.insert(field, limits)).count();
+        Ok(Change::Counted(given, added))
     })
 }
 
@@ -150,7 +152,7 @@ pub(super) fn delete<'a>(
 ) -> Result<usize, Error> {
     let removed = cx.update(key, DELETE_EVENT, |hash: &mut Hash| {
         let removed = names.filter(|name| hash.remove(name)).count();
-        Ok(Change::when(removed > 0, removed))
+        Ok(Change::of_elements(removed, removed))
     })?;
     Ok(removed.unwrap_or(0))
 }

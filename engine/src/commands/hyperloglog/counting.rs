@@ -35,8 +35,8 @@ fn pfadd(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
         if is_new {
             sketch.mark_stale();
         }
-        let changed = sketch.record_all(args.map(Observation::of), sparse_max_len)? || is_new;
-        Ok(Change::when(changed, changed))
+        let raised = sketch.record_all(args.map(Observation::of), sparse_max_len)?;
+        Ok(Change::of_elements(raised + usize::from(is_new), raised > 0 || is_new))
     })?;
     reply.flag(changed);
     Ok(())

@@ -133,20 +133,20 @@ impl<'a> SketchMut<'a> {
         *self.bytes_mut() = bytes;
     }
 
-    /// Returns whether any register rose. A sparse sketch turns dense rather than grow beyond
+    /// Returns how often a register rose. A sparse sketch turns dense rather than grow beyond
     /// `sparse_max_len`.
     pub fn record_all(
         &mut self,
         observations: impl IntoIterator<Item = Observation>,
         sparse_max_len: usize,
-    ) -> Result<bool, Error> {
+    ) -> Result<usize, Error> {
         // Only a sparse body can prove corrupt midway. The clone shares its bytes until a change.
         let original = (!self.view().is_dense()).then(|| self.0.clone());
-        let outcome = observations.into_iter().try_fold(false, |raised, observation| {
-            Ok(self.record(observation, sparse_max_len)? | raised)
+        let outcome = observations.into_iter().try_fold(0, |raised, observation| {
+            Ok(raised + usize::from(self.record(observation, sparse_max_len)?))
         });
         match (&outcome, original) {
-            (Ok(true), _) => self.mark_stale(),
+            (Ok(1..), _) => self.mark_stale(),
             (Err(_), Some(original)) => *self.0 = original,
             _ => {}
         }
@@ -197,7 +197,7 @@ mod tests {
                 (SketchMut::new(&mut text).unwrap(), rng.usize(..200));
             for observation @ Observation { index, rank } in crowded(&mut rng) {
                 let raised = sketch.record_all([observation], sparse_max_len);
-                assert_eq!(raised, Ok(rank > model[index]), "seed {seed}");
+                assert_eq!(raised, Ok((rank > model[index]).into()), "seed {seed}");
                 model[index] = rank.max(model[index]);
             }
             assert!(sketch.view().registers() == Ok(model), "seed {seed}");

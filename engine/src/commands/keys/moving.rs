@@ -56,7 +56,7 @@ fn renamenx(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResul
 
 fn rename_key(cx: &mut Context, source: Key, target: Key) {
     let entry = cx.take(source, Event::SILENT).expect("the source was just found");
-    cx.count_as_move(source);
+    cx.recount_change(source, 0);
     cx.put(target, entry.renamed(target.name), Event::SILENT);
     cx.notify(Event::generic("rename_from"), source);
     cx.notify(Event::generic("rename_to"), target);
@@ -118,7 +118,7 @@ fn move_key(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResul
     let moves = cx.lookup(key).is_some() && cx.in_database(db, |cx| cx.lookup(key).is_none());
     if moves {
         let entry = cx.take(key, Event::SILENT).expect("the key was just found");
-        cx.count_as_move(key);
+        cx.recount_change(key, 0);
         cx.in_database(db, |cx| cx.put(key, entry, Event::SILENT));
         cx.notify(Event::generic("move_from"), key);
         cx.in_database(db, |cx| cx.notify(Event::generic("move_to"), key));

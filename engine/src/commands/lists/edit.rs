@@ -73,7 +73,7 @@ fn lrem(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let (key, (end, count), element) = (args.key()?, directed_count(&mut args)?, args.bytes()?);
     let removed = cx.update(key, Event::list("lrem"), |list: &mut List| {
         let removed = list.remove_equal(element, end, if count == 0 { usize::MAX } else { count });
-        Ok(Change::when(removed > 0, removed))
+        Ok(Change::of_elements(removed, removed))
     })?;
     reply.count(removed.unwrap_or(0));
     Ok(())
@@ -92,9 +92,10 @@ fn ltrim(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let (key, start, stop) = (args.key()?, args.integer()?, args.integer()?);
     cx.update(key, Event::list("ltrim"), |list: &mut List| {
         let kept = index_range(start, stop, list.len());
+        let removed = list.len() - kept.len();
         list.remove(End::Back, list.len() - kept.end);
         list.remove(End::Front, kept.start);
-        Ok(Change::Made(()))
+        Ok(Change::Counted(removed, ()))
     })?;
     reply.ok();
     Ok(())

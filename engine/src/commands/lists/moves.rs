@@ -102,7 +102,7 @@ impl<'a> Move<'a> {
             list.remove(self.from, 1);
             Ok(Change::Made(()))
         })?;
-        cx.count_as_move(self.source);
+        cx.recount_change(self.source, 0);
         reply.bulk(element);
         Ok(true)
     }

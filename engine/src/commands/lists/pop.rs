@@ -182,7 +182,7 @@ fn pop_many(
         End::Back => list.iter().rev().take(count).for_each(|element| reply.bulk(element)),
     }
     list.remove(end, count);
-    Ok(Change::when(count > 0, count))
+    Ok(Change::of_elements(count, count))
 }
 
 fn pop_name(end: End) -> &'static [u8] {

@@ -68,6 +68,7 @@ fn push_all(
     elements: Args,
     limits: ChunkLimits,
 ) -> Result<Change<usize>, Error> {
+    let count = elements.len();
     elements.for_each(|element| list.push(end, element, limits));
-    Ok(Change::Made(list.len()))
+    Ok(Change::Counted(count, list.len()))
 }

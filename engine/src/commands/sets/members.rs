@@ -39,7 +39,7 @@ fn add<'a>(
     cx.upsert(key, Event::set("sadd"), |set: &mut Set| {
         set.reserve(members.len(), limits);
         let added = members.filter(|member| set.insert(member, limits)).count();
-        Ok(Change::when(added > 0, added))
+        Ok(Change::of_elements(added, added))
     })
 }
 
@@ -65,7 +65,7 @@ fn remove<'a>(
 ) -> Result<usize, Error> {
     let removed = cx.update(key, Event::set("srem"), |set: &mut Set| {
         let removed = members.filter(|member| set.remove(member)).count();
-        Ok(Change::when(removed > 0, removed))
+        Ok(Change::of_elements(removed, removed))
     })?;
     Ok(removed.unwrap_or(0))
 }

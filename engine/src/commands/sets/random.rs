@@ -53,9 +53,10 @@ fn pop_many(cx: &mut Context, key: Key, count: usize, reply: &mut Reply) -> Comm
     let set = cx.read::<Set>(key)?.filter(|_| count > 0);
     if set.is_none_or(|set| set.len() <= count) {
         reply_members(reply, set);
-        if set.is_some() {
+        if let Some(len) = set.map(Set::len) {
             cx.notify(POPPED, key);
             cx.remove(key, Event::DEL);
+            cx.recount_change(key, len);
             cx.effect(&[b"UNLINK", key.name]);
         }
         return Ok(());
@@ -69,7 +70,7 @@ fn pop_many(cx: &mut Context, key: Key, count: usize, reply: &mut Reply) -> Comm
             (0..len).for_each(|_| set.pop(&mut rng, |member| reply.bulk(member)));
             batches.push((len, from..reply.position() - start));
         }
-        Ok(Change::Made(()))
+        Ok(Change::Counted(count, ()))
     })?;
     for (len, bytes) in batches {
         record_removal(cx, key, len, &reply.since(start)[bytes]);

@@ -124,7 +124,7 @@ pub fn add(
                 Some(new)
             });
         }
-        Ok(Change::when(added + updated > 0, ()))
+        Ok(Change::of_elements(added + updated, ()))
     })?;
     match latest {
         _ if !increments => {

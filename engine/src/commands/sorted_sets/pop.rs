@@ -34,7 +34,7 @@ fn pop(
         let ranks = direction.ranks(0..set.len(), 0..count);
         write(set.range(ranks.clone(), direction));
         set.remove_range(ranks.clone());
-        Ok(Change::when(!ranks.is_empty(), ranks.len()))
+        Ok(Change::of_elements(ranks.len(), ranks.len()))
     })
 }
 

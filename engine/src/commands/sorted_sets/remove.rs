@@ -25,7 +25,7 @@ const ZREM: Command = Command {
 fn zrem(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let removed = cx.update(args.key()?, Event::sorted_set("zrem"), |set: &mut SortedSet| {
         let removed = args.filter(|member| set.remove(member)).count();
-        Ok(Change::when(removed > 0, removed))
+        Ok(Change::of_elements(removed, removed))
     })?;
     reply.count(removed.unwrap_or(0));
     Ok(())
@@ -66,7 +66,7 @@ fn remove_range(cx: &mut Context, mut args: Args, reply: &mut Reply, by: By) -> 
         }
         is_repeatable = bounds.is_repeatable(set);
         set.remove_range(ranks.clone());
-        Ok(Change::Made(()))
+        Ok(Change::Counted(ranks.len(), ()))
     })?;
     reply.count(ranks.len());
     if !is_repeatable {

@@ -4,7 +4,7 @@ use pinion_resp::Reply;
 
 use super::ids::{parse_id, parse_start};
 use super::replies::{error_from, reply_entries, reply_ids};
-use super::turn::{Member, Turn};
+use super::turn::{Member, Purpose, Turn};
 use crate::commands::support::first_key;
 use crate::types::stream::{Progress, StreamId};
 use crate::{Access, Args, Arity, Command, CommandResult, Context, Error, Flag, Group};
@@ -94,7 +94,7 @@ fn xclaim(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult 
         args.next();
     }
     let (terms, last_id) = claim_options(args, min_idle_ms, cx.now_ms())?;
-    cx.consumer_turn(member, |turn| {
+    cx.consumer_turn(member, Purpose::Claim, |turn| {
         if last_id > turn.group().progress.last_id {
             turn.set_progress(Progress { last_id, ..turn.group().progress });
         }
@@ -158,7 +158,7 @@ fn xautoclaim(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandRes
             return Err(Error::SYNTAX);
         }
     }
-    cx.consumer_turn(member, |turn| {
+    cx.consumer_turn(member, Purpose::Claim, |turn| {
         let pending_from =
             |turn: &Turn, id| turn.group().pending_in(id..=StreamId::MAX).next().map(|(id, _)| id);
         let (mut claimed, mut deleted) = (Vec::new(), Vec::new());

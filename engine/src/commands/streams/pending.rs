@@ -31,6 +31,7 @@ fn xack(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let count = count.unwrap_or(0);
     if count > 0 {
         cx.mark_changed();
+        cx.recount_change(key, count);
     }
     reply.count(count);
     Ok(())

@@ -4,7 +4,7 @@ use pinion_resp::{OwnedRequest, Reply, Request};
 
 use super::ids::{ids_after, parse_id};
 use super::replies::{no_key_or_group, reply_each, reply_entries, reply_entry};
-use super::turn::{Member, Turn};
+use super::turn::{Member, Purpose, Turn};
 use crate::blocking::Wait;
 use crate::types::stream::StreamId;
 use crate::types::{Kind, Stream};
@@ -208,7 +208,8 @@ fn xreadgroup(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult 
     }
     let served = options.reply_streams(reply, |key, id, reply| {
         let history_start = history_start(id)?;
-        cx.consumer_turn(Member { key, group, consumer }, |turn| match history_start {
+        cx.consumer_turn(Member { key, group, consumer }, Purpose::Read, |turn| match history_start
+        {
             Some(start) => {
                 read_history(turn, start, options.count, reply);
                 true

@@ -19,6 +19,13 @@ pub struct Member<'a> {
     pub consumer: &'a [u8],
 }
 
+/// What a consumer has come for.
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    Read,
+    Claim,
+}
+
 /// One consumer's access to its group, for the length of a command.
 pub struct Turn<'a> {
     pub log: &'a Log,
@@ -109,6 +116,7 @@ impl Context<'_> {
     pub(super) fn consumer_turn<R>(
         &mut self,
         member: Member,
+        purpose: Purpose,
         action: impl FnOnce(&mut Turn) -> R,
     ) -> Result<R, Error> {
         let (now_ms, Member { key, consumer, .. }) = (self.now_ms(), member);
@@ -126,6 +134,15 @@ impl Context<'_> {
         let (result, outcome) =
             done.flatten().ok_or_else(|| no_key_or_group(key, member.group, ""))?;
         self.record_turn(member, &outcome);
+        let advances = usize::from(outcome.progress.is_some());
+        let changes = match purpose {
+            Purpose::Read => advances,
+            Purpose::Claim => advances.max(outcome.deliveries.len() + outcome.dropped.len()),
+        };
+        if changes > 0 {
+            self.mark_changed();
+            self.recount_change(member.key, changes);
+        }
         Ok(result)
     }
 
@@ -156,7 +173,6 @@ impl Context<'_> {
             self.effect_on_ids(&[b"XACK", key.name, group], ids.iter().copied(), &[]);
         }
         if let Some(progress) = outcome.progress {
-            self.mark_changed();
             self.progress_effect(b"SETID", key, group, progress, &[]);
         }
     }
@@ -167,7 +183,6 @@ impl Context<'_> {
         ids: impl ExactSizeIterator<Item = StreamId>,
         after: &[&str],
     ) {
-        self.mark_changed();
         self.effect_with(|effect| {
             effect.array(before.len() + ids.len() + after.len());
             before.iter().for_each(|word| effect.bulk(word));

@@ -194,7 +194,7 @@ fn xtrim(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let trim = options.finish(cx, true)?;
     let trimmed = cx.update(key, TRIMMED, |stream: &mut Stream| {
         let count = trim.map_or(0, |trim| stream.log_mut().trim(trim));
-        Ok(Change::when(count > 0, (count, stream.log().len())))
+        Ok(Change::of_elements(count, (count, stream.log().len())))
     })?;
     let (count, len) = trimmed.unwrap_or_default();
     if count > 0 {
@@ -222,7 +222,7 @@ const XDEL: Command = Command {
 fn xdel(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let deleted = cx.update(args.key()?, Event::stream("xdel"), |stream: &mut Stream| {
         let count = parse_ids(args)?.filter(|&id| stream.log_mut().delete(id)).count();
-        Ok(Change::when(count > 0, count))
+        Ok(Change::of_elements(count, count))
     })?;
     reply.count(deleted.unwrap_or(0));
     Ok(())

@@ -91,6 +91,7 @@ fn store(cx: &mut Context, key: Key, list: List) {
         return;
     }
     cx.store(key, list.clone(), Event::list("sortstore"));
+    cx.recount_change(key, list.len());
     cx.effect(&[b"DEL", key.name]);
     for start in (0..list.len()).step_by(EFFECT_ELEMENTS) {
         let indexes = start..list.len().min(start + EFFECT_ELEMENTS);
