@@ -7,6 +7,7 @@ mod full_disk;
 mod importing;
 mod lifecycle;
 mod neighbours;
+mod released;
 mod renaming;
 mod snapshots;
 mod tools;
