@@ -44,7 +44,7 @@ impl Incoming {
         let rules = server.rules();
         if rules.logs || !rules.config.save.is_empty() {
             draft.as_file().set_len(dataset.loaded.end as u64)?;
-            draft.as_file().sync_all()?;
+            draft.as_file().sync_data()?;
             dataset.file = Some(draft);
         }
         Ok(dataset)

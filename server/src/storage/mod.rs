@@ -46,7 +46,7 @@ use pinion_persistence::foreign::Layout;
 use pinion_persistence::log::{Catalog, Status};
 use pinion_persistence::rdb::Progress;
 pub use report::info;
-pub use saving::{new_draft, save_now, save_soon};
+pub use saving::{new_draft, save_now};
 use tasks::{Task, TaskHistory};
 
 use crate::clock;
@@ -143,7 +143,7 @@ impl Storage {
     }
 
     /// Starts the count of a load's progress through some files.
-    pub fn expect_bytes(&self, paths: impl IntoIterator<Item = PathBuf>) {
+    fn expect_bytes(&self, paths: impl IntoIterator<Item = PathBuf>) {
         self.begin_load(
             paths.into_iter().filter_map(|path| Some(path.metadata().ok()?.len())).sum(),
         );

@@ -108,7 +108,7 @@ fn rewrite(server: &Server, log: &Log, snapshot: Snapshot, cut: Cut) -> io::Resu
         let file = File::create_new(path)?;
         let out = WriteBack::new(&file, server.rules().config.aof_rewrite_incremental_fsync);
         snapshot.write(out)?.finish_seekable()?;
-        file.sync_all()
+        file.sync_data()
     };
     commit_base(server, log, cut, &is_abandoned, write)
 }

@@ -53,14 +53,6 @@ pub fn save_now(cx: &mut Context, position: Option<Position>) -> io::Result<()> 
     result
 }
 
-/// Has data that no log holds saved, unless the server is not to save at all.
-pub fn save_soon(cx: &mut Context) {
-    let rules = cx.rules();
-    if !rules.logs && !rules.config.save.is_empty() {
-        cx.server().storage.state.lock().saves.is_scheduled = true;
-    }
-}
-
 /// Makes a synced draft, which holds the data as it is now, the snapshot file. Holds every shard.
 pub(super) fn take_as_snapshot(cx: &mut Context, draft: NamedTempFile) {
     let layout = layout(&cx.rules().config);
@@ -111,7 +103,7 @@ fn replace_snapshot(
 ) -> io::Result<()> {
     let draft = new_draft(directory_of(layout))?;
     write(WriteBack::new(draft.as_file(), server.rules().config.rdb_save_incremental_fsync))?;
-    draft.as_file().sync_all()?;
+    draft.as_file().sync_data()?;
     put_in_place(server, layout, draft, is_abandoned)
 }
 

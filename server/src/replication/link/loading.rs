@@ -9,11 +9,9 @@ use std::time::Duration;
 use pinion_cluster::replication::{LinkFailure, MasterLinkId, Position, SnapshotFacts};
 use pinion_engine::Context;
 use pinion_net::Stream;
-use pinion_persistence::rdb::MappedFile;
-use tempfile::NamedTempFile;
 
 use crate::server::Server;
-use crate::storage::{self, Dataset};
+use crate::storage::{self, Dataset, Incoming};
 
 const KEEPALIVE_PERIOD: Duration = Duration::from_millis(250);
 const SAMPLE_KEYS: usize = 256;
@@ -21,7 +19,7 @@ const SAMPLE_KEYS: usize = 256;
 /// What a full sync has come to so far.
 #[derive(Default)]
 pub(super) struct FullSync {
-    draft: Option<NamedTempFile>,
+    incoming: Option<Incoming>,
     /// Some of the replica's keys, each with its database.
     sample: Vec<(usize, Vec<u8>)>,
     dataset: Option<Dataset>,
@@ -43,13 +41,12 @@ impl FullSync {
         has_keys
     }
 
-    pub fn create(&mut self, server: &Server) -> Result<(), LinkFailure> {
-        self.draft = Some(storage::new_draft(&server.rules().config.dir).map_err(no_room)?);
-        Ok(())
+    pub fn create(&mut self, server: &Server) {
+        self.incoming = Some(Incoming::new(server));
     }
 
     pub fn append(&mut self, bytes: &[u8]) -> Result<(), LinkFailure> {
-        self.draft.as_mut().expect("it has been created").write_all(bytes).map_err(no_room)
+        self.incoming.as_mut().expect("it has been created").write_all(bytes).map_err(no_room)
     }
 
     pub fn load(
@@ -58,11 +55,9 @@ impl FullSync {
         link: MasterLinkId,
         master: &Stream,
     ) -> Result<SnapshotFacts, LinkFailure> {
-        let draft = self.draft.take().expect("it has been created");
+        let incoming = self.incoming.take().expect("it has been created");
         let _only_load = server.replication.loading.lock();
-        server.storage.expect_bytes([draft.path().to_owned()]);
-        let snapshot = MappedFile::open(draft.path()).map_err(unreadable)?;
-        let read = || Dataset::read(server, &snapshot, false).map_err(unreadable);
+        let read = || incoming.read(server).map_err(unreadable);
         let dataset = self.dataset.insert(while_minding(server, link, master, read)?);
         Ok(SnapshotFacts {
             has_keys: dataset.loaded.keys > 0,

@@ -22,7 +22,7 @@ use crate::dial::Dialer;
 use crate::feed::Feed;
 use crate::host::ServerContext;
 use crate::server::Server;
-use crate::storage::{self, Dataset};
+use crate::storage::Dataset;
 use crate::threads;
 
 const TICK: Duration = Duration::from_millis(LINK_TICK_MS);
@@ -106,7 +106,7 @@ impl LinkDriver {
             LinkAction::Send(bytes) => self.stream().write_all(&bytes).map_err(lost)?,
             LinkAction::Receive => self.receive()?,
             LinkAction::SampleKeys => self.link.handle_keys(self.full_sync.sample_keys(server)),
-            LinkAction::CreateSnapshot => self.full_sync.create(server)?,
+            LinkAction::CreateSnapshot => self.full_sync.create(server),
             LinkAction::AppendSnapshot(bytes) => self.full_sync.append(&bytes)?,
             LinkAction::LoadSnapshot => {
                 let stream = self.stream.as_ref().expect("the link has connected");
@@ -196,7 +196,6 @@ fn go_up(
     }
     if let Some(dataset) = dataset {
         dataset.install(cx).map_err(|error| LinkFailure::Snapshot(error.to_string()))?;
-        storage::save_soon(cx);
     }
     let feed = Feed::relay(server, synced.position.db, synced.master.dialect);
     server.replication.state.lock().link.feed = Some(feed.client);

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use pinion_tests::{Connection, Setup, wait_for, wait_until};
+use pinion_tests::{Connection, Server, Setup, wait_for, wait_until};
 
 use super::{assert_refused, await_rewrite, entries, fill, log_dir};
 
@@ -23,6 +23,91 @@ fn a_save_rule_needs_its_changes() {
     server.kill();
     server.start(&setup);
     server.connect().check("DBSIZE", "3");
+}
+
+#[test]
+fn a_save_rule_counts_elements() {
+    let setup = without_log().set("save", "1 100");
+    let mut server = setup.start();
+    let client = &mut server.connect();
+    let members: String = (0..1000).map(|member| format!(" {member}")).collect();
+    client.run(&format!("SADD set{members}"));
+    client.wait_for_info("rdb_saves", 1);
+    client.wait_for_info("rdb_changes_since_last_save", 0);
+    server.kill();
+    server.start(&setup);
+    server.connect().check("SCARD set", "1000");
+}
+
+#[test]
+fn flushed_keys_return_neither_from_the_snapshot_nor_from_a_running_save() {
+    for flush in ["FLUSHALL", "FLUSHALL ASYNC", r#"EVAL "redis.call('FLUSHALL')" 0"#] {
+        let mut server = without_log().start();
+        let client = &mut server.connect();
+        fill(client, 100, "v");
+        for request in ["SAVE", "CONFIG SET rdb-key-save-delay 10000000", "BGSAVE", flush] {
+            client.run(request);
+        }
+        client.run("CONFIG SET rdb-key-save-delay 0");
+        client.wait_for_info("rdb_bgsave_in_progress", 0);
+        assert_eq!(client.info("rdb_last_bgsave_status").unwrap(), "ok");
+        server.kill();
+        server.start(&without_log());
+        server.connect().check("DBSIZE", "0");
+    }
+}
+
+#[test]
+fn a_replayed_flushall_leaves_the_snapshot_alone() {
+    let mut server = Setup::pinion(2).start();
+    server.connect().pipeline(["FLUSHALL", "SET k 1", "SAVE"]);
+    for setup in [Setup::pinion(2), without_log()] {
+        server.kill();
+        server.start(&setup);
+        server.connect().check("DBSIZE", "1");
+    }
+}
+
+#[test]
+fn a_rewrite_with_the_log_off_writes_one_to_start_from() {
+    let mut server = without_log().set("save", "").start();
+    let client = &mut server.connect();
+    client.pipeline(["SET a 1", "BGREWRITEAOF"]);
+    await_rewrite(client);
+    client.pipeline(["SET b 1", "MULTI", "BGREWRITEAOF", "EXEC"]);
+    client.wait_for_info("aof_rewrites", 2);
+    await_rewrite(client);
+    client.run("SET unlogged 1");
+    assert_eq!(client.info_number("aof_enabled"), 0);
+    server.kill();
+    server.start(&Setup::pinion(2).set("appendonly", "yes"));
+    server.connect().check("MGET a b unlogged", r#"["1", "1", nil]"#);
+}
+
+/// No snapshot that it takes itself can end before it is killed.
+fn promoted_replica_that_was_killed(setup: &Setup) -> Server {
+    let master = Setup::pinion(2).without_sync_delay().start();
+    fill(&mut master.connect(), 100, "v");
+    let mut replica = setup.start();
+    let client = &mut replica.connect();
+    client.pipeline(["SET old 1", "SAVE", "CONFIG SET rdb-key-save-delay 100000000"]);
+    replica.follow(&master);
+    client.wait_for_info("master_link_status", "up");
+    client.run("REPLICAOF NO ONE");
+    client.run("SET promoted 1");
+    replica.kill();
+    replica
+}
+
+#[test]
+fn a_replica_has_its_masters_data_on_disk_as_soon_as_it_has_synced() {
+    for (setup, has_last_write) in [(Setup::pinion(2), 1), (without_log(), 0)] {
+        let mut server = promoted_replica_that_was_killed(&setup);
+        server.start(&setup);
+        let client = &mut server.connect();
+        assert_eq!(client.integer("EXISTS promoted"), has_last_write);
+        assert_eq!(client.integer("DBSIZE"), 100 + has_last_write);
+    }
 }
 
 #[test]

@@ -55,7 +55,7 @@ fn disturb(client: &mut Connection, start: &str, upheavals: &[&str], rng: &mut f
 fn a_save_is_a_point_in_time() {
     let (seed, server) = (Seed::from_env(), filled_server());
     let (client, before) = (&mut server.connect(), server.dump());
-    let upheavals = ["SWAPDB 0 1", "FLUSHDB", "SWAPDB 1 2", "SWAPDB 0 1", "FLUSHALL ASYNC", "PING"];
+    let upheavals = ["SWAPDB 0 1", "FLUSHDB", "SWAPDB 1 2", "SWAPDB 0 1", "FLUSHDB ASYNC", "PING"];
     disturb(client, "BGSAVE", &upheavals, &mut seed.rng());
     client.wait_for_info("rdb_bgsave_in_progress", 0);
     let file = fs::read(server.dir().join("dump.rdb")).unwrap();
@@ -66,7 +66,12 @@ fn a_save_is_a_point_in_time() {
 fn a_base_and_the_records_after_it_meet_exactly() {
     let (seed, mut server) = (Seed::from_env(), filled_server());
     let client = &mut server.connect();
-    disturb(client, "BGREWRITEAOF", &["SWAPDB 0 1", "SWAPDB 1 2", "FLUSHDB"], &mut seed.rng());
+    disturb(
+        client,
+        "BGREWRITEAOF",
+        &["SWAPDB 0 1", "SWAPDB 1 2", "FLUSHDB", "FLUSHALL ASYNC", "PING"],
+        &mut seed.rng(),
+    );
     await_rewrite(client);
     let before = server.dump();
     server.kill();

@@ -37,10 +37,10 @@ fn read_tree(directory: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
 }
 
 /// Runs Pinion on a stopped server's directory, twice, and checks its data and the files there.
-fn take_over(server: &mut Server, expected: &Dump) {
+fn take_over(server: &mut Server, expected: &Dump, appendonly: &[&str]) {
     let files = read_tree(server.dir());
     for threads in [4, 2] {
-        server.start(&Setup::pinion(threads));
+        server.start(&Setup::pinion(threads).args(appendonly));
         server.dump().assert_same(expected);
         server.connect().check("FCALL answer 0", "42");
         server.kill();
@@ -65,7 +65,7 @@ fn a_peers_snapshot_is_imported_and_left_intact() {
         server.connect().run("SAVE");
         let expected = server.dump();
         server.kill();
-        take_over(&mut server, &expected);
+        take_over(&mut server, &expected, &[]);
     }
 }
 
@@ -121,8 +121,8 @@ fn a_peers_append_only_files_are_imported_and_left_intact() {
         let mut old = Server::stopped();
         let single = parts.into_values().collect::<Vec<_>>().concat();
         fs::write(old.dir().join("appendonly.aof"), single).unwrap();
-        take_over(&mut old, &expected);
-        take_over(&mut server, &expected);
+        take_over(&mut old, &expected, &[]);
+        take_over(&mut server, &expected, &["--appendonly", "yes"]);
     }
 }
 
@@ -152,8 +152,70 @@ fn an_export_starts_both_peers() {
 }
 
 #[test]
+fn an_export_of_version_9_starts_redis_6_either_way() {
+    let mut pinion = Setup::pinion(2).start();
+    super::sample::fill(&mut pinion.connect());
+    let digest = |server: &Server| {
+        let reads =
+            ["DBSIZE", "LRANGE list:1500 0 -1", "ZRANGE zset:1500 0 -1", "XRANGE stream:100 - +"];
+        server.connect().pipeline(reads)
+    };
+    let expected = digest(&pinion);
+    pinion.kill();
+    for (name, appendonly) in [("dump.rdb", "no"), ("appendonly.aof", "yes")] {
+        let mut redis = Server::stopped();
+        export(&pinion, Program::Redis, &redis.dir().join(name)).args(["--rdb-version", "9"]).run();
+        redis.start(&Setup::redis6().set("appendonly", appendonly));
+        assert_eq!(digest(&redis), expected);
+    }
+
+    pinion.start(&Setup::pinion(2));
+    pinion.connect().pipeline(["HSET young f v", "HEXPIRE young 9999 FIELDS 1 f"]);
+    pinion.kill();
+    let output = pinion.dir().join("out.rdb");
+    let refusal = export(&pinion, Program::Redis, &output).args(["--rdb-version", "9"]).failure();
+    assert!(refusal.contains("young") && !output.exists(), "{refusal}");
+}
+
+#[test]
+fn the_same_configuration_loads_the_same_file_as_in_redis() {
+    for options in [&[][..], &["--appendonly", "yes"]] {
+        let mut server = strict(Program::Redis).set("appendonly", "yes").start();
+        let requests = ["SET k aof", "CONFIG SET appendonly no", "SET k snapshot", "SAVE"];
+        run_all(&mut server.connect(), &requests.map(String::from));
+        let values = [strict(Program::Redis), Setup::pinion(2)].map(|setup| {
+            server.kill();
+            server.start(&setup.args(options));
+            server.connect().text("GET k")
+        });
+        assert_eq!(values[0], values[1], "{options:?}");
+    }
+}
+
+#[test]
+fn renamed_commands_are_understood_from_a_redis_master_and_in_its_files() {
+    let renames = "rename-command FLUSHDB wipe\nrename-command LPUSH spare\n\
+        rename-command RPUSH LPUSH\nrename-command spare RPUSH\nappendonly yes";
+    let mut redis = Setup::redis().config(renames).without_sync_delay().start();
+    let replica = Setup::pinion(2).config(renames).replica_of(&redis).start();
+    replica.catch_up_with(&redis);
+    // Redis itself mistakes one swapped name that directly follows the other.
+    let requests = ["SET a 1", "wipe", "LPUSH list 1 2", "SET b 1 EX 9999", "RPUSH list 0"];
+    run_all(&mut redis.connect(), &requests.map(String::from));
+    replica.assert_mirrors(&redis);
+    assert_eq!(redis.sync_counts(), (1, 0));
+    let expected = redis.dump();
+    drop(replica);
+    redis.restart(&Setup::pinion(2).config(renames));
+    redis.dump().assert_same(&expected);
+}
+
+#[test]
 fn after_a_spell_on_redis_the_operator_must_choose() {
-    let (redis, pinion) = (strict(Program::Redis).set("appendonly", "yes"), Setup::pinion(2));
+    let (redis, pinion) = (
+        strict(Program::Redis).set("appendonly", "yes"),
+        Setup::pinion(2).set("appendonly", "yes"),
+    );
     let mut server = redis.start();
     for (setup, key) in [(&pinion, "first"), (&redis, "pinion"), (&redis, "second")] {
         server.connect().run(&format!("SET {key} 1"));
