@@ -127,6 +127,10 @@ impl Host for CoreHost {
         self.rules.replication.is_stale
     }
 
+    fn collation(&mut self) -> Option<pinion_engine::Collation> {
+        crate::collation::named(&self.rules.config.locale_collate)
+    }
+
     fn is_connected(&mut self, client: Recipient) -> bool {
         self.server.clients.get(client.id).is_some_and(|client| client.is_connected())
     }

@@ -9,6 +9,7 @@ pub mod check;
 pub mod client;
 pub mod clock;
 pub mod cluster;
+mod collation;
 pub mod commands;
 pub mod cores;
 pub mod daemon;

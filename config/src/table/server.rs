@@ -53,8 +53,8 @@ macro_rules! server_rows { ([$next:ident $($later:ident)*] $($rows:tt)*) => { $n
     Ignored set_proc_title: bool = "yes", YesNo, IMMUTABLE;
     /// The process keeps its title.
     Ignored proc_title_template: String = "{title} {listen-addr} {server-mode}", Text;
-    /// Text is compared byte by byte.
-    Ignored locale_collate: String = "", Text;
+    /// The locale in which SORT ALPHA compares. Empty takes the environment's, and `C` compares bytes.
+    Works locale_collate: String = "", Text;
     /// The server always presents itself as Redis.
     Ignored extended_redis_compatibility: bool = "no", YesNo;
     /// Clients are not told about zones.

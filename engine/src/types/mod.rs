@@ -14,6 +14,7 @@ pub mod set;
 pub mod sorted_set;
 pub mod stream;
 mod text;
+pub mod tally;
 
 pub use blob::Blob;
 pub use chunks::{CHUNK_LEN, Chunks};
@@ -172,6 +173,7 @@ value_types! {
     }
     extensions {
         bloom::Bloom,
+        tally::Tally,
     }
 }
 

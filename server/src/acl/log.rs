@@ -112,7 +112,7 @@ fn describe_caller(server: &Server, caller: &Caller, command: &str) -> Option<St
          lib-name={} lib-ver={}",
         caller.client.id,
         text(&session.name),
-        (clock::unix_ms() - client.created_ms).max(0) / 1000,
+        (clock::steady_ms() - client.created_ms).max(0) / 1000,
         caller.db,
         text(session.profile.user.as_bytes()),
         if caller.protocol == Protocol::Resp3 { 3 } else { 2 },

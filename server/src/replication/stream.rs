@@ -19,7 +19,12 @@ pub fn record(server: &Server, batch: &Batch, outcome: &Outcome) {
     let view = &batch.rules.replication;
     let Outcome { effects, first_db, last_db, .. } = outcome;
     if view.has_backlog && !effects.is_empty() {
-        let effects = Effects { bytes: effects, shared: effects.shared(), first_db: *first_db, last_db: *last_db };
+        let effects = Effects {
+            bytes: effects,
+            shared: effects.shared(),
+            first_db: *first_db,
+            last_db: *last_db,
+        };
         grow(server, |replicator| replicator.handle_effects(effects));
     } else if view.is_replica {
         let relays = batch.shares.iter().filter(|share| !share.relayed.is_empty());
@@ -30,7 +35,8 @@ pub fn record(server: &Server, batch: &Batch, outcome: &Outcome) {
     if batch.raises_epoch {
         let unrecorded = outcome.epoch_effects.filter(|_| !view.has_backlog);
         let (start, first_db) = unrecorded.unwrap_or((effects.len(), *last_db));
-        let effects = Effects { bytes: &effects[start..], shared: None, first_db, last_db: *last_db };
+        let effects =
+            Effects { bytes: &effects[start..], shared: None, first_db, last_db: *last_db };
         server.replication.state.lock().replicator.handle_epoch_effects(effects);
     }
 }

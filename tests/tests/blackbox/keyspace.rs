@@ -1,7 +1,10 @@
 //! SCAN and expiry over keys on every shard.
 
 use std::collections::HashSet;
+use std::fs;
 use std::ops::Range;
+use std::path::Path;
+use std::process::Command;
 
 use pinion_tests::{Connection, Setup, wait_until};
 
@@ -97,5 +100,41 @@ fn keys_with_one_deadline_vanish_together_on_every_shard() {
             assert!(counts.iter().all(|count| matches!(count.as_integer(), Some(0 | 4))));
             counts[0].as_integer() == Some(0)
         });
+    }
+}
+
+/// Compiles the locale `mixed` into `directory`. It has the order `a A b B`.
+fn compile_locale(directory: &Path) {
+    let bytes: String = (0..128).map(|code| format!("<U{code:04X}> \\x{code:02x}\n")).collect();
+    let charmap = format!("<code_set_name> ANSI_X3.4-1968\nCHARMAP\n{bytes}END CHARMAP\n");
+    let order = "<U0061>\n<U0041>\n<U0062>\n<U0042>\nUNDEFINED";
+    let source = format!("LC_COLLATE\norder_start forward\n{order}\norder_end\nEND LC_COLLATE\n");
+    fs::write(directory.join("charmap"), charmap).unwrap();
+    fs::write(directory.join("source"), source).unwrap();
+    // It complains of the categories that are left out, so its status says nothing.
+    let arguments = ["-c", "-f", "./charmap", "-i", "./source", "./mixed"];
+    let output = Command::new("localedef").args(arguments).current_dir(directory).output().unwrap();
+    assert!(directory.join("mixed/LC_COLLATE").exists(), "{output:?}");
+}
+
+#[test]
+fn sort_alpha_follows_the_locale_unless_it_stores() {
+    const MIXED: &str = r#"["a", "A", "b", "B"]"#;
+    const BYTES: &str = r#"["A", "B", "a", "b"]"#;
+    let locales = tempfile::tempdir().unwrap();
+    compile_locale(locales.path());
+    let path = locales.path().to_owned();
+    let setup = Setup::pinion(2).adjust(move |command| {
+        command.env("LOCPATH", &path).env("LC_COLLATE", "mixed").env_remove("LC_ALL");
+    });
+    let server = setup.start();
+    let client = &mut server.connect();
+    client.check("RPUSH list B a b A", "4");
+    client.check("SORT list ALPHA", MIXED);
+    client.check("SORT list ALPHA STORE stored", "4");
+    client.check("LRANGE stored 0 -1", BYTES);
+    for (locale, order) in [("C", BYTES), ("mixed", MIXED), ("missing", BYTES)] {
+        client.check(&format!("CONFIG SET locale-collate {locale}"), "+OK");
+        client.check("SORT list ALPHA", order);
     }
 }

@@ -233,7 +233,8 @@ fn a_master_shows_its_dialect() {
 #[test]
 fn runs_that_are_kept_by_reference_read_as_those_that_are_copied() {
     let (mut backlog, mut stream) = (super::super::backlog::Backlog::starting_at(0), Vec::new());
-    for (index, len) in [10, 5000, 0, 3 * BLOCK_BYTES, 200 * BLOCK_BYTES, 7].into_iter().enumerate() {
+    for (index, len) in [10, 5000, 0, 3 * BLOCK_BYTES, 200 * BLOCK_BYTES, 7].into_iter().enumerate()
+    {
         let run = Vec::from_iter((stream.len()..).take(len).map(|at| (at % 251) as u8));
         stream.extend(&run);
         match index % 3 {
