@@ -14,7 +14,6 @@ pub mod set;
 pub mod sorted_set;
 pub mod stream;
 mod text;
-pub mod tally;
 
 pub use blob::Blob;
 pub use chunks::{CHUNK_LEN, Chunks};
@@ -173,7 +172,6 @@ value_types! {
     }
     extensions {
         bloom::Bloom,
-        tally::Tally,
     }
 }
 
