@@ -1,4 +1,12 @@
 //! Snapshots, the log and recovery.
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | [`rdb`] | Redis's snapshot format, and [`commands`] those that carry it, such as DUMP |
+//! | [`log`] | Pinion's own log, over a real or a simulated [`disk`] |
+//! | [`redis_aof`] | Redis's append-only files, for imports and exports |
+//! | [`foreign`] | Which of the files in a directory a start takes |
+//! | [`replay`] | The loops that turn those files into data |
 
 pub mod commands;
 pub mod disk;

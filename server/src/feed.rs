@@ -15,6 +15,7 @@ use pinion_persistence::replay::{Failures, Reading};
 use crate::replication;
 use crate::server::{Mail, Server};
 
+/// The core that plans every feed. Its commands run on all.
 const CORE: usize = 0;
 
 pub enum FeedMail {
@@ -32,14 +33,15 @@ pub enum FeedError {
 }
 
 #[derive(Default)]
-struct Progress {
+struct FeedStatus {
     applied_bytes: u64,
     error: Option<FeedError>,
 }
 
+/// What the core tells the sender.
 #[derive(Default)]
-struct Meeting {
-    progress: Mutex<Progress>,
+struct SharedStatus {
+    status: Mutex<FeedStatus>,
     changed: Condvar,
 }
 
@@ -48,7 +50,7 @@ pub struct Feed {
     server: &'static Server,
     pub client: ClientId,
     sent_bytes: u64,
-    meeting: Arc<Meeting>,
+    shared: Arc<SharedStatus>,
 }
 
 impl Feed {
@@ -77,15 +79,15 @@ impl Feed {
 
     fn new(server: &'static Server, relay_db: Option<usize>, reading: Reading) -> Self {
         let feed =
-            Self { server, client: server.new_client_id(), sent_bytes: 0, meeting: Arc::default() };
-        let meeting = feed.meeting.clone();
+            Self { server, client: server.new_client_id(), sent_bytes: 0, shared: Arc::default() };
+        let shared = feed.shared.clone();
         feed.post(FeedMail::Open(FeedEnd {
             server,
             relay_db,
             flags: reading.flags,
             replies: Vec::new(),
             failures: Failures::new(reading),
-            meeting,
+            shared,
         }));
         feed
     }
@@ -104,18 +106,18 @@ impl Feed {
     }
 
     pub fn applied_bytes(&self) -> Result<u64, FeedError> {
-        let progress = self.meeting.progress.lock();
-        progress.error.clone().map_or(Ok(progress.applied_bytes), Err)
+        let status = self.shared.status.lock();
+        status.error.clone().map_or(Ok(status.applied_bytes), Err)
     }
 
     /// Waits until at most `pending_bytes` are yet to be applied. Returns false after `timeout`.
     pub fn catch_up(&self, pending_bytes: u64, timeout: Duration) -> Result<bool, FeedError> {
         let bytes = self.sent_bytes.saturating_sub(pending_bytes);
-        let mut progress = self.meeting.progress.lock();
+        let mut status = self.shared.status.lock();
         let pending =
-            |progress: &mut Progress| progress.error.is_none() && progress.applied_bytes < bytes;
-        self.meeting.changed.wait_while_for(&mut progress, pending, timeout);
-        progress.error.clone().map_or(Ok(progress.applied_bytes >= bytes), Err)
+            |status: &mut FeedStatus| status.error.is_none() && status.applied_bytes < bytes;
+        self.shared.changed.wait_while_for(&mut status, pending, timeout);
+        status.error.clone().map_or(Ok(status.applied_bytes >= bytes), Err)
     }
 
     fn post(&self, mail: FeedMail) {
@@ -139,7 +141,7 @@ pub struct FeedEnd {
     /// Those of the latest share.
     pub replies: Vec<u8>,
     failures: Failures,
-    meeting: Arc<Meeting>,
+    shared: Arc<SharedStatus>,
 }
 
 impl FeedEnd {
@@ -147,19 +149,20 @@ impl FeedEnd {
     pub fn report(&mut self, applied_bytes: u64) -> bool {
         let error = self.failures.review(&self.replies).err();
         self.replies.clear();
+        // The bytes have gone on to the backlog, which no longer leads to this server's data.
         if error.is_some() && self.relay_db.is_some() {
             replication::force_full_syncs(self.server);
         }
-        let mut progress = self.meeting.progress.lock();
-        *progress = Progress { applied_bytes, error: error.map(FeedError::Failed) };
-        self.meeting.changed.notify_all();
-        progress.error.is_none()
+        let mut status = self.shared.status.lock();
+        *status = FeedStatus { applied_bytes, error: error.map(FeedError::Failed) };
+        self.shared.changed.notify_all();
+        status.error.is_none()
     }
 }
 
 impl Drop for FeedEnd {
     fn drop(&mut self) {
-        self.meeting.progress.lock().error.get_or_insert(FeedError::Closed);
-        self.meeting.changed.notify_all();
+        self.shared.status.lock().error.get_or_insert(FeedError::Closed);
+        self.shared.changed.notify_all();
     }
 }

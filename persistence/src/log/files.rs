@@ -1,4 +1,8 @@
 //! The work on a log that changes its manifest: adding segments, and taking a new base.
+//!
+//! A record may go only into a segment that the durable manifest names, or a start would not find it.
+//! Making one takes four syncs, so a spare is made ahead of need, and segments grow with the traffic
+//! until the spare is always ready in time.
 
 use std::io;
 use std::time::Duration;
@@ -107,6 +111,7 @@ impl Log {
             longest_record,
         ));
         let mut result = self.create_segment(files, wanted);
+        // A disk that is nearly full may still have room for a small one.
         if result.is_err() && wanted > least && self.state.lock().is_usable() {
             files.segment_bytes = MIN_SEGMENT_BYTES;
             result = self.create_segment(files, least);
@@ -168,6 +173,7 @@ impl Log {
     /// A tentative log takes `known_files` as its own. After an error the base may be deleted,
     /// unless the log is broken.
     pub fn commit(&self, cut: Cut, base: Option<Base>, known_files: &[u64]) -> io::Result<Garbage> {
+        // The segments that stay must be whole before the ones that go are given up.
         self.drain();
         self.sync(true);
         let mut files = self.files.lock();

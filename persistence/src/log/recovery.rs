@@ -3,6 +3,10 @@
 //! Records are read until one is missing or invalid. A crash explains that only if nothing shows
 //! that the record had been safe: a length in the manifest, a later record that says it was synced,
 //! or any later record at all when the machine has not restarted, and so has lost no page.
+//!
+//! The difference matters because the two are treated in opposite ways. A torn tail was never
+//! promised to anyone, and is cut off without asking. Cutting at damage would silently lose
+//! acknowledged writes, so the start is refused. Reading changes nothing; only [`Recovered`] cuts.
 
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
@@ -127,6 +131,7 @@ impl<'a> Recovery<'a> {
         let mut next = manifest.first_record;
         for (index, segment) in manifest.segments.iter().enumerate() {
             let file = self.read(segment)?;
+            // What lies past a length that an earlier start recorded was cut off, and must stay so.
             let bytes = &file[..segment.len.unwrap_or(usize::MAX).min(file.len())];
             let path = &self.disk.path(&segment.name());
             let mut apply = |offset, bytes: &[u8]| apply(Payload { path, offset, bytes });
@@ -136,6 +141,8 @@ impl<'a> Recovery<'a> {
                 ending = Ending::Damaged { path: path.clone(), offset };
                 break;
             }
+            // Only a length or an end mark shows that a segment lacks no record at its end. Without
+            // one, those of later segments might follow a gap.
             if segment.len.is_none() && !has_end_mark {
                 ending = self.judge(index, bytes, offset, next)?;
                 break;
@@ -173,6 +180,7 @@ impl<'a> Recovery<'a> {
         let present_boot =
             self.disk.boot_id().map_err(|cause| Error::Io { path: self.disk.path(""), cause })?;
         let lost_no_page = present_boot == *boot_id;
+        // After a power cut a later record proves nothing by itself, as pages reach the disk in any order.
         let proves_damage =
             |header: Header| header.synced >= missing || lost_no_page && header.number >= missing;
         let (mut is_blank, mut is_damaged) = (true, false);
@@ -215,6 +223,7 @@ fn walk<E>(
         return Ok((0, false));
     }
     let mut offset = SEGMENT_HEADER.len();
+    // A valid record with another number is out of its place, and ends the walk as a bad one does.
     while let Some(record) = Record::read(&bytes[offset..], salt)
         && record.header.number == *next
     {
@@ -270,6 +279,7 @@ impl Recovered {
                 }
             }
         }
+        // Every segment that stays is durable now, so the boot id speaks only of those to come.
         manifest.segments.retain(|segment| segment.len > Some(SEGMENT_HEADER.len()));
         manifest.boot_id = catalog.disk.boot_id()?;
         Ok(manifest)

@@ -1,4 +1,7 @@
 //! The segment that records go to.
+//!
+//! The first store into a page takes a page fault, and may wait for the file system. So a window of
+//! pages ahead of the cursor is made ready on another thread, and those behind it are unmapped.
 
 use std::io;
 use std::ops::Range;

@@ -1,4 +1,8 @@
 //! A log from start to close: appending records, and writing and syncing them on other threads.
+//!
+//! Records are appended, written and synced in the order of their numbers, so what a crash leaves is a
+//! prefix. After one failed write or sync the log is broken for good, since a later record that
+//! succeeded would follow a gap.
 
 use std::io;
 use std::sync::Arc;
@@ -114,7 +118,8 @@ impl Log {
             let Some(item) = self.state.lock().next_queued() else { return };
             let result = self.write(&item);
             let state = &mut *self.state.lock();
-            (state.is_draining, state.status.is_stuck) = (false, matches!(result, Ok(false)));
+            state.is_draining = false;
+            state.status.is_stuck = matches!(result, Ok(false));
             match result {
                 Ok(true) => {}
                 Ok(false) => return state.queue.push_front(item),

@@ -134,7 +134,7 @@ fn scan(file: &[u8], start: usize, check: Check) -> Result<(Vec<u8>, usize), (us
     Ok((run, whole_end))
 }
 
-/// The length of a command with the command, or of an annotation.
+/// The length of a command with the command, or of something to pass over.
 type Piece<'a> = (usize, Option<Request<'a>>);
 
 const BYTE_ORDER_MARKS: [&[u8]; 3] = [b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"];
@@ -148,6 +148,8 @@ fn piece<'a>(bytes: &'a [u8], spans: &'a mut Vec<Span>) -> Result<Option<Piece<'
         None => return Ok(None),
         Some(b'#') => return annotation_len(bytes).map(|len| len.map(|len| (len, None))),
         Some(b'*') => {}
+        // An editor may leave blank lines at the end.
+        Some(_) if bytes.trim_ascii_start().is_empty() => return Ok(Some((bytes.len(), None))),
         Some(_) => return Err(explain("no command starts here", bytes)),
     }
     let window = &bytes[..bytes.len().min(u32::MAX as usize)];
@@ -178,6 +180,7 @@ fn explain(problem: impl fmt::Display, bytes: &[u8]) -> String {
         _ if BYTE_ORDER_MARKS.iter().any(|mark| bytes.starts_with(mark)) => {
             "there is a byte order mark"
         }
+        _ if bytes[..line_end].ends_with(b" ") => "a line ends in a space",
         [] | [b'\r', b'\n', ..] => return problem.to_string(),
         _ if !matches!(bytes[0], b'*' | b'#') => return problem.to_string(),
         [b'\n', ..] => "a line ends in LF, not CRLF",

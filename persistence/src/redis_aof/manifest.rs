@@ -22,8 +22,13 @@ struct Files {
 /// The names of the base and of the increments, in order. An error has a line number.
 pub fn parse(text: &[u8]) -> Result<Vec<OsString>, (usize, &'static str)> {
     let mut files = Files::default();
-    for (line, number) in text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).zip(1..) {
-        if !line.is_empty() && !line.starts_with(b"#") {
+    let text = text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text);
+    // Unknown fields are passed over, so lines that ended in CR would be read as the first alone.
+    let ending = if text.contains(&b'\n') { b'\n' } else { b'\r' };
+    for (line, number) in text.split(|&byte| byte == ending).map(<[u8]>::trim_ascii).zip(1..) {
+        if line.contains(&b'\r') {
+            return Err((number, "a line ends in CR, and others in LF"));
+        } else if !line.is_empty() && !line.starts_with(b"#") {
             files.add(line).map_err(|problem| (number, problem))?;
         }
     }

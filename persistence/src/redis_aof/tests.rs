@@ -127,12 +127,29 @@ fn a_file_that_was_handled_as_text_is_refused_with_the_cause() {
             (text.replace("\r\n", "\n"), "a line ends in LF, not CRLF"),
             (text.replace("\r\n", "\r"), "a line ends in CR, not CRLF"),
             (text.replace("\n", "\r\n"), "a line ends in CR, not CRLF"),
+            (text.replace("\r\n", " \r\n"), "a line ends in a space"),
             (format!("\u{feff}{text}"), "there is a byte order mark"),
         ] {
             let message = read(&open_file(changed.as_bytes())).unwrap_err().to_string();
             assert!(message.contains(expected), "{message}");
         }
     }
+}
+
+#[test]
+fn edits_that_leave_no_doubt_change_nothing() {
+    let one = resp("SET a 1");
+    let files = [("one", &one[..]), ("two", &[&one[..], b"\n \r\n"].concat())];
+    let manifest = "file one seq 1 type b\nfile two seq 1 type i\n";
+    for manifest in [
+        manifest.replace('\n', "\r"),
+        manifest.replace('\n', "\r\n"),
+        format!("\u{feff}{manifest}"),
+    ] {
+        assert_eq!(read(&open(&manifest, &files).unwrap()).unwrap(), (one.repeat(2), None));
+    }
+    let mixed = open(&manifest.replacen('\n', "\r", 1), &files).err().unwrap().to_string();
+    assert!(mixed.ends_with("line 1: a line ends in CR, and others in LF"), "{mixed}");
 }
 
 #[test]

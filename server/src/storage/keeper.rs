@@ -1,4 +1,8 @@
 //! A log in use, with the two threads that do its slow work.
+//!
+//! A core must never wait for the disk, so it only copies a record into the mapping or queues it.
+//! The *preparer* makes segments and pages ready and writes the queue, and the *syncer* syncs. After
+//! each step they tell the journal, which lets go of the replies that waited for it.
 
 use std::io;
 use std::sync::atomic::AtomicBool;
@@ -56,8 +60,9 @@ impl LogKeeper {
 
     pub fn set_policy(&self, policy: AppendFsync) {
         *self.policy.lock() = policy;
+        // Under `always` the syncer writes the queue itself, so that one sync covers many batches.
         self.log.allow_stores(policy != AppendFsync::Always);
-        [&self.preparer, &self.syncer].into_iter().for_each(rouse);
+        [&self.preparer, &self.syncer].into_iter().for_each(wake);
     }
 
     fn syncs_always(&self) -> bool {
@@ -78,23 +83,23 @@ impl LogKeeper {
     fn follow(&self, appended: Appended) -> Option<u64> {
         let syncs_always = !appended.is_written && self.syncs_always();
         if syncs_always {
-            rouse(&self.syncer);
+            wake(&self.syncer);
         }
         if appended.wants_preparing || !(appended.is_written || syncs_always) {
-            rouse(&self.preparer);
+            wake(&self.preparer);
         }
         (!appended.is_written).then_some(appended.number)
     }
 
     pub fn cut(&self) -> Cut {
         let cut = self.log.cut();
-        rouse(if self.syncs_always() { &self.syncer } else { &self.preparer });
+        wake(if self.syncs_always() { &self.syncer } else { &self.preparer });
         cut
     }
 
     /// Has the log synced now rather than at the end of the second, unless `appendfsync` is `no`.
     pub fn hasten_sync(&self) {
-        rouse(&self.syncer);
+        wake(&self.syncer);
     }
 
     /// The last record whose writes may be acknowledged, and why later ones are stuck, if they are.
@@ -109,7 +114,7 @@ impl LogKeeper {
     pub fn close(&self) {
         self.log.close();
         self.is_closed.store(true, Relaxed);
-        [&self.preparer, &self.syncer].into_iter().for_each(rouse);
+        [&self.preparer, &self.syncer].into_iter().for_each(wake);
     }
 
     /// One step of a thread, which returns how long to rest.
@@ -128,13 +133,14 @@ impl LogKeeper {
         if policy == AppendFsync::Always {
             self.log.drain();
         }
+        // Even under `no`, full segments are synced, so that they can be shortened and let go.
         self.log.sync(policy != AppendFsync::No);
         release(server);
         SYNC_PERIOD.saturating_sub(started.elapsed())
     }
 }
 
-fn rouse(thread: &OnceLock<Thread>) {
+fn wake(thread: &OnceLock<Thread>) {
     thread.get().into_iter().for_each(Thread::unpark);
 }
 

@@ -39,6 +39,7 @@ pub(super) fn open_catalog(server: &Server, config: &Config) -> io::Result<Arc<C
 /// Makes `next` the log from the end of this batch on. Needs an epoch.
 pub(super) fn switch(cx: &mut Context, next: Option<Arc<LogKeeper>>) {
     let mut state = cx.server().storage.state.lock();
+    // A running rewrite belongs to the old log, and a new one is of no use until it has had its own.
     state.abandon(TaskKind::Rewrite);
     state.rewrites.is_scheduled =
         next.as_ref().is_some_and(|keeper| !keeper.log.status().is_committed);
@@ -84,7 +85,9 @@ pub(super) fn start(cx: &mut Context) -> bool {
         let cut = cut.recv().expect("the batch retires");
         match subject? {
             Subject::InUse(keeper) => {
-                let result = rewrite(server, &keeper.log, snapshot, cut.expect("the log is on"));
+                // There is no cut if the server has taken its log away to stop.
+                let cut = cut.ok_or(io::ErrorKind::Interrupted)?;
+                let result = rewrite(server, &keeper.log, snapshot, cut);
                 keeper::release(server);
                 result?
             }

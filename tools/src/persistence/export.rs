@@ -22,7 +22,7 @@ pub struct Options {
     /// The RDB file, or the missing or empty AOF directory, to write
     output: PathBuf,
     #[arg(long, value_enum, default_value = "rdb")]
-    format: Kind,
+    format: Output,
     /// Whose encoding to use for hash field TTLs. Data without them loads in both
     #[arg(long, value_enum, default_value = "redis")]
     dialect: Dialect,
@@ -35,7 +35,7 @@ pub struct Options {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Kind {
+enum Output {
     /// A snapshot, for a server with `appendonly no`
     Rdb,
     /// An `appenddirname` directory, for a server with `appendonly yes`
@@ -55,7 +55,7 @@ fn parse_version(text: &str) -> Result<Version, &'static str> {
 impl Options {
     pub fn run(&self) -> anyhow::Result<()> {
         ensure!(
-            matches!(self.format, Kind::Rdb) || self.rdb_version != Some(Version::REDIS_5),
+            matches!(self.format, Output::Rdb) || self.rdb_version != Some(Version::REDIS_5),
             "Redis 5 and 6 read no AOF directory. Export a snapshot, and name it as their \
              `appendfilename` if they have `appendonly yes`"
         );
@@ -69,8 +69,8 @@ impl Options {
         };
         let output = self.output.display();
         match self.format {
-            Kind::Rdb => self.write_rdb(&mut dataset).with_context(|| output.to_string())?,
-            Kind::Aof => {
+            Output::Rdb => self.write_rdb(&mut dataset).with_context(|| output.to_string())?,
+            Output::Aof => {
                 let aux = vec![("aof-base".into(), "1".into())];
                 let write = |file: &mut File| dataset.write(file, self.rdb_format(), aux);
                 redis_aof::write_directory(&self.output, &self.source.appendfilename, write)?;
@@ -84,13 +84,13 @@ impl Options {
     fn require_vacancy(&self) -> anyhow::Result<()> {
         let output = self.output.display();
         match self.format {
-            Kind::Rdb => {
+            Output::Rdb => {
                 ensure!(
                     self.force || !self.output.exists(),
                     "{output} exists; --force replaces it"
                 );
             }
-            Kind::Aof => {
+            Output::Aof => {
                 let is_empty = self.output.read_dir().is_ok_and(|mut list| list.next().is_none());
                 ensure!(is_empty || !self.output.exists(), "{output} is not an empty directory");
             }
