@@ -1,4 +1,6 @@
 //! CONFIG GET and CONFIG SET.
+//!
+//! CONFIG SET makes all of its changes or none, so it works on a copy.
 
 use std::collections::HashSet;
 

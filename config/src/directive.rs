@@ -92,8 +92,8 @@ impl Directive {
     pub fn apply(&self, config: &mut Config, words: &[&[u8]]) -> Result<(), Invalid> {
         (self.set)(config, words)?;
         if self.support == Support::Unsupported && self.value(config) != self.default.as_bytes() {
-            let (reason, default) = (self.description.trim(), self.default);
-            return Err(format!("{reason} Only \"{default}\" is accepted.").into());
+            let reason = self.description.trim();
+            return Err(format!("{reason} Only \"{}\" is accepted.", self.default).into());
         }
         Ok(())
     }

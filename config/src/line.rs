@@ -58,7 +58,8 @@ fn may_be_value(before: &[&[u8]], word: &[u8]) -> bool {
 
 /// The length of the first word as it is written, quotes included.
 fn quoted_len(text: &[u8]) -> usize {
-    let (mut at, mut quote) = (0, None);
+    let mut at = 0;
+    let mut quote = None;
     while let Some(&byte) = text.get(at) {
         match (quote, byte) {
             (None, _) if byte.is_ascii_whitespace() => return at,

@@ -1,4 +1,7 @@
 //! Reading configuration lines, and the files that they include, into a [`Config`].
+//!
+//! A line that Redis accepts means here what it means there. An error names its line, but ends up in
+//! logs, so it quotes nothing that could be a password.
 
 use std::path::{Path, PathBuf};
 
@@ -21,17 +24,17 @@ const SENSITIVE_KEYWORDS: [&str; 3] = ["rename-command", "sentinel", "user"];
 const MAX_INCLUDE_DEPTH: usize = 16;
 const MAX_INCLUDES: usize = 10_000;
 /// Wrong, missing or swapped letters up to which a word counts as a mistyped directive.
-const MAX_SLIPS: usize = 2;
+const MAX_TYPOS: usize = 2;
 
 /// Why a line is refused, before its place is known.
-enum Fault {
+enum Refusal {
     Unknown,
     Invalid(Invalid),
     /// An included file has an error, which names its own place.
     Included(Error),
 }
 
-impl<T: Into<Invalid>> From<T> for Fault {
+impl<T: Into<Invalid>> From<T> for Refusal {
     fn from(reason: T) -> Self {
         Self::Invalid(reason.into())
     }
@@ -113,14 +116,14 @@ impl Loader {
     pub fn line(&mut self, line: &[u8], place: impl Fn() -> String) -> Result<(), Error> {
         let problem = match self.apply(line, &place) {
             Ok(()) => return Ok(()),
-            Err(Fault::Included(error)) => return Err(error),
-            Err(Fault::Unknown) => describe_unknown(line),
-            Err(Fault::Invalid(reason)) => describe_invalid(line, &reason),
+            Err(Refusal::Included(error)) => return Err(error),
+            Err(Refusal::Unknown) => describe_unknown(line),
+            Err(Refusal::Invalid(reason)) => describe_invalid(line, &reason),
         };
         Err(Error::Line { place: place(), problem })
     }
 
-    fn apply(&mut self, line: &[u8], place: &dyn Fn() -> String) -> Result<(), Fault> {
+    fn apply(&mut self, line: &[u8], place: &dyn Fn() -> String) -> Result<(), Refusal> {
         let words = split_words(line).map_err(|_| "Unbalanced quotes in configuration line")?;
         let words: Vec<_> = words.as_request().iter().collect();
         let Some((keyword, values)) = words.split_first() else { return Ok(()) };
@@ -150,7 +153,7 @@ impl Loader {
             (b"sentinel", _) => Err("sentinel directive while not in sentinel mode")?,
             (b"loadmodule", _) => Err("Modules are not supported.")?,
             (b"include" | b"rename-command" | b"user", _) => Err(WRONG_COUNT)?,
-            _ => Err(Fault::Unknown)?,
+            _ => Err(Refusal::Unknown)?,
         }
         Ok(())
     }
@@ -182,7 +185,7 @@ impl Loader {
         Ok(())
     }
 
-    fn include(&mut self, pattern: PathBuf) -> Result<(), Fault> {
+    fn include(&mut self, pattern: PathBuf) -> Result<(), Refusal> {
         for path in self.expand(&pattern)? {
             let unreadable = |cause| Error::Unreadable { path: path.clone(), cause }.to_string();
             let text = read_file(&path).map_err(unreadable)?;
@@ -196,7 +199,7 @@ impl Loader {
                 Err(format!("more than {MAX_INCLUDES} files are included"))?;
             }
             self.open_includes.push(identity);
-            self.text(&path, &text).map_err(Fault::Included)?;
+            self.text(&path, &text).map_err(Refusal::Included)?;
             self.open_includes.pop();
         }
         Ok(())
@@ -231,7 +234,8 @@ fn first_word(line: &[u8]) -> String {
 
 /// Quotes the line if its directive is known and no secret can be in it.
 fn describe_invalid(line: &[u8], reason: &str) -> String {
-    let (keyword, text) = (first_word(line).to_lowercase(), printable(line));
+    let keyword = first_word(line).to_lowercase();
+    let text = printable(line);
     let mentions = |name: &str| {
         text.split([' ', '"', '\'', '='])
             .any(|word| word.trim_start_matches('-').eq_ignore_ascii_case(name))
@@ -251,7 +255,7 @@ fn describe_unknown(line: &[u8]) -> String {
     let word = first_word(line);
     match nearest(&word.to_lowercase()) {
         Some(name)
-            if is_secret(name) || strsim::osa_distance(&word.to_lowercase(), name) > MAX_SLIPS =>
+            if is_secret(name) || strsim::osa_distance(&word.to_lowercase(), name) > MAX_TYPOS =>
         {
             format!("{REASON}; did you mean '{name}'?")
         }
@@ -260,14 +264,14 @@ fn describe_unknown(line: &[u8]) -> String {
     }
 }
 
-/// The name that is a slip or two away, else the longest that the word starts with, else a
+/// The name that is a typo or two away, else the longest that the word starts with, else a
 /// similar one.
 fn nearest(word: &str) -> Option<&'static str> {
-    let slips = |name: &&str| strsim::osa_distance(word, name);
+    let typos = |name: &&str| strsim::osa_distance(word, name);
     let likeness = |name: &&str| (strsim::jaro_winkler(word, name) * 1000.0) as u32;
     let prefix =
         || known_names().filter(|name| word.starts_with(name)).max_by_key(|name| name.len());
-    (known_names().min_by_key(slips).filter(|name| slips(name) <= MAX_SLIPS))
+    (known_names().min_by_key(typos).filter(|name| typos(name) <= MAX_TYPOS))
         .or_else(prefix)
         .or_else(|| known_names().max_by_key(likeness).filter(|name| likeness(name) >= 850))
 }

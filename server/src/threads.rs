@@ -20,8 +20,11 @@ use crate::config::host;
 const CORE_STACK_BYTES: usize = 16 << 20;
 
 /// The processors that the process may use. The main thread is never pinned, and reads this first.
-static ALLOWED: LazyLock<CpuSet> =
-    LazyLock::new(|| sched_getaffinity(None).expect("a thread can read its own affinity"));
+///
+/// `None` if threads are to stay where the kernel puts them: a filter may kill for the call that
+/// moves one, and a host may have more processors than a set can name.
+static ALLOWED: LazyLock<Option<CpuSet>> =
+    LazyLock::new(|| sched_getaffinity(None).ok().filter(|_| !host::has_system_call_filter()));
 
 /// The threads of the cores, by index. They run for the life of the process.
 static CORES: Mutex<Vec<JoinHandle<()>>> = Mutex::new(Vec::new());
@@ -34,30 +37,37 @@ pub fn spawn<R: Send + 'static>(
     start(Builder::new().name(name.into()), *ALLOWED, work)
 }
 
-/// Starts the thread of a core. It is pinned if the cores fill the allowed processors: with fewer,
-/// several servers on one host would all crowd onto the first ones.
+/// Starts the thread of a core.
 pub fn spawn_core(
     index: usize,
     core_count: usize,
     work: impl FnOnce() + Send + 'static,
 ) -> io::Result<()> {
-    let allowed: Vec<_> = (0..CpuSet::MAX_CPU).filter(|&cpu| ALLOWED.is_set(cpu)).collect();
-    let mut processors = *ALLOWED;
-    if core_count >= allowed.len() {
-        processors.clear();
-        processors.set(allowed[index % allowed.len()]);
-    }
+    let processors = ALLOWED.map(|allowed| processors_of_core(index, core_count, allowed));
     let builder = Builder::new().name(format!("core-{index}")).stack_size(CORE_STACK_BYTES);
     let thread = start(builder, processors, work)?;
     CORES.lock().insert(index, thread);
     Ok(())
 }
 
+/// A core is pinned if the cores fill the allowed processors. With fewer, several servers on one
+/// host would all crowd onto the first ones.
+fn processors_of_core(index: usize, core_count: usize, allowed: CpuSet) -> CpuSet {
+    let numbers: Vec<_> = (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).collect();
+    if core_count < numbers.len() {
+        return allowed;
+    }
+    let mut own = CpuSet::new();
+    own.set(numbers[index % numbers.len()]);
+    own
+}
+
 /// The processor time that a core has used, its system calls included. The kernel counts it
 /// anyway, so it costs the core nothing.
 pub fn core_cpu_time(index: usize) -> Option<Duration> {
     let thread = CORES.lock().get(index)?.as_pthread_t();
-    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    let mut clock = 0;
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the thread is never joined or detached, and both pointers are to local variables.
     let is_read = unsafe {
         libc::pthread_getcpuclockid(thread, &raw mut clock) == 0
@@ -68,12 +78,11 @@ pub fn core_cpu_time(index: usize) -> Option<Duration> {
 
 fn start<R: Send + 'static>(
     builder: Builder,
-    processors: CpuSet,
+    processors: Option<CpuSet>,
     work: impl FnOnce() -> R + Send + 'static,
 ) -> io::Result<JoinHandle<R>> {
     builder.spawn(move || {
-        // Under a filter no thread is pinned, so each inherits all the allowed processors.
-        if !host::has_system_call_filter()
+        if let Some(processors) = processors
             && let Err(error) = sched_setaffinity(None, &processors)
         {
             log::warn!("A thread could not choose its processors: {error}");

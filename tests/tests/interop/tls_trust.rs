@@ -6,31 +6,33 @@ use std::process::Command;
 use pinion_tests::{Port, Process, Program, Server, Setup, TIMEOUT, Tool};
 use tempfile::TempDir;
 
-/// `certificate NAME ISSUER DAYS [EXTENSION]` makes `NAME.crt` and `NAME.key`. Without an extension,
-/// OpenSSL 3.0 makes a certificate of version 1.
+/// `certificate NAME ISSUER DATES [EXTENSION]` makes `NAME.crt` and `NAME.key`. Without an extension
+/// the certificate is of version 1, as `openssl x509 -req` made it before 3.2.
 const MAKE_FILES: &str = r#"
 set -e
+PATH=$0:$PATH
 new_key='-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes'
 certificate() {
-    openssl req $new_key -subj "/CN=$1" -keyout "$1.key" -out request
-    if [ "$1" = "$2" ]; then signer="-signkey $1.key"; else signer="-CA $2.crt -CAkey $2.key"; fi
-    echo "$4" >extension
-    openssl x509 -req -in request $signer -days "$3" ${4:+-extfile extension} -out "$1.crt"
+    if [ "$1" = "$2" ]; then issuer=; else issuer="-CA $2.crt -CAkey $2.key"; fi
+    openssl req -x509v1 -config /dev/null $new_key $issuer $3 ${4:+-addext "$4"} \
+        -subj "/CN=$1" -keyout "$1.key" -out "$1.crt"
 }
+now='-days 9' past='-not_before 20000101000000Z -not_after 20010101000000Z'
 authority=basicConstraints=CA:TRUE leaf=basicConstraints=CA:FALSE
-certificate ca ca 9 $authority
-certificate own ca 9 $leaf
-certificate old-style ca 9
-certificate expired ca -1 $leaf
-certificate servers-only ca 9 extendedKeyUsage=serverAuth
-certificate forged own 9 $leaf
-certificate expired-ca expired-ca -1 $authority
-certificate orphan expired-ca 9 $leaf
-certificate retired retired 9 $authority
-certificate former retired 9 $leaf
-certificate middle ca 9 $authority
-certificate grandchild middle 9 $leaf
-certificate lone lone 9 $authority
+certificate ca ca "$now" $authority
+certificate own ca "$now" $leaf
+certificate old-style ca "$now"
+certificate expired ca "$past" $leaf
+certificate servers-only ca "$now" extendedKeyUsage=serverAuth
+certificate forged own "$now" $leaf
+certificate expired-ca expired-ca "$past" $authority
+certificate orphan expired-ca "$now" $leaf
+certificate retired retired "$now" $authority
+certificate former retired "$now" $leaf
+certificate middle ca "$now" $authority
+certificate grandchild middle "$now" $leaf
+certificate lone lone "$now" $authority
+openssl x509 -in old-style.crt -text | grep 'Version: 1'
 cat ca.crt own.crt >with-leaf.crt
 cat ca.crt expired-ca.crt >with-expired.crt
 cat ca.crt middle.crt >with-middle.crt
@@ -53,7 +55,9 @@ struct TlsServer {
 impl Files {
     fn make() -> Self {
         let files = Self(TempDir::new().unwrap());
-        let (is_made, output) = files.run(Command::new("sh"), &["-c", MAKE_FILES]);
+        let programs_of_redis = Program::Redis.server().with_file_name("").display().to_string();
+        let (is_made, output) =
+            files.run(Command::new("sh"), &["-c", MAKE_FILES, &programs_of_redis]);
         assert!(is_made, "{output}");
         files
     }
