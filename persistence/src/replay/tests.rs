@@ -3,6 +3,8 @@
 use pinion_resp::split_words;
 
 use super::*;
+use crate::disk::simulated::SimulatedDisk;
+use crate::log::{Catalog, Log};
 
 fn resp(commands: &[&str]) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -79,4 +81,20 @@ fn a_swapped_name_is_read_as_its_writer_meant_it() {
         target.apply(&resp(&["LPUSH list old", "DEL list", "LPUSH list x y"])).unwrap();
         assert_eq!(target.engine.run("LRANGE list 0 -1"), expected);
     }
+}
+
+#[test]
+fn a_log_on_a_simulated_disk_replays_what_was_synced_before_a_power_cut() {
+    let disk = SimulatedDisk::new(fastrand::Rng::with_seed(0), true);
+    let writer = Log::tentative(Catalog::open(Arc::new(disk.clone())).unwrap()).unwrap();
+    writer.commit(writer.cut(), None, &[]).unwrap();
+    writer.append([&resp(&["SELECT 1"]), &resp(&["MULTI", "SET a 1", "INCR a", "EXEC"])]);
+    writer.drain();
+    writer.sync(true);
+    disk.machine().cut_power();
+
+    let target = &mut offline(&[]);
+    let recovered = super::log(Recovery::open(&disk).unwrap().unwrap(), target).unwrap();
+    assert_eq!(recovered.record_count, 1);
+    assert_eq!(target.engine.run("GET a"), r#""2""#);
 }

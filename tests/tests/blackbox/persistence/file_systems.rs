@@ -95,6 +95,11 @@ fn a_replica_syncs_with_a_read_only_directory() {
 
 #[test]
 fn a_mapped_log_that_fails_refuses_writes_and_is_replaced() {
+    // Short and long records are copied in different stages.
+    [10, 200_000].into_iter().for_each(fail_beneath_a_value_of);
+}
+
+fn fail_beneath_a_value_of(len: usize) {
     let setup = Setup::pinion(2);
     let mut server = setup.start();
     let client = &mut server.connect();
@@ -105,7 +110,7 @@ fn a_mapped_log_that_fails_refuses_writes_and_is_replaced() {
             File::options().write(true).open(path).unwrap().set_len(0).unwrap();
         }
     }
-    assert_refused(client, &format!("SET refused {}", "v".repeat(20_000)), "MISCONF");
+    assert_refused(client, &format!("SET refused {}", "v".repeat(len)), "MISCONF");
     client.wait_for_reply("SET late 1", "+OK");
     server.kill();
     server.start(&setup);
