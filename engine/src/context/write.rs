@@ -10,7 +10,7 @@ use crate::{Entry, Error, Key, Shard};
 /// Whether a closure that was given a value changed it, and what it has to tell its caller.
 pub enum Change<R> {
     Made(R),
-    /// Made, and counted as this many changes; see [`Context::recount_change`].
+    /// Made, and counted as this many changes; see `Context::recount_change`.
     Counted(usize, R),
     None(R),
 }
