@@ -20,6 +20,13 @@ pub use optional::{is_unsupported, sync_directory, try_lock};
 /// All the bytes of a file.
 pub type Contents = Box<dyn Deref<Target = [u8]>>;
 
+/// The bounds within which a log chooses the size of its next segment.
+#[derive(Clone, Copy)]
+pub struct SegmentSizes {
+    pub min_bytes: usize,
+    pub max_bytes: usize,
+}
+
 /// A flat directory. Its entries are durable only after [`Disk::sync`].
 pub trait Disk: Send + Sync {
     fn path(&self, name: &str) -> PathBuf;
@@ -29,6 +36,10 @@ pub trait Disk: Send + Sync {
 
     /// A monotonic clock, by which segments are sized.
     fn clock(&self) -> Duration;
+
+    fn segment_sizes(&self) -> SegmentSizes {
+        SegmentSizes { min_bytes: 256 << 10, max_bytes: 32 << 20 }
+    }
 
     fn list(&self) -> io::Result<Vec<String>>;
     fn read(&self, name: &str) -> io::Result<Contents>;

@@ -13,7 +13,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use parking_lot::{Mutex, MutexGuard};
 
-use super::{Contents, Disk, DiskFile};
+use super::{Contents, Disk, DiskFile, SegmentSizes};
 
 /// Small, so that most records span several.
 const PAGE_LEN: usize = 48;
@@ -202,6 +202,11 @@ impl Disk for SimulatedDisk {
 
     fn clock(&self) -> Duration {
         self.machine().clock
+    }
+
+    /// Small, so that a short run crosses many segments.
+    fn segment_sizes(&self) -> SegmentSizes {
+        SegmentSizes { min_bytes: 512, max_bytes: 2048 }
     }
 
     fn list(&self) -> io::Result<Vec<String>> {

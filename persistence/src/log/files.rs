@@ -13,9 +13,8 @@ use super::manifest::{Base, Manifest, Segment};
 use super::record::SEGMENT_HEADER;
 use super::state::Queued;
 use super::tail::Tail;
+use crate::disk::SegmentSizes;
 
-const MIN_SEGMENT_BYTES: usize = if cfg!(test) { 512 } else { 256 << 10 };
-const MAX_SEGMENT_BYTES: usize = if cfg!(test) { 2048 } else { 32 << 20 };
 /// Segments grow while they fill faster than this, and shrink otherwise.
 const SEGMENT_LIFETIME: Duration = Duration::from_millis(500);
 /// A segment is at least this part of the records before it, so that a slow log has few files too.
@@ -39,14 +38,21 @@ pub(super) struct Files {
     manifest: Manifest,
     /// Segments that only the manifest on the disk still names.
     dropped: Vec<Segment>,
+    sizes: SegmentSizes,
     segment_bytes: usize,
     /// When the latest segment was ready. The time that it took to create is no part of its life.
     last_created: Option<Duration>,
 }
 
 impl Files {
-    pub fn new(manifest: Manifest) -> Self {
-        Self { manifest, dropped: Vec::new(), segment_bytes: MIN_SEGMENT_BYTES, last_created: None }
+    pub fn new(manifest: Manifest, sizes: SegmentSizes) -> Self {
+        Self {
+            manifest,
+            dropped: Vec::new(),
+            sizes,
+            segment_bytes: sizes.min_bytes,
+            last_created: None,
+        }
     }
 
     fn next_segment_bytes(
@@ -64,7 +70,7 @@ impl Files {
         self.segment_bytes = by_pace
             .max(by_size)
             .max(longest_record * MIN_SEGMENT_RECORDS)
-            .clamp(MIN_SEGMENT_BYTES, MAX_SEGMENT_BYTES);
+            .clamp(self.sizes.min_bytes, self.sizes.max_bytes);
         self.segment_bytes
     }
 
@@ -104,7 +110,7 @@ impl Log {
         let longest_record = std::mem::take(&mut state.longest_record);
         drop(state);
         too_small.into_iter().for_each(|spare| files.drop_spare(spare));
-        let least = MIN_SEGMENT_BYTES.max(Tail::capacity_for(len));
+        let least = files.sizes.min_bytes.max(Tail::capacity_for(len));
         let wanted = least.max(files.next_segment_bytes(
             self.catalog.disk.clock(),
             record_bytes,
@@ -113,7 +119,7 @@ impl Log {
         let mut result = self.create_segment(files, wanted);
         // A disk that is nearly full may still have room for a small one.
         if result.is_err() && wanted > least && self.state.lock().is_usable() {
-            files.segment_bytes = MIN_SEGMENT_BYTES;
+            files.segment_bytes = files.sizes.min_bytes;
             result = self.create_segment(files, least);
         }
         files.last_created = Some(self.catalog.disk.clock());
@@ -229,9 +235,10 @@ mod tests {
 
     #[test]
     fn a_long_record_makes_the_next_segment_larger_than_the_pace_would() {
+        let sizes = SegmentSizes { min_bytes: 512, max_bytes: 2048 };
         let next = |longest| {
-            Files::new(Manifest::default()).next_segment_bytes(Duration::ZERO, 0, longest)
+            Files::new(Manifest::default(), sizes).next_segment_bytes(Duration::ZERO, 0, longest)
         };
-        assert_eq!([10, 500, 5000].map(next), [1024, 2000, MAX_SEGMENT_BYTES]);
+        assert_eq!([10, 500, 5000].map(next), [1024, 2000, sizes.max_bytes]);
     }
 }

@@ -70,13 +70,14 @@ impl Log {
 
     fn new(catalog: Arc<Catalog>, manifest: Manifest, status: Status) -> Self {
         let last_used = manifest.segments.last().map_or(0, |segment| segment.id);
+        let sizes = catalog.disk.segment_sizes();
         Self {
             generation: catalog.new_generation(),
             catalog,
             draining: Mutex::new(()),
             syncing: Mutex::new(()),
             state: Mutex::new(State::new(status, last_used, manifest.salt)),
-            files: Mutex::new(Files::new(manifest)),
+            files: Mutex::new(Files::new(manifest, sizes)),
         }
     }
 
