@@ -1,0 +1,155 @@
+//! Connections: their requests on the way into batches, and their replies behind fences.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use pinion_cluster::node::{Health, Owner};
+use pinion_cluster::replication::Introduction;
+use pinion_engine::keyspace::slot;
+use pinion_order::Fence;
+
+use super::admin;
+use super::batch::{Entry, Unit};
+use super::process::Process;
+use crate::history::Origin;
+use crate::wire;
+use crate::world::LinkId;
+
+/// The most that a batch takes from one connection. A pipeline thus often spans batches.
+const MAX_UNITS: usize = 3;
+
+enum Request {
+    Data(Rc<Unit>),
+    Admin(Vec<String>),
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Kind {
+    #[default]
+    Normal,
+    Subscriber,
+    Replica,
+}
+
+#[derive(Default)]
+pub struct Connection {
+    pub kind: Kind,
+    pub introduction: Introduction,
+    core: usize,
+    requests: VecDeque<Request>,
+    /// How many requests have been taken, and how many of those have no reply yet.
+    taken_count: usize,
+    unanswered_count: usize,
+    replies: VecDeque<(Fence, Vec<u8>)>,
+}
+
+impl Process {
+    pub fn receive(&mut self, link: LinkId, bytes: &[u8]) {
+        let core_count = self.cores.count();
+        let new = || Connection { core: self.rng.usize(..core_count), ..Connection::default() };
+        let connection = self.connections.entry(link).or_insert_with(new);
+        if connection.kind == Kind::Replica {
+            return self.replicator.handle_replica_bytes(link, bytes);
+        }
+        let requests = &mut wire::requests(bytes).peekable();
+        while let Some(words) = requests.peek() {
+            let request = match admin::COMMANDS.contains(&&*words[0]) {
+                true => requests.next().map(Request::Admin),
+                false => Unit::parse(requests, &mut 0, core_count).map(Rc::new).map(Request::Data),
+            };
+            connection.requests.extend(request);
+        }
+        let core = connection.core;
+        self.delay_core(core);
+    }
+
+    pub fn close(&mut self, link: LinkId) {
+        self.machine.close(link);
+        if self.connections.remove(&link).is_some_and(|it| it.kind == Kind::Replica) {
+            self.replicator.handle_replica_lost(link, "the connection was closed");
+        }
+    }
+
+    pub fn links_of(&self, kind: Kind) -> Vec<LinkId> {
+        let of_kind = self.connections.iter().filter(|(_, connection)| connection.kind == kind);
+        of_kind.map(|(link, _)| *link).collect()
+    }
+
+    /// The entries of a core's next batch.
+    pub fn plan_requests(&mut self, core: usize) -> Vec<Entry> {
+        let is_paused = self.is_paused();
+        let mut entries = Vec::new();
+        for (&link, connection) in &self.connections {
+            if connection.core != core || connection.requests.is_empty() {
+                continue;
+            }
+            let requests = connection.requests.iter().take(self.rng.usize(1..=MAX_UNITS));
+            for (number, request) in (connection.taken_count..).zip(requests) {
+                let Request::Data(unit) = request else { break };
+                if is_paused && unit.writes() {
+                    break;
+                }
+                let origin = Some(Origin { link, number });
+                entries.push(Entry { unit: unit.clone(), origin, refusal: self.refusal(unit) });
+            }
+        }
+        entries
+    }
+
+    /// A cluster here asks only that a unit's first key be served, so that units span shards.
+    fn refusal(&self, unit: &Unit) -> Option<&'static str> {
+        let rules = &self.rules;
+        if !rules.is_loaded || rules.duties.is_loading {
+            return Some("LOADING");
+        }
+        if let Some(routes) = &rules.routes {
+            match routes.owner(slot(unit.calls[0].first_key())) {
+                _ if routes.health == Health::Down => return Some("CLUSTERDOWN"),
+                Owner::Me => {}
+                Owner::MyMaster(_) if !unit.writes() => {}
+                _ => return Some("MOVED"),
+            }
+        }
+        rules.duties.write_refusal.filter(|_| unit.writes()).map(|_| "READONLY")
+    }
+
+    pub fn take_request(&mut self, link: LinkId) {
+        let connection = self.connections.get_mut(&link).expect("it has a request");
+        connection.requests.pop_front();
+        connection.taken_count += 1;
+        connection.unanswered_count += 1;
+    }
+
+    /// Answers the oldest request that has been taken, once `fence` is passed.
+    pub fn answer(&mut self, link: LinkId, fence: Fence, reply: Vec<u8>) {
+        if let Some(connection) = self.connections.get_mut(&link) {
+            connection.unanswered_count -= 1;
+            connection.replies.push_back((fence, reply));
+        }
+    }
+
+    /// Sends the replies that may leave, and starts an admin command whose turn has come.
+    pub fn tend_connections(&mut self) -> bool {
+        let reached = self.journal.watermarks.reached();
+        let mut next = None;
+        for (&link, connection) in &mut self.connections {
+            let mut bytes = Vec::new();
+            while let Some((_, reply)) = connection.replies.pop_front_if(|it| reached.covers(it.0))
+            {
+                bytes.extend(reply);
+            }
+            if !bytes.is_empty() {
+                self.machine.send(link, bytes);
+            }
+            if let Some(Request::Admin(words)) = connection.requests.front()
+                && connection.unanswered_count == 0
+            {
+                next.get_or_insert_with(|| (link, words.clone()));
+            }
+        }
+        let Some((link, words)) = next else { return false };
+        self.take_request(link);
+        self.run_admin(link, words);
+        true
+    }
+}
