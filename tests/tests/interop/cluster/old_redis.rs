@@ -1,9 +1,9 @@
 //! The way from a Redis 6.2 cluster that has a password to Pinion, and back.
 
-use pinion_tests::cluster::{self, Node, PATIENT_MS, Writer, settle, under_traffic};
+use pinion_tests::cluster::{self, Node, Writer, settle, under_traffic};
 use pinion_tests::{Program, Setup, wait_until};
 
-use super::run;
+use super::{TIMEOUT_MS, run};
 
 const PASSWORD: &str = "secret";
 
@@ -13,19 +13,24 @@ fn manage(arguments: &str) -> String {
     run(Program::Redis6.tool("cli"), &format!("-a {PASSWORD} --cluster {arguments} --cluster-yes"))
 }
 
+/// The barrier keeps a new replica from moving to a master whose own has just been removed.
+fn member(setup: Setup) -> Setup {
+    setup.with_password(PASSWORD).set("cluster-migration-barrier", 9)
+}
+
 fn redis() -> Setup {
-    Setup::redis6().with_password(PASSWORD)
+    member(Setup::redis6())
 }
 
 fn pinion() -> Setup {
-    Setup::pinion(1).with_password(PASSWORD)
+    member(Setup::pinion(1))
 }
 
 /// Replaces masters 0 to 2 and then replica 3, which follows master 0. The nodes that leave are kept
 /// in `gone`, so that no client finds a closed connection.
 fn replace_all(nodes: &mut [Node], setup: &Setup, gone: &mut Vec<Node>) {
     for index in [3, 0, 1, 2] {
-        let node = Node::start(setup, PATIENT_MS);
+        let node = Node::start(setup, TIMEOUT_MS);
         let master = &nodes[index % 3];
         let role = format!("--cluster-slave --cluster-master-id {}", master.id);
         manage(&format!("add-node {} {} {role}", node.address, master.address));
@@ -44,7 +49,7 @@ fn replace_all(nodes: &mut [Node], setup: &Setup, gone: &mut Vec<Node>) {
 
 #[test]
 fn a_cluster_is_replaced_node_by_node_and_back() {
-    let mut nodes = cluster::create(&vec![redis(); 4], 3, PATIENT_MS);
+    let mut nodes = cluster::create(&vec![redis(); 4], 3, TIMEOUT_MS);
     let mut gone = Vec::new();
     let fill =
         ["HSET {b}hash f v", "XADD {b}stream 1-1 f v", "ZADD {b}zset 1 m", "SET {b}t 1 EX 9000"];
@@ -71,12 +76,12 @@ fn a_cluster_is_replaced_node_by_node_and_back() {
 
 #[test]
 fn a_master_joins_only_once_it_is_introduced_and_is_then_given_slots() {
-    let mut nodes: Vec<_> = (0..3).map(|_| Node::start(&pinion(), PATIENT_MS)).collect();
+    let mut nodes: Vec<_> = (0..3).map(|_| Node::start(&pinion(), TIMEOUT_MS)).collect();
     let addresses: Vec<_> = nodes.iter().map(|node| node.address.to_string()).collect();
     manage(&format!("create {}", addresses.join(" ")));
     settle(&nodes);
 
-    let newcomer = Node::start(&redis(), PATIENT_MS);
+    let newcomer = Node::start(&redis(), TIMEOUT_MS);
     manage(&format!("add-node {} {}", newcomer.address, nodes[0].address));
     wait_until("it has been answered", || newcomer.view_of(&nodes[0]).is_some());
     assert_eq!(nodes[0].cluster_info("cluster_known_nodes"), 3);
