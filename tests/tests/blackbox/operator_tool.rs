@@ -115,7 +115,9 @@ fn doctor_sees_the_ways_around_a_password() {
     check_contains(&doctor().args(["--user", "app", "on", "nopass"]).failure(), &["the user app"]);
     fs::write(place.dir().join("users"), "user app on nopass\n").unwrap();
     check_contains(&doctor().args(["--aclfile", "users"]).failure(), &["the user app"]);
-    check_contains(&doctor().args(["--cluster-enabled", "yes"]).run(), &["over its bus"]);
+    let node = || doctor().args(["--cluster-enabled", "yes", "--protected-mode", "no"]);
+    assert!(!node().run().contains("over its bus"));
+    check_contains(&node().args(["--requirepass", ""]).failure(), &["over its bus"]);
 }
 
 #[test]

@@ -35,16 +35,18 @@ pub fn port(config: &Config, open_user: Option<&str>) -> Finding {
     }
 }
 
-/// Neither passwords nor protected mode apply to the bus.
-pub fn cluster_bus(config: &Config) -> Option<Finding> {
-    (config.cluster_enabled && !config.tls_cluster && config.bind.iter().any(is_public)).then(
-        || {
-            Finding::warning(
-                "any host can join the cluster over its bus, with no password",
-                "Set `tls-cluster yes`, or limit the bus port to the nodes with a firewall.",
-            )
-        },
-    )
+/// The default user's password guards the bus, and so does protected mode. `open_user` is as for
+/// [`port`].
+pub fn cluster_bus(config: &Config, open_user: Option<&str>) -> Option<Finding> {
+    let is_exposed =
+        config.cluster_enabled && !config.tls_cluster && config.bind.iter().any(is_public);
+    let is_unguarded = open_user == Some("default") && !config.protected_mode;
+    (is_exposed && is_unguarded).then(|| {
+        Finding::warning(
+            "any host can join the cluster over its bus, with no password",
+            "Set `requirepass` or `tls-cluster yes` on all nodes, or limit the bus port with a firewall.",
+        )
+    })
 }
 
 pub fn metrics(config: &Config) -> Option<Finding> {

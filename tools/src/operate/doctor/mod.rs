@@ -75,7 +75,6 @@ const CHECKS: &[(&str, Check)] = &[
     ("directory", storage::directory),
     ("file system", storage::file_system),
     ("disk space", storage::space),
-    ("exposure", exposure::cluster_bus),
     ("exposure", exposure::metrics),
     ("exposure", exposure::dangerous_commands),
     ("password", exposure::password_length),

@@ -43,7 +43,9 @@ impl Verdict {
             findings.extend(self.text(subject).map(|it| (subject, Finding::problem(it, remedy))));
         }
         if self.text("ACL").is_none() {
-            findings.push(("exposure", exposure::port(config, self.text("no password"))));
+            let open_user = self.text("no password");
+            findings.push(("exposure", exposure::port(config, open_user)));
+            findings.extend(exposure::cluster_bus(config, open_user).map(|it| ("exposure", it)));
         }
         findings
     }
