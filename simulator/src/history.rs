@@ -69,8 +69,8 @@ pub struct Life {
     pub steps: Vec<Step>,
     /// With its true time. `None` if it outlived the run.
     pub ending: Option<(Ending, u64)>,
-    /// How often it died while a record had its place in the log and was not yet committed: 0 or 1.
-    pub torn_appends: u64,
+    /// Whether it died while it copied a record, which had its place and was not yet committed.
+    pub died_in_copy: bool,
     pub rewrites: u64,
 }
 
@@ -111,7 +111,7 @@ impl History {
             count("unanswered writes", call.answer.is_none().into());
         }
         for life in &self.lives {
-            count("deaths between place and commit", life.torn_appends);
+            count("deaths between place and commit", life.died_in_copy.into());
             count("rewrites", life.rewrites);
             match life.ending {
                 Some((Ending::Shutdown, _)) => count("shutdowns", 1),

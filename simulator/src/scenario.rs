@@ -70,8 +70,7 @@ impl Scenario {
 
     fn suffer(&mut self) {
         let (bursts, longest_pause_ms) = match self.site.shape {
-            Shape::Alone => (30, 1000),
-            Shape::Replicated => (30, 1000),
+            Shape::Alone | Shape::Replicated => (40, 1000),
             Shape::Sentinel => (24, 2000),
             Shape::Cluster => (18, 2000),
         };
@@ -80,6 +79,10 @@ impl Scenario {
             self.pause(0..4);
             if self.rng.u8(..3) > 0 {
                 self.disturb();
+            }
+            // Some writes come before the fault, and some right after it.
+            if self.rng.u8(..3) == 0 {
+                self.site.send(true);
             }
             self.pause(0..3);
             self.site.send(false);
@@ -97,7 +100,12 @@ impl Scenario {
     fn disturb(&mut self) {
         let node = self.choose_server();
         let server = &mut self.site.servers[node];
-        let kinds = if self.site.shape == Shape::Alone { 10 } else { 20 };
+        let kinds = match self.site.shape {
+            Shape::Alone => 10,
+            Shape::Sentinel | Shape::Cluster => 20,
+            // Here nothing else changes the roles.
+            Shape::Replicated => 26,
+        };
         match self.rng.u8(..kinds) {
             0..=4 => {
                 let endings = [Ending::Kill, Ending::PowerCut, Ending::LostDisk];
@@ -109,7 +117,7 @@ impl Scenario {
             6 | 7 => server.order(Order::Rewrite),
             8 | 9 => server.set_slow_disk(self.rng.bool()),
             10 | 11 => server.order(Order::KillMasterLink),
-            12 | 13 => self.change_roles(),
+            12 | 13 | 20.. => self.change_roles(),
             14..=17 => self.site.world.borrow_mut().disturb_network(node),
             18 if !self.site.watchers.is_empty() => {
                 let watcher = &self.site.watchers[self.rng.usize(..self.site.watchers.len())];
@@ -133,7 +141,7 @@ impl Scenario {
     fn change_roles(&mut self) {
         let Site { shape, world, servers, watchers, .. } = &mut self.site;
         let node = self.rng.usize(..servers.len());
-        match (*shape, self.rng.u8(..3)) {
+        match (*shape, self.rng.u8(..5)) {
             (Shape::Sentinel, _) => {
                 let watcher = self.rng.choice(watchers).expect("there are sentinels");
                 if world.borrow().is_up(watcher.node) {
@@ -153,6 +161,8 @@ impl Scenario {
                 let master = (node + self.rng.usize(1..servers.len())) % servers.len();
                 servers[node].order(Order::ReplicaOf(Some(master)));
             }
+            // The old master learns of this only later, and both take writes until then.
+            (_, 2) => servers[node].order(Order::ReplicaOf(None)),
             _ => self.appoint(node),
         }
     }

@@ -3,9 +3,7 @@
 use std::fmt::{Display, Write};
 
 use pinion_cluster::node::FailoverMode;
-use pinion_cluster::replication::{
-    Endpoint, FailoverRequest, Introduction, ReplicationId, SyncRequest,
-};
+use pinion_cluster::replication::{Endpoint, FailoverRequest, ReplicationId, SyncRequest};
 use pinion_order::Fence;
 
 use super::Role;
@@ -160,7 +158,7 @@ impl Process {
     fn adopt(&mut self, link: LinkId, request: Option<SyncRequest>) {
         let Some(connection) = self.connections.get_mut(&link) else { return };
         connection.kind = Kind::Replica;
-        let mut introduction: Introduction = connection.introduction.clone();
+        let mut introduction = connection.introduction.clone();
         introduction.request = request;
         self.replicator.handle_replica(link, introduction, HOST.into());
     }

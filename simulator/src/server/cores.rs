@@ -11,10 +11,8 @@ use std::rc::Rc;
 
 use pinion_engine::{CallerFlags, Outputs, Shard, ShardSet};
 use pinion_order::{BATCHES_PER_CORE, Driver, Loan, Sequencer, WayOut, Worker};
-use pinion_resp::Value;
 
 use super::batch::{Batch, Call, Entry, Outcome, Plan};
-use super::journal::Action;
 use super::process::Process;
 use crate::history::Step;
 use crate::model::Data;
@@ -65,7 +63,7 @@ pub fn data(shards: &mut [Box<Shard>]) -> Data {
         let get = Call::new(&["GET".into(), name], db, shards.len());
         let reply = get.run(shards, &mut Outputs::default(), CallerFlags::empty());
         data.0[db][key] =
-            wire::values(&reply).flat_map(|it: Value| it.as_str().map(String::from)).collect();
+            wire::values(&reply).flat_map(|it| it.as_str().map(String::from)).collect();
     }
     data
 }
@@ -94,6 +92,12 @@ impl Cores {
     pub fn count(&self) -> usize {
         self.all.len()
     }
+
+    /// Whether a batch waits and no core is bound to run it. The next request would hide that.
+    pub fn have_forgotten_batch(&self) -> bool {
+        let is_waiting = self.all.iter().any(|core| core.batch_count > 0);
+        is_waiting && !self.all.iter().any(|core| core.has_part)
+    }
 }
 
 impl Process {
@@ -103,7 +107,7 @@ impl Process {
 
     /// May keep a core from its new work for a while, so that more piles up.
     pub fn delay_core(&mut self, core: usize) {
-        let delay_ms = [0, 0, 1, 2, 3][self.rng.usize(..5)];
+        let delay_ms = [0, 0, 1, 2, 3, 5][self.rng.usize(..6)];
         let core = &mut self.cores.all[core];
         if core.asleep_until_ms < self.clock.now_ms {
             core.asleep_until_ms = self.clock.now_ms + delay_ms;
@@ -145,7 +149,18 @@ impl Process {
         match self.rng.u8(..12) {
             0..=3 => _ = self.run_cores(),
             4 => self.prepare_log(),
+            5 => self.preempt_for_long(),
             _ => {}
+        }
+    }
+
+    /// Lets the other cores run out of work, so that several batches queue up behind the present one.
+    fn preempt_for_long(&mut self) {
+        loop {
+            self.cores.all.iter_mut().for_each(|core| core.asleep_until_ms = 0);
+            if !self.run_cores() {
+                return;
+            }
         }
     }
 
@@ -170,7 +185,7 @@ impl Process {
         self.cores.all[core].batch_count += 1;
         batch.job.set(self.cores.jobs.pop_front());
         if is_frame {
-            let relay: Action = self.take_frame();
+            let relay = self.take_frame();
             batch.outcome.borrow_mut().on_release.push(relay);
         }
         for entry in &batch.entries {
@@ -255,6 +270,11 @@ impl WayOut<Batch, ()> for Process {
     }
 
     fn copy(&mut self, batch: &Batch) {
+        // A log is hardest to cut while a record is on its way into it.
+        if self.storage.rewrites_often && self.rng.u8(..8) == 0 {
+            self.submit(Process::start_rewrite);
+            self.preempt_for_long();
+        }
         self.preempt();
         self.copy_record(batch);
         self.preempt();

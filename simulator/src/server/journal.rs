@@ -39,7 +39,7 @@ pub struct Journal {
     logged_db: Option<usize>,
     /// How many records are placed and not committed.
     uncommitted: usize,
-    pub has_died_in_append: bool,
+    pub has_died_in_copy: bool,
     /// That of the latest batch that was handed back.
     fence: Fence,
     pub watermarks: Watermarks<()>,
@@ -53,7 +53,7 @@ impl Journal {
             log_number: 0,
             logged_db: None,
             uncommitted: 0,
-            has_died_in_append: false,
+            has_died_in_copy: false,
             fence: Fence::NONE,
             watermarks: Watermarks::default(),
             unreleased: VecDeque::new(),
@@ -108,7 +108,7 @@ impl Process {
         let was_dead = self.machine.is_dead();
         let effects = bytes::Bytes::copy_from_slice(&outcome.effects.bytes);
         outcome.record = Record::Copied(reservation.copy(select, effects));
-        self.journal.has_died_in_append |= !was_dead && self.machine.is_dead();
+        self.journal.has_died_in_copy |= !was_dead && self.machine.is_dead();
     }
 
     /// Makes a batch's record count, and gives its replies to their connections.

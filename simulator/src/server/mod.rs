@@ -167,12 +167,12 @@ impl Server {
     fn end_life(&mut self, ending: Option<(Ending, u64)>) {
         let Machine { node, fsync, .. } = self.machine;
         let mut life =
-            Life { node, fsync, steps: Vec::new(), ending, torn_appends: 0, rewrites: 0 };
+            Life { node, fsync, steps: Vec::new(), ending, died_in_copy: false, rewrites: 0 };
         if let Some(mut process) = self.process.take() {
             // A job says what it did when it runs, by which time later batches have their tickets.
             process.witness.sort_by_key(|(ticket, _)| *ticket);
             life.steps = process.witness.into_iter().map(|(_, step)| step).collect();
-            life.torn_appends = process.journal.has_died_in_append.into();
+            life.died_in_copy = process.journal.has_died_in_copy;
             life.rewrites = process.storage.rewrites;
             self.machine = process.machine;
         }

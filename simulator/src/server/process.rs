@@ -99,7 +99,7 @@ impl Process {
             connections: BTreeMap::new(),
             cores: Cores::new(loaded.shards.len(), Rc::new(Sequencer::new(loaded.shards, ()))),
             journal: Journal::new(loaded.log),
-            storage: Storage::default(),
+            storage: Storage::new(&mut rng),
             snapshot: None,
             replicator: Replicator::new(settings, rng.u64(..), |_, _| None),
             replication: Replication::new(rng.u64(..)),
@@ -169,6 +169,7 @@ impl Process {
             has_worked |= self.tend_cluster();
             has_worked |= self.tend_connections();
         }
+        assert!(!self.cores.have_forgotten_batch(), "progress: no core will run a batch");
         // The replicator's ticks see to it that there is an alarm.
         self.machine.world.borrow_mut().wake_at(self.machine.node, self.clock.alarm_ms);
     }

@@ -7,6 +7,7 @@ use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use fastrand::Rng;
 use pinion_cluster::replication::Position;
 use pinion_engine::{Outputs, Settings, Shard, Shared};
 use pinion_persistence::log::{Base, Catalog, Cut, Ending, Log, Recovery};
@@ -41,7 +42,15 @@ pub struct Storage {
     /// When the threads' next steps end.
     write_ms: Option<u64>,
     sync_ms: u64,
+    /// Few processes do, since each rewrite hides what was wrong with the old log.
+    pub rewrites_often: bool,
     pub rewrites: u64,
+}
+
+impl Storage {
+    pub fn new(rng: &mut Rng) -> Self {
+        Self { rewrites_often: rng.u8(..4) == 0, ..Self::default() }
+    }
 }
 
 /// Shards that belong to no sequencer yet.
