@@ -91,6 +91,17 @@ fn a_shared_bloom_filter_is_changed_in_part() {
     check_shared("BF.RESERVE k 0.2 20000000", 1, "", "BF.ADD k item");
 }
 
+#[test]
+fn a_shared_document_is_changed_and_read_in_part() {
+    let user = |id| format!(r#"{{"id":{id},"name":"{}"}}"#, "x".repeat(100));
+    let list = (0..20_000).map(user).collect::<Vec<_>>().join(",");
+    let map = (0..20_000).map(|id| format!(r#""{id}":{}"#, user(id))).collect::<Vec<_>>().join(",");
+    let requests = "JSON.NUMINCRBY k $.list[9000].id 1; JSON.ARRINSERT k list 5 1; \
+        JSON.ARRPOP k list 0; JSON.ARRTRIM k list 1 -2; JSON.SET k $.map.new 1; JSON.DEL k map.7; \
+        JSON.MERGE k map {\"8\":{\"id\":null}}; JSON.GET k $.map.9; JSON.CLEAR k list[7,8]";
+    check_shared("JSON.SET k $ @", 1, &format!(r#"{{"list":[{list}],"map":{{{map}}}}}"#), requests);
+}
+
 /// A hash of `len` fields, of which every tenth has expired.
 fn hash_with_expired_fields(len: usize, deletes_expired: bool) -> Standalone {
     let mut engine = engine();

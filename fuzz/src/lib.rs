@@ -8,6 +8,7 @@ mod commands;
 mod configuration;
 mod engine;
 mod files;
+mod json;
 mod scripts;
 mod sentinel;
 mod snapshots;
@@ -38,6 +39,7 @@ pub const TARGETS: &[Target] = &[
     Target { name: "dump", run: snapshots::payload, seeds: snapshots::payloads },
     Target { name: "glob", run: commands::glob, seeds: Vec::new },
     Target { name: "hyperloglog", run: commands::hyperloglog, seeds: commands::sketches },
+    Target { name: "json", run: json::edits, seeds: Vec::new },
     Target { name: "log", run: files::log, seeds: files::logs },
     Target { name: "lua-libraries", run: scripts::libraries, seeds: Vec::new },
     Target { name: "lua-source", run: scripts::source, seeds: transcripts::scripts },

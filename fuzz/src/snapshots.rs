@@ -12,7 +12,7 @@ use crate::{cases, commands, lines, transcripts};
 const NO_CHECKSUM: [u8; 8] = [0; 8];
 
 /// What is done to a restored key `k`, by its type. These rely on what the type promises.
-const USES: [(&str, &str); 6] = [
+const USES: [(&str, &str); 7] = [
     ("list", "LINDEX k -2; LINSERT k BEFORE a x; LSET k 0 y; LREM k -1 b; RPOP k; SORT k ALPHA"),
     ("set", "SADD k 1; SRANDMEMBER k -3; SSCAN k 0; SADD k a; SPOP k; SUNIONSTORE k k k"),
     ("zset", "ZRANK k a; ZINCRBY k 1 b; ZRANGEBYLEX k [a +; ZPOPMIN k; GEOPOS k a; ZCOUNT k 0 9"),
@@ -23,6 +23,7 @@ const USES: [(&str, &str); 6] = [
          XADD k * f 1; XREADGROUP GROUP g c STREAMS k >; XREADGROUP GROUP g c STREAMS k 0; \
          XAUTOCLAIM k g d 0 0; XREVRANGE k + -; XTRIM k MAXLEN 1; XGROUP DELCONSUMER k g c",
     ),
+    ("ReJSON-RL", "JSON.GET k; JSON.NUMINCRBY k $..* 1; JSON.ARRPOP k $..*; JSON.DEL k $.*.*"),
     ("MBbloom--", "BF.INFO k; BF.MADD k a b c; BF.EXISTS k a; BF.CARD k; BF.SCANDUMP k 0"),
 ];
 

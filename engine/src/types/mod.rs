@@ -8,6 +8,7 @@ pub mod bloom;
 mod chunks;
 pub mod extension;
 pub mod hash;
+pub mod json;
 pub mod list;
 mod pack;
 pub mod set;
@@ -172,6 +173,7 @@ value_types! {
     }
     extensions {
         bloom::Bloom,
+        json::Json,
     }
 }
 

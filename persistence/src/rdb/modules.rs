@@ -25,7 +25,10 @@ use super::write::Output;
 
 /// Each row has the name that the module gives its type, and the versions that can be read. The last
 /// of them is written.
-const MODULE_TYPES: &[ModuleType] = &[ModuleType::of::<types::Bloom>(b"MBbloom--", 2..=4)];
+const MODULE_TYPES: &[ModuleType] = &[
+    ModuleType::of::<types::Bloom>(b"MBbloom--", 2..=4),
+    ModuleType::of::<types::Json>(b"ReJSON-RL", 0..=4),
+];
 
 const _: () = assert!(MODULE_TYPES.len() == Kind::EXTENSIONS.len(), "each extension needs a row");
 

@@ -13,6 +13,7 @@ mod eviction;
 mod faults;
 mod fences;
 mod hosts;
+mod json;
 mod keyspace;
 mod limits;
 mod listeners;

@@ -162,8 +162,8 @@ fn empty_collections_are_counted_and_left_out() {
     assert_eq!((loaded.keys, loaded.empty_keys), (1, 3));
 }
 
-/// The length that holds the id of the module type `ReJSON-RL`.
-const MODULE_ID: &[u8] = b"\x81\x45\xe2\x52\x38\xdf\x91\x2c\x03";
+/// The length that holds the id of the module type `TSDB-TYPE`.
+const MODULE_ID: &[u8] = b"\x81\x4d\x20\xc1\xf9\x36\x0f\x10\x03";
 
 #[test]
 fn what_is_left_out_is_named() {
@@ -183,8 +183,8 @@ fn a_modules_global_data_is_refused_unless_there_is_none() {
         loaded.map(|(loaded, _)| loaded.keys).map_err(|error| error.problem)
     };
     let refusal = |name: &str| Err(Problem::ModuleData(name.into()));
-    assert_eq!(keys_beside(MODULE_ID, b"\x01\x07\x03four\x05\x01s"), refusal("ReJSON-RL"));
-    assert_eq!(keys_beside(MODULE_ID, b"\x02\x00"), refusal("ReJSON-RL"));
+    assert_eq!(keys_beside(MODULE_ID, b"\x01\x07\x03four\x05\x01s"), refusal("TSDB-TYPE"));
+    assert_eq!(keys_beside(MODULE_ID, b"\x02\x00"), refusal("TSDB-TYPE"));
     assert_eq!(keys_beside(SEARCH_ID, b"\x02\x01\x05\x03idx"), refusal("scdtype00"));
     assert_eq!(keys_beside(SEARCH_ID, b"\x02\x00"), Ok(1));
 }
@@ -192,7 +192,7 @@ fn a_modules_global_data_is_refused_unless_there_is_none() {
 #[test]
 fn a_missing_type_is_named_with_its_key() {
     for (signature, value, name) in [
-        ("REDIS0012", [b"\x07", MODULE_ID].concat(), "the module type ReJSON-RL"),
+        ("REDIS0012", [b"\x07", MODULE_ID].concat(), "the module type TSDB-TYPE"),
         ("REDIS0014", b"\x1c\x01".to_vec(), "the type array"),
         ("VALKEY080", b"\x18\x01".to_vec(), "the type with code 24"),
     ] {

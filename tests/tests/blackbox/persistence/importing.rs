@@ -61,8 +61,8 @@ fn a_replica_skips_a_failing_command_and_applies_nothing_after_an_unknown_one() 
 
     // The full sync that follows would hide what the replica has applied.
     client.run("CONFIG SET repl-diskless-sync-delay 1000");
-    client.pipeline(["SET early 1", "DEBUG REPLICATE JSON.SET k v", "SET late 1"]);
-    wait_until("the link breaks", || replica.log().contains("unknown command 'JSON.SET'"));
+    client.pipeline(["SET early 1", "DEBUG REPLICATE TS.ADD k v", "SET late 1"]);
+    wait_until("the link breaks", || replica.log().contains("unknown command 'TS.ADD'"));
     replica.connect().check("MGET early late", r#"["1", nil]"#);
 }
 

@@ -86,8 +86,8 @@ fn a_master_that_was_flushed_on_purpose_is_followed() {
 fn a_command_that_cannot_be_applied_breaks_the_link_and_forces_a_full_sync() {
     let (master, replica) = pair(&volatile(2), &volatile(2));
     let mut client = master.connect();
-    client.run("DEBUG REPLICATE JSON.SET k v");
-    wait_until("the link breaks", || replica.log().contains("unknown command 'JSON.SET'"));
+    client.run("DEBUG REPLICATE TS.ADD k v");
+    wait_until("the link breaks", || replica.log().contains("unknown command 'TS.ADD'"));
     client.run("SET k v");
     replica.assert_mirrors(&master);
     assert_eq!(master.sync_counts(), (2, 0));
