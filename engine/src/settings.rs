@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use crate::EventClasses;
+use crate::types::sketch::FilterDefaults;
 
 /// How large a collection may grow and stay packed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +33,7 @@ pub struct Settings {
     pub stream_node_max_entries: usize,
     pub stream_node_max_bytes: usize,
     pub hll_sparse_max_bytes: usize,
+    pub filters: FilterDefaults,
     /// The longest string that a command may build.
     pub max_string_len: usize,
     pub notify: EventClasses,
@@ -75,6 +77,7 @@ impl Default for Settings {
             stream_node_max_entries: 100,
             stream_node_max_bytes: 4096,
             hll_sparse_max_bytes: 3000,
+            filters: FilterDefaults::default(),
             max_string_len: 512 << 20,
             notify: EventClasses::empty(),
             lfu: None,

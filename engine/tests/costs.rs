@@ -102,6 +102,17 @@ fn a_shared_document_is_changed_and_read_in_part() {
     check_shared("JSON.SET k $ @", 1, &format!(r#"{{"list":[{list}],"map":{{{map}}}}}"#), requests);
 }
 
+#[test]
+fn a_shared_sketch_is_changed_in_part() {
+    check_shared("CF.RESERVE k 20000000", 1, "", "CF.ADD k item; CF.DEL k item");
+    check_shared("CMS.INITBYDIM k 1000000 4", 1, "", "CMS.INCRBY k item 1");
+    let engine = &mut engine();
+    run(engine, "TOPK.RESERVE k 5000 500000 2 0.9", "");
+    (0..5_000).for_each(|number| run(engine, &format!("TOPK.ADD k @{number}"), &"x".repeat(200)));
+    assert_small(engine, "COPY k copy", "");
+    assert_small(engine, "TOPK.INCRBY k item 5", "");
+}
+
 /// A hash of `len` fields, of which every tenth has expired.
 fn hash_with_expired_fields(len: usize, deletes_expired: bool) -> Standalone {
     let mut engine = engine();

@@ -59,7 +59,8 @@ fn is_brief(request: Request) -> bool {
         return false;
     };
     let is_large = |word| parse_i64(word).is_some_and(|number| number.unsigned_abs() > 2000);
-    let takes_size = command.name.contains("rand") || command.name.starts_with("bf.");
+    let sized_names = ["rand", "bf.", ".reserve", "cf.insert", "cms.init"];
+    let takes_size = sized_names.iter().any(|part| command.name.contains(part));
     command.group != Group::Scripting && !(takes_size && request.iter().any(is_large))
 }
 

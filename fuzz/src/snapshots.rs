@@ -12,7 +12,7 @@ use crate::{cases, commands, lines, transcripts};
 const NO_CHECKSUM: [u8; 8] = [0; 8];
 
 /// What is done to a restored key `k`, by its type. These rely on what the type promises.
-const USES: [(&str, &str); 7] = [
+const USES: &[(&str, &str)] = &[
     ("list", "LINDEX k -2; LINSERT k BEFORE a x; LSET k 0 y; LREM k -1 b; RPOP k; SORT k ALPHA"),
     ("set", "SADD k 1; SRANDMEMBER k -3; SSCAN k 0; SADD k a; SPOP k; SUNIONSTORE k k k"),
     ("zset", "ZRANK k a; ZINCRBY k 1 b; ZRANGEBYLEX k [a +; ZPOPMIN k; GEOPOS k a; ZCOUNT k 0 9"),
@@ -25,6 +25,14 @@ const USES: [(&str, &str); 7] = [
     ),
     ("ReJSON-RL", "JSON.GET k; JSON.NUMINCRBY k $..* 1; JSON.ARRPOP k $..*; JSON.DEL k $.*.*"),
     ("MBbloom--", "BF.INFO k; BF.MADD k a b c; BF.EXISTS k a; BF.CARD k; BF.SCANDUMP k 0"),
+    ("MBbloomCF", "CF.INSERT k ITEMS a a a a a b; CF.COUNT k a; CF.DEL k a; CF.SCANDUMP k 1"),
+    ("CMSk-TYPE", "CMS.INCRBY k a 9; CMS.QUERY k a b; CMS.MERGE k 2 k copy WEIGHTS 2 -1"),
+    ("TopK-TYPE", "TOPK.LIST k WITHCOUNT; TOPK.ADD k a b; TOPK.INCRBY k c 999; TOPK.COUNT k a"),
+    (
+        "TDIS-TYPE",
+        "TDIGEST.QUANTILE k 0 0.3 1; TDIGEST.RANK k -1 2 inf; TDIGEST.TRIMMED_MEAN k 0.1 0.9; \
+         TDIGEST.ADD k 1 2; TDIGEST.MERGE k 1 copy COMPRESSION 1; TDIGEST.INFO k",
+    ),
 ];
 
 /// The input is a payload without its checksum.

@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 
+use pinion_engine::types::sketch::FilterDefaults;
 use pinion_engine::{Error, EventClasses, Lfu, PackLimits, Settings};
 
 use crate::acl::Acl;
@@ -89,6 +90,16 @@ impl Rules {
             stream_node_max_entries: config.stream_node_max_entries,
             stream_node_max_bytes: config.stream_node_max_bytes,
             hll_sparse_max_bytes: config.hll_sparse_max_bytes,
+            filters: FilterDefaults {
+                bloom_error_rate: config.bf_error_rate,
+                bloom_capacity: config.bf_initial_size,
+                bloom_expansion: config.bf_expansion_factor,
+                cuckoo_capacity: config.cf_initial_size,
+                cuckoo_bucket_size: config.cf_bucket_size,
+                cuckoo_max_kicks: config.cf_max_iterations,
+                cuckoo_expansion: config.cf_expansion_factor,
+                cuckoo_max_layers: config.cf_max_expansions,
+            },
             max_string_len: config.max_bulk_bytes(),
             notify: EventClasses::from_letters(&config.notify_keyspace_events),
             lfu: config.maxmemory_policy.counts_uses().then_some(lfu),

@@ -65,7 +65,7 @@ macro_rules! scalar_syntax {
     )*};
 }
 
-scalar_syntax!(Int, Memory, Octal, Clamp<S>, MemoryOrPercent);
+scalar_syntax!(Int, ModuleInt, Probability, Memory, Octal, Clamp<S>, MemoryOrPercent);
 scalar_syntax!(YesNo, Choice, OneOf, Text, Optional<S>, FileName, HostName, EventClasses);
 scalar_syntax!(TlsVersions);
 

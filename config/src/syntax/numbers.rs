@@ -1,8 +1,8 @@
-//! Integers and sizes.
+//! Integers, probabilities and sizes.
 
 use std::fmt::Display;
 
-use pinion_resp::number::parse_i64;
+use pinion_resp::number::{format_f64, parse_f64, parse_i64};
 
 use super::{Invalid, Scalar, to_word};
 use crate::ClientMemoryLimit;
@@ -34,6 +34,43 @@ impl<T: TryFrom<i128> + Display> Scalar<T> for Int {
             Self(min, INT..) => format!("{min} or more"),
             Self(min, max) => format!("{min} to {max}"),
         }
+    }
+}
+
+/// An [`Int`] that is refused in the words of Redis's modules.
+pub struct ModuleInt(pub i128, pub i128);
+
+impl<T: TryFrom<i128> + Display> Scalar<T> for ModuleInt {
+    fn parse(&self, word: &[u8]) -> Result<T, Invalid> {
+        let Self(min, max) = *self;
+        let refusal = |_| format!("the value must be in the range [{min}, {max}]").into();
+        Int(min, max).parse(word).map_err(refusal)
+    }
+
+    fn print(&self, value: &T) -> Vec<u8> {
+        to_word(value)
+    }
+
+    fn describe(&self) -> String {
+        Scalar::<T>::describe(&Int(self.0, self.1))
+    }
+}
+
+/// A number between 0 and 1, and neither of them.
+pub struct Probability;
+
+impl Scalar<f64> for Probability {
+    fn parse(&self, word: &[u8]) -> Result<f64, Invalid> {
+        let number = parse_f64(word).filter(|&number| number > 0.0 && number < 1.0);
+        Ok(number.ok_or("the value must be in the range (0, 1)")?)
+    }
+
+    fn print(&self, value: &f64) -> Vec<u8> {
+        format_f64(*value).as_ref().to_vec()
+    }
+
+    fn describe(&self) -> String {
+        "above 0 and below 1".into()
     }
 }
 

@@ -20,6 +20,8 @@ mod engine;
 #[macro_use]
 mod eviction;
 #[macro_use]
+mod filters;
+#[macro_use]
 mod metrics;
 #[macro_use]
 mod pubsub;
@@ -109,8 +111,8 @@ macro_rules! directives {
 }
 
 server_rows! { [
-    tls_rows engine_rows acl_rows pubsub_rows eviction_rows storage_rows replication_rows
-    cluster_rows metrics_rows directives
+    tls_rows engine_rows filter_rows acl_rows pubsub_rows eviction_rows storage_rows
+    replication_rows cluster_rows metrics_rows directives
 ] }
 
 fn names(field: &str, aliases: &[&str]) -> Vec<String> {

@@ -31,7 +31,7 @@ pub struct Registered {
     pub name_words: usize,
     /// Whether word 1 is always the command's only key.
     pub has_single_key: bool,
-    /// The word that names a member or field of that key, in a request with no options.
+    /// The word that names a member, field or item of that key, in a request with no options.
     pub element_at: Option<usize>,
     pub subcommands: Vec<&'static Registered>,
     /// Whether it, or its parent, has a public name other than the declared one.
@@ -329,7 +329,7 @@ fn help(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult {
     Ok(())
 }
 
-/// Where `member` or `field` stands among the words of a syntax that are not in brackets.
+/// Where `member`, `field` or `item` stands among the words of a syntax that are not in brackets.
 fn element_position(syntax: &str) -> Option<usize> {
     let mut depth = 0;
     let mut required = syntax.split(' ').filter(|word| {
@@ -338,7 +338,7 @@ fn element_position(syntax: &str) -> Option<usize> {
         depth -= word.matches(']').count();
         is_required
     });
-    required.position(|word| matches!(word, "member" | "field")).map(|index| index + 1)
+    required.position(|word| matches!(word, "member" | "field" | "item")).map(|index| index + 1)
 }
 
 #[cfg(test)]

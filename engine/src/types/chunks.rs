@@ -55,6 +55,17 @@ impl Chunks {
         &mut Arc::make_mut(&mut self.chunks[index / CHUNK_LEN])[index % CHUNK_LEN]
     }
 
+    /// The bytes from `offset` to the end of its chunk.
+    #[inline]
+    pub fn tail(&self, offset: usize) -> &[u8] {
+        &self.chunks[offset / CHUNK_LEN][offset % CHUNK_LEN..]
+    }
+
+    #[inline]
+    pub fn tail_mut(&mut self, offset: usize) -> &mut [u8] {
+        &mut Arc::make_mut(&mut self.chunks[offset / CHUNK_LEN])[offset % CHUNK_LEN..]
+    }
+
     /// The bytes in `range`, in pieces.
     pub fn read(&self, range: Range<usize>) -> impl Iterator<Item = &[u8]> {
         spans(range).map(|(number, within)| &self.chunks[number][within])
@@ -81,6 +92,20 @@ impl Chunks {
         while self.len < len {
             self.push(Arc::new(vec![0; CHUNK_LEN.min(len - self.len)]));
         }
+    }
+
+    /// Cuts the bytes short, or appends zeros in the manner of [`Self::zeroed`].
+    pub fn resize(&mut self, len: usize) {
+        if len < self.len {
+            self.chunks.truncate(len.div_ceil(CHUNK_LEN));
+            if let Some(cut) = self.chunks.get_mut(len / CHUNK_LEN) {
+                Arc::make_mut(cut).truncate(len % CHUNK_LEN);
+            }
+        } else {
+            self.pad_to(len.min(self.len + self.room()));
+            self.chunks.append(&mut Self::zeroed(len - self.len).chunks);
+        }
+        self.len = len;
     }
 
     pub(super) fn as_slice(&self) -> &[Chunk] {

@@ -6,15 +6,20 @@
 mod blob;
 pub mod bloom;
 mod chunks;
+pub mod count_min;
+pub mod cuckoo;
 pub mod extension;
 pub mod hash;
 pub mod json;
 pub mod list;
 mod pack;
 pub mod set;
+pub mod sketch;
 pub mod sorted_set;
 pub mod stream;
+pub mod t_digest;
 mod text;
+pub mod top_k;
 
 pub use blob::Blob;
 pub use chunks::{CHUNK_LEN, Chunks};
@@ -173,6 +178,10 @@ value_types! {
     }
     extensions {
         bloom::Bloom,
+        cuckoo::Cuckoo,
+        count_min::CountMin,
+        top_k::TopK,
+        t_digest::TDigest,
         json::Json,
     }
 }

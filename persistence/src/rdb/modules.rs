@@ -27,6 +27,10 @@ use super::write::Output;
 /// of them is written.
 const MODULE_TYPES: &[ModuleType] = &[
     ModuleType::of::<types::Bloom>(b"MBbloom--", 2..=4),
+    ModuleType::of::<types::Cuckoo>(b"MBbloomCF", 4..=4),
+    ModuleType::of::<types::CountMin>(b"CMSk-TYPE", 0..=0),
+    ModuleType::of::<types::TopK>(b"TopK-TYPE", 0..=0),
+    ModuleType::of::<types::TDigest>(b"TDIS-TYPE", 0..=0),
     ModuleType::of::<types::Json>(b"ReJSON-RL", 0..=4),
 ];
 
@@ -88,6 +92,20 @@ pub fn describe(id: u64) -> String {
 /// Finds the end of a value, which must be of a type that can be read.
 pub fn skip(input: &mut Input) -> Result<(), Problem> {
     ModuleType::read_id(input)?;
+    skip_fields(input)
+}
+
+/// Finds the end of a value or of a module's global data, of any type, and returns the type's name.
+pub fn skip_any(input: &mut Input) -> Result<String, Problem> {
+    let name = read_name(input)?;
+    skip_fields(input).map(|()| name)
+}
+
+pub fn read_name(input: &mut Input) -> Result<String, Problem> {
+    input.length().map(name_of)
+}
+
+fn skip_fields(input: &mut Input) -> Result<(), Problem> {
     loop {
         match input.length()? {
             tag::END => return Ok(()),
@@ -107,7 +125,7 @@ pub fn skip(input: &mut Input) -> Result<(), Problem> {
 /// count zero indexes or libraries. What zeros mean to any other module is not known.
 pub fn skip_empty_aux(input: &mut Input) -> Result<(), Problem> {
     const ALWAYS_WRITTEN: [&str; 4] = ["ft_index0", "scdtype00", "graphdata", "GearsType"];
-    let name = name_of(input.length()?);
+    let name = read_name(input)?;
     // A tagged number says whether the record precedes or follows the keys.
     input.skip_lengths(2)?;
     while ALWAYS_WRITTEN.contains(&name.as_str()) {

@@ -33,6 +33,7 @@ mod secrets;
 mod sentinel;
 mod serial_order;
 mod service;
+mod sketches;
 mod slots;
 mod tls;
 mod tracking;

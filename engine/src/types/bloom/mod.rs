@@ -16,14 +16,12 @@ pub use layer::{Layer, Shape};
 pub use transfer::BadChunk;
 
 use super::extension::{About, Damaged, Decoder, Encoder, Extension};
+use super::sketch::{MAX_BYTES, SLOW_TO_FREE_BYTES};
 use super::{Chunks, Contents};
 use crate::Settings;
 
-/// The most bytes of bits in one filter.
-pub const MAX_BYTES: usize = 2 << 30;
 /// An error rate cannot be halved this often.
 const MAX_LAYERS: usize = 1_100;
-const SLOW_TO_FREE_BYTES: usize = 4 << 20;
 
 bitflags::bitflags! {
     /// As they are stored.

@@ -3,13 +3,14 @@
 use std::ops::RangeInclusive;
 
 use pinion_resp::Reply;
+use pinion_resp::number::format_f64;
 
 use super::{GROUP, NOT_FOUND};
 use crate::commands::support::first_key;
 use crate::types::bloom::{Bloom, Refusal};
+use crate::types::sketch::{self, ItemErrors, check_headroom};
 use crate::{
-    Access, Args, Arity, CallerFlags, Change, Command, CommandResult, Context, Error, Event, Flag,
-    Key, headroom,
+    Access, Args, Arity, Change, Command, CommandResult, Context, Error, Event, Flag, Key,
 };
 
 pub const COMMANDS: &[Command] = &[RESERVE, ADD, MADD, INSERT];
@@ -18,6 +19,8 @@ const CAPACITIES: RangeInclusive<i64> = 1..=1 << 30;
 const EXPANSIONS: RangeInclusive<i64> = 0..=32_768;
 /// A higher rate is taken as this.
 const MAX_ERROR_RATE: f64 = 0.25;
+/// What BF.RESERVE stores for a NONSCALING filter. It takes no other beside that word.
+const UNUSED_EXPANSION: i64 = 2;
 
 /// How to make a filter that is missing.
 #[derive(Clone, Copy)]
@@ -29,16 +32,42 @@ struct Design {
 }
 
 impl Design {
-    const DEFAULT: Self = Self { capacity: 100, error_rate: 0.01, expansion: 2, scales: true };
+    fn configured(cx: &Context) -> Self {
+        let defaults = &cx.settings().filters;
+        Self {
+            capacity: defaults.bloom_capacity.into(),
+            error_rate: defaults.bloom_error_rate,
+            expansion: defaults.bloom_expansion.into(),
+            scales: true,
+        }
+    }
+
+    /// Records a BF.INSERT that leaves nothing to the settings.
+    fn record_insertion(self, cx: &mut Context, key: Key, items: Args) {
+        cx.effect_with(|effect| {
+            effect.array(9 + usize::from(!self.scales) + items.len());
+            effect.bulk("BF.INSERT");
+            effect.bulk(key.name);
+            effect.bulk("CAPACITY");
+            effect.bulk_integer(self.capacity);
+            effect.bulk("ERROR");
+            effect.bulk(format_f64(self.error_rate));
+            effect.bulk("EXPANSION");
+            effect.bulk_integer(self.expansion);
+            if !self.scales {
+                effect.bulk("NONSCALING");
+            }
+            effect.bulk("ITEMS");
+            items.for_each(|item| effect.bulk(item));
+        });
+    }
 
     fn create(self, cx: &mut Context, key: Key) -> CommandResult {
         let (error_rate, scales) =
             (self.error_rate.min(MAX_ERROR_RATE), self.scales && self.expansion > 0);
         let filter = Bloom::new(self.capacity as u64, error_rate, self.expansion as u32, scales)
             .map_err(|refusal| Error::new(format_args!("could not create filter: {refusal}")))?;
-        if !cx.caller.is(CallerFlags::REPLAY) {
-            headroom::check(filter.byte_len())?;
-        }
+        check_headroom(cx, filter.byte_len())?;
         cx.store(key, filter, Event::SILENT);
         Ok(())
     }
@@ -65,16 +94,22 @@ fn reserve(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult
         return Err(args.wrong_arity());
     }
     let key = args.key()?;
-    let design = reserve_design(args)?;
+    let design = reserve_design(args.clone(), Design::configured(cx))?;
     if cx.read::<Bloom>(key)?.is_some() {
         return Err(Error::fixed("ERR item exists"));
     }
     design.create(cx, key)?;
+    if design.scales {
+        let expansion = design.expansion.to_string();
+        let [error_rate, capacity] = [args.bytes()?, args.bytes()?];
+        let option = b"EXPANSION";
+        cx.effect(&[b"BF.RESERVE", key.name, error_rate, capacity, option, expansion.as_bytes()]);
+    }
     reply.ok();
     Ok(())
 }
 
-fn reserve_design(mut args: Args) -> Result<Design, Error> {
+fn reserve_design(mut args: Args, configured: Design) -> Result<Design, Error> {
     let error_rate = args.float().map_err(|_| Error::new("bad error rate"))?;
     if !is_error_rate(error_rate) {
         return Err(Error::new("error rate must be in the range (0.000000, 1.000000)"));
@@ -95,17 +130,14 @@ fn reserve_design(mut args: Args) -> Result<Design, Error> {
     if !scales && expansion > Some(0) {
         return Err(Error::fixed("Nonscaling filters cannot expand"));
     }
-    let expansion = expansion.unwrap_or(Design::DEFAULT.expansion);
+    let expansion =
+        expansion.unwrap_or(if scales { configured.expansion } else { UNUSED_EXPANSION });
     Ok(Design { capacity, error_rate, expansion, scales })
 }
 
 fn bounded_integer(args: &mut Args, name: &str, range: RangeInclusive<i64>) -> Result<i64, Error> {
-    let value = args.integer().map_err(|_| Error::new(format_args!("bad {name}")))?;
-    if !range.contains(&value) {
-        let (min, max) = range.into_inner();
-        return Err(Error::new(format_args!("{name} must be in the range [{min}, {max}]")));
-    }
-    Ok(value)
+    let not_integer = Error::new(format_args!("bad {name}"));
+    sketch::bounded_integer(args, range, not_integer, &format!("ERR {name}"))
 }
 
 const ADD: Command = Command {
@@ -119,8 +151,9 @@ const ADD: Command = Command {
 };
 
 fn add(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    let (key, item) = (args.key()?, args.bytes()?);
-    let is_new = change_filter(cx, key, Some(Design::DEFAULT), |filter| {
+    let key = args.key()?;
+    let item = args.clone().bytes()?;
+    let is_new = change_filter(cx, key, Some(Design::configured(cx)), args, |filter| {
         let is_new = filter.insert(item).map_err(insertion_error)?;
         Ok(Change::when(is_new, is_new))
     })?;
@@ -133,7 +166,7 @@ const MADD: Command = Command {
     syntax: "key item [item ...]",
     summary: "Adds items to a Bloom filter, and returns for each whether it was new.",
     arity: Arity::AtLeast(3),
-    run: |cx, mut args, reply| add_all(cx, args.key()?, Some(Design::DEFAULT), args, reply),
+    run: |cx, mut args, reply| add_all(cx, args.key()?, Some(Design::configured(cx)), args, reply),
     ..ADD
 };
 
@@ -148,7 +181,9 @@ const INSERT: Command = Command {
 };
 
 fn insert(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    let (key, mut design, mut creates) = (args.key()?, Design::DEFAULT, true);
+    let key = args.key()?;
+    let mut design = Design::configured(cx);
+    let mut creates = true;
     while !args.keyword("ITEMS") {
         if args.keyword("CAPACITY") {
             design.capacity = args.integer_in(CAPACITIES, Error::fixed("Bad capacity"))?;
@@ -179,13 +214,14 @@ fn add_all(
     items: Args,
     reply: &mut Reply,
 ) -> CommandResult {
-    change_filter(cx, key, design, |filter| {
+    let errors = ItemErrors::of(cx);
+    change_filter(cx, key, design, items.clone(), |filter| {
         let (array, count_before, mut answered) = (reply.defer(), filter.count(), 0);
         for outcome in items.map(|item| filter.insert(item)) {
             answered += 1;
             match outcome {
                 Ok(is_new) => reply.boolean(is_new),
-                Err(refusal) => reply.error(insertion_error(refusal).text()),
+                Err(refusal) => errors.write(reply, &insertion_error(refusal)),
             }
             if outcome == Err(Refusal::Full) {
                 break;
@@ -200,12 +236,14 @@ fn change_filter<R>(
     cx: &mut Context,
     key: Key,
     design: Option<Design>,
+    items: Args,
     change: impl FnOnce(&mut Bloom) -> Result<Change<R>, Error>,
 ) -> Result<R, Error> {
     if let Some(design) = design
         && cx.peek(key).is_none()
     {
         design.create(cx, key)?;
+        design.record_insertion(cx, key, items);
     }
     let result = cx.update(key, Event::SILENT, change)?.ok_or(NOT_FOUND)?;
     // What is a false positive here may be missing from a RedisBloom replica, whose sizes can differ.

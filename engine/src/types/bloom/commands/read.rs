@@ -1,13 +1,14 @@
 //! Asking a filter about items and about itself.
 
 use pinion_resp::Reply;
+use pinion_resp::number::write_general_float;
 
 use super::{GROUP, NOT_FOUND};
 use crate::commands::support::first_key;
-use crate::types::bloom::{Bloom, Options};
+use crate::types::bloom::{Bloom, Layer, Options, Shape};
 use crate::{Access, Args, Arity, Command, CommandResult, Context, Entry, Error, Flag};
 
-pub const COMMANDS: &[Command] = &[EXISTS, MEXISTS, CARD, INFO];
+pub const COMMANDS: &[Command] = &[EXISTS, MEXISTS, CARD, INFO, DEBUG];
 
 pub const EXISTS: Command = Command {
     name: "bf.exists",
@@ -97,5 +98,31 @@ fn info(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
         reply.array(1);
     }
     write_value(reply, value);
+    Ok(())
+}
+
+const DEBUG: Command = Command {
+    name: "bf.debug",
+    summary: "Describes each layer of a Bloom filter in one line.",
+    run: debug,
+    ..CARD
+};
+
+fn debug(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
+    let filter: &Bloom = cx.read(args.key()?)?.ok_or(NOT_FOUND)?;
+    let hash_bits = if filter.options().contains(Options::WIDE_HASHES) { 64 } else { 32 };
+    reply.array(1 + filter.layers().len());
+    reply.bulk(format!("size:{}", filter.count()));
+    for shape in filter.layers().iter().map(Layer::shape) {
+        let Shape { bit_len, probes, capacity, count, error_rate, .. } = shape;
+        let mut line = format!(
+            "bytes:{} bits:{bit_len} hashes:{probes} hashwidth:{hash_bits} capacity:{capacity} \
+             size:{count} ratio:",
+            shape.byte_len()
+        )
+        .into_bytes();
+        write_general_float(&mut line, error_rate, 6);
+        reply.bulk(line);
+    }
     Ok(())
 }

@@ -7,11 +7,11 @@ use super::NOT_FOUND;
 use super::read::EXISTS;
 use crate::commands::support::first_key;
 use crate::types::bloom::{BadChunk, Bloom};
+use crate::types::sketch::MAX_TRANSFER_LEN;
 use crate::{Access, Args, Arity, Change, Command, CommandResult, Context, Error, Event, Flag};
 
 pub const COMMANDS: &[Command] = &[SCANDUMP, LOADCHUNK];
 
-const MAX_CHUNK_LEN: usize = 1 << 20;
 const BAD_DATA: Error = Error::fixed("ERR received bad data");
 
 const SCANDUMP: Command = Command {
@@ -29,7 +29,7 @@ fn scandump(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResul
         ..0 => (0, Vec::new()),
         0 => (1, filter.header()),
         _ => {
-            let chunk = filter.chunk(iterator as usize - 1, MAX_CHUNK_LEN);
+            let chunk = filter.chunk(iterator as usize - 1, MAX_TRANSFER_LEN);
             (if chunk.is_empty() { 0 } else { iterator + chunk.len() as i64 }, chunk)
         }
     };
