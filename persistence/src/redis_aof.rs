@@ -112,7 +112,7 @@ fn snapshot_len(file: &[u8]) -> Result<usize, rdb::Error> {
     if !Version::is_announced_by(file) {
         return Ok(0);
     }
-    let mut reader = Reader::new(file)?.verify_checksum(false);
+    let mut reader = Reader::new(file)?.verify_checksum(false).pass_unsupported(true);
     while reader.next_item()?.is_some() {}
     Ok(reader.offset())
 }

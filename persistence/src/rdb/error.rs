@@ -92,7 +92,7 @@ impl From<TooNew> for io::Error {
 }
 
 /// Shows a name on one line of bounded length.
-pub(super) struct Quoted<'a>(pub &'a [u8]);
+pub struct Quoted<'a>(pub &'a [u8]);
 
 impl fmt::Display for Quoted<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

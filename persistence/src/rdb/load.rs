@@ -37,12 +37,21 @@ pub struct LoadOptions {
     pub verify_checksum: bool,
     /// A pause for each key of the file, whatever the number of threads: `key-load-delay`.
     pub key_delay: Duration,
+    /// Whether to leave out modules' data that Pinion cannot hold and list it in
+    /// [`Loaded::unsupported`], rather than fail. A server must not: its next save would erase it.
+    pub lists_unsupported: bool,
 }
 
 impl LoadOptions {
     /// Keeps expired keys, verifies the checksum and does not pause.
     pub fn at(now_ms: i64) -> Self {
-        Self { now_ms, drop_expired: false, verify_checksum: true, key_delay: Duration::ZERO }
+        Self {
+            now_ms,
+            drop_expired: false,
+            verify_checksum: true,
+            key_delay: Duration::ZERO,
+            lists_unsupported: false,
+        }
     }
 }
 
@@ -59,8 +68,20 @@ pub struct Loaded {
     pub expired_keys: u64,
     /// The keys that were left out because they were empty collections.
     pub empty_keys: u64,
+    pub unsupported: Vec<Unsupported>,
     /// The offset after the snapshot's last byte.
     pub end: usize,
+}
+
+/// Data of a module's type that Pinion cannot hold.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unsupported {
+    /// As TYPE gives it.
+    pub type_name: String,
+    /// The database and the name, or `None` for the module's global data.
+    pub key: Option<(usize, Vec<u8>)>,
+    /// What is wrong with the value, if its type is one that Pinion has.
+    pub flaw: Option<&'static str>,
 }
 
 impl Loaded {
@@ -108,6 +129,7 @@ fn merge(first: Result<Loaded, Error>, other: Result<Loaded, Error>) -> Result<L
             keys: first.keys + other.keys,
             expired_keys: first.expired_keys + other.expired_keys,
             empty_keys: first.empty_keys + other.empty_keys,
+            unsupported: [first.unsupported, other.unsupported].concat(),
             ..first
         }),
         (Err(first), Err(other)) => Err(std::cmp::min_by_key(first, other, |error| error.offset)),
@@ -165,8 +187,9 @@ impl<'a> Worker<'a> {
     /// The first thread also sees to the checksum, and to the items that are not keys.
     fn read(&mut self) -> Result<(), Error> {
         let (options, is_first) = (self.job.options, self.first_shard == 0);
-        let mut reader =
-            Reader::new(self.job.file)?.verify_checksum(is_first && options.verify_checksum);
+        let mut reader = Reader::new(self.job.file)?
+            .verify_checksum(is_first && options.verify_checksum)
+            .pass_unsupported(options.lists_unsupported);
         let is_delayed = !options.key_delay.is_zero();
         while let Some(item) = reader.next_item()? {
             match item {
@@ -175,6 +198,9 @@ impl<'a> Worker<'a> {
                 Item::Aux { name, value } => self.loaded.aux.push((name.to_vec(), value.to_vec())),
                 Item::Function(source) => self.loaded.functions.push(source.to_vec()),
                 Item::LeftOut(what) => log::warn!("Loading the snapshot without {what}"),
+                Item::ModuleData(type_name) => {
+                    self.loaded.unsupported.push(Unsupported { type_name, key: None, flaw: None });
+                }
             }
             if is_delayed || reader.offset() - self.reported >= REPORT_BYTES {
                 self.report(reader.offset())?;
@@ -201,13 +227,28 @@ impl<'a> Worker<'a> {
             return Ok(());
         }
         database.entries().prefetch_bucket(hash(&record.name));
-        let Some(mut entry) = record.decode(&shard.settings)? else {
-            self.loaded.empty_keys += 1;
-            return Ok(());
+        let mut entry = match record.decode(&shard.settings) {
+            Ok(Some(entry)) => entry,
+            Ok(None) => {
+                self.loaded.empty_keys += 1;
+                return Ok(());
+            }
+            Err(error) => return self.list_unsupported(record, error),
         };
         entry.set_recency(record.usage.recency(now_ms, shard.settings.lfu));
         self.staged.push(Staged { shard: index, db: record.db, offset: record.offset, entry });
         if self.staged.len() == BATCH_KEYS { self.insert_staged() } else { Ok(()) }
+    }
+
+    /// Returns the error unless its key may be left out.
+    #[cold]
+    fn list_unsupported(&mut self, record: &Record, error: Error) -> Result<(), Error> {
+        let type_name = record.module_type().filter(|_| self.job.options.lists_unsupported);
+        let Some(type_name) = type_name else { return Err(error) };
+        let flaw = if let Problem::Malformed(flaw) = error.problem { Some(flaw) } else { None };
+        let key = Some((record.db, record.name.to_vec()));
+        self.loaded.unsupported.push(Unsupported { type_name, key, flaw });
+        Ok(())
     }
 
     fn insert_staged(&mut self) -> Result<(), Error> {

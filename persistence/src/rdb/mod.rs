@@ -37,9 +37,9 @@ mod read;
 pub(crate) mod tests;
 mod write;
 
-pub use error::{Error, Problem, TooNew};
+pub use error::{Error, Problem, Quoted, TooNew};
 pub use format::{Dialect, Usage, Version};
-pub use load::{LoadOptions, Loaded, Progress, load};
+pub use load::{LoadOptions, Loaded, Progress, Unsupported, load};
 pub use mapped::MappedFile;
 pub use read::{Bytes, Item, Reader, Record};
 pub use write::{Chunk, FileWriter, Format, Header, KeyCount, is_large};

@@ -8,7 +8,7 @@ use pinion_engine::{Command, Flag, Registry, Settings, Shard, Shared, Standalone
 
 use super::{Cause, Failures, Reading, Target, first_request};
 use crate::commands;
-use crate::rdb::{self, LoadOptions, Progress};
+use crate::rdb::{self, LoadOptions, Progress, Unsupported};
 
 /// Commands of the server that stored files hold, or that their scripts call, and that change no
 /// data. With one thread and no clients there is nothing for them to do.
@@ -18,6 +18,8 @@ pub struct Offline {
     pub engine: Standalone,
     /// Counts the bytes of snapshots and of commands.
     pub progress: Arc<Progress>,
+    /// Set it, and a snapshot's data that Pinion cannot hold is listed here instead of refused.
+    pub unsupported: Option<Vec<Unsupported>>,
     shared: Arc<Shared>,
     failures: Failures,
 }
@@ -44,6 +46,7 @@ impl Offline {
         Self {
             engine: Standalone::on(Shard::new(0, shared.clone(), Settings::default(), 0), now_ms),
             progress: Arc::default(),
+            unsupported: None,
             shared,
             failures: Failures::new(Reading::LOG),
         }
@@ -56,9 +59,15 @@ impl Target for Offline {
     }
 
     fn load(&mut self, snapshot: &[u8]) -> Result<(), Cause> {
-        let options = LoadOptions::at(self.engine.now_ms);
+        let options = LoadOptions {
+            lists_unsupported: self.unsupported.is_some(),
+            ..LoadOptions::at(self.engine.now_ms)
+        };
         let shards = std::slice::from_mut(&mut self.engine.shard);
         let loaded = rdb::load(snapshot, shards, options, &self.progress)?;
+        if let Some(unsupported) = &mut self.unsupported {
+            *unsupported = loaded.unsupported;
+        }
         if loaded.end != snapshot.len() {
             let problem = "more follows the snapshot, as in an append-only file";
             return Err(format!("at byte {}: {problem}", loaded.end).into());

@@ -1,7 +1,7 @@
 //! `pinion check`: loads files as a server would, and can cut a log at its first damage.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -14,6 +14,7 @@ use pinion_persistence::redis_aof::RedisAof;
 
 use super::dataset::{Dataset, open_log};
 use super::source::Source;
+use super::unsupported::ByType;
 use crate::progress;
 
 #[derive(clap::Args)]
@@ -42,15 +43,11 @@ impl Options {
     }
 
     fn check_snapshot(&self, path: &Path) -> anyhow::Result<()> {
-        let keys = Dataset::from_snapshot(path, &self.source)?.key_count();
-        println!("{}: OK, {keys} keys", path.display());
-        Ok(())
+        report(path, &Dataset::from_snapshot(path, &self.source)?)
     }
 
     fn check_aof(&self, aof: &RedisAof) -> anyhow::Result<()> {
-        let keys = Dataset::from_redis_aof(aof, &self.source)?.key_count();
-        println!("{}: OK, {keys} keys", aof.path().display());
-        Ok(())
+        report(aof.path(), &Dataset::from_redis_aof(aof, &self.source)?)
     }
 
     fn check_log(&self, path: &Path, layout: Option<&Layout>) -> anyhow::Result<()> {
@@ -60,6 +57,7 @@ impl Options {
         let recovery = open_log(catalog.disk())?;
         let known_files = recovery.manifest.known_files.clone();
         let (dataset, recovered) = Dataset::from_log(recovery, &self.source)?;
+        require_supported(path, &dataset)?;
         let summary =
             format!("{} keys after {} records", dataset.key_count(), recovered.record_count);
         match recovered.ending.clone() {
@@ -79,6 +77,19 @@ impl Options {
         }
         Ok(layout.map_or(Ok(()), |layout| layout.require_known(&known_files))?)
     }
+}
+
+fn report(path: &Path, dataset: &Dataset) -> anyhow::Result<()> {
+    require_supported(path, dataset)?;
+    println!("{}: OK, {} keys", path.display(), dataset.key_count());
+    Ok(())
+}
+
+/// Lists the data that Pinion cannot hold, and fails if there is any.
+fn require_supported(path: &Path, dataset: &Dataset) -> anyhow::Result<()> {
+    let unsupported = ByType::new(&dataset.unsupported);
+    write!(io::stdout().lock(), "{unsupported}")?;
+    unsupported.require_none(path)
 }
 
 /// Copies a log to a durable directory beside it, which appears only once it is whole.

@@ -9,10 +9,13 @@ use std::{fs, thread};
 
 use anyhow::{Context as _, anyhow};
 use indicatif::ProgressIterator;
-use pinion_engine::Standalone;
+use pinion_engine::types::Kind;
+use pinion_engine::{Entry, Standalone};
 use pinion_persistence::disk::Disk;
 use pinion_persistence::log::{Recovered, Recovery};
-use pinion_persistence::rdb::{FileWriter, Format, Header, KeyCount, MappedFile, Usage};
+use pinion_persistence::rdb::{
+    FileWriter, Format, Header, KeyCount, MappedFile, Unsupported, Usage,
+};
 use pinion_persistence::redis_aof::RedisAof;
 use pinion_persistence::replay::{self, Offline, Target};
 
@@ -21,7 +24,13 @@ use crate::progress;
 
 const REDRAW_PERIOD: Duration = Duration::from_millis(100);
 
-pub struct Dataset(Standalone);
+pub struct Dataset {
+    engine: Standalone,
+    /// What the files held beside it.
+    pub unsupported: Vec<Unsupported>,
+    /// The types whose keys are neither counted nor written.
+    pub skipped: Vec<Kind>,
+}
 
 impl Dataset {
     pub fn from_snapshot(path: &Path, source: &Source) -> anyhow::Result<Self> {
@@ -54,6 +63,7 @@ impl Dataset {
     fn fill<R>(source: &Source, bytes: u64, read: impl FnOnce(&mut Offline) -> R) -> (Self, R) {
         let now_ms = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
         let mut target = Offline::new(source.databases, &source.renames(), now_ms as i64);
+        target.unsupported = Some(Vec::new());
         let progress = target.progress.clone();
         let bar = progress::of_bytes("Loading", bytes);
         let result = thread::scope(|scope| {
@@ -65,11 +75,19 @@ impl Dataset {
             });
             read(&mut target)
         });
-        (Self(target.engine), result)
+        let unsupported = target.unsupported.unwrap_or_default();
+        (Self { engine: target.engine, unsupported, skipped: Vec::new() }, result)
+    }
+
+    /// Each with the number of its database.
+    pub fn entries(&self) -> impl Iterator<Item = (usize, &Entry)> {
+        (self.engine.shard.databases().iter().enumerate())
+            .flat_map(|(db, database)| database.entries().iter().map(move |entry| (db, entry)))
+            .filter(|(_, entry)| !self.skipped.contains(&entry.kind()))
     }
 
     pub fn key_count(&self) -> u64 {
-        self.0.shard.databases().iter().map(|database| database.entries().len() as u64).sum()
+        self.entries().count() as u64
     }
 
     /// Writes a snapshot with further aux fields.
@@ -79,16 +97,15 @@ impl Dataset {
         format: Format,
         aux: Vec<(String, String)>,
     ) -> io::Result<()> {
-        let functions = self.0.with_context(|cx| cx.shared().scripts.library_sources());
-        let databases = self.0.shard.databases();
-        let key_counts = (databases.iter())
+        let functions = self.engine.with_context(|cx| cx.shared().scripts.library_sources());
+        // These only tell the reader how much room to make, so skipped keys may be among them.
+        let key_counts = (self.engine.shard.databases().iter())
             .map(|db| KeyCount { keys: db.entries().len(), volatile: db.volatile_count() })
             .collect();
         let header =
-            Header { now_ms: self.0.now_ms, aux, functions, key_counts, ..Header::default() };
+            Header { now_ms: self.engine.now_ms, aux, functions, key_counts, ..Header::default() };
         let mut writer = FileWriter::new(out, &header, format)?;
-        (databases.iter().enumerate())
-            .flat_map(|(db, database)| database.entries().iter().map(move |entry| (db, entry)))
+        self.entries()
             .progress_with(progress::of_keys("Writing", self.key_count()))
             .try_for_each(|(db, entry)| writer.write_entry(db, entry, Usage::Unknown))?;
         writer.finish_seekable().map(drop)

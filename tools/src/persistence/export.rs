@@ -6,6 +6,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, bail, ensure};
+use pinion_engine::types::Kind;
 use pinion_persistence::disk::{Directory, sync_directory};
 use pinion_persistence::foreign::Layout;
 use pinion_persistence::log::Ending;
@@ -14,6 +15,7 @@ use pinion_persistence::redis_aof;
 
 use super::dataset::{Dataset, open_log};
 use super::source::Source;
+use super::unsupported::ByType;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -29,6 +31,9 @@ pub struct Options {
     /// The newest version to write: 9 for Redis 5 and 6, 10 for Redis 7.0
     #[arg(long, value_name = "VERSION", value_parser = parse_version)]
     rdb_version: Option<Version>,
+    /// Leave out the keys of this type, as TYPE or `pinion check` names it. May be repeated
+    #[arg(long, value_name = "TYPE")]
+    skip_type: Vec<String>,
     /// Replace the RDB file if it exists
     #[arg(long)]
     force: bool,
@@ -67,6 +72,11 @@ impl Options {
             (.., Some(file)) => (file.as_path(), Dataset::from_snapshot(file, &self.source)?),
             (None, None, None) => unreachable!("a source has one of them"),
         };
+        let unsupported = dataset.unsupported.iter();
+        ByType::new(unsupported.filter(|data| !self.skips(&data.type_name))).require_none(path)?;
+        let omissions = self.omissions(&dataset);
+        dataset.skipped =
+            Kind::ALL.iter().copied().filter(|kind| self.skips(kind.name())).collect();
         let output = self.output.display();
         match self.format {
             Output::Rdb => self.write_rdb(&mut dataset).with_context(|| output.to_string())?,
@@ -77,7 +87,26 @@ impl Options {
             }
         }
         println!("Wrote {} keys from {} to {output}", dataset.key_count(), path.display());
+        omissions.iter().for_each(|omission| println!("{omission}"));
         Ok(())
+    }
+
+    fn skips(&self, type_name: &str) -> bool {
+        self.skip_type.iter().any(|skipped| skipped.eq_ignore_ascii_case(type_name))
+    }
+
+    /// A line for each `--skip-type`, in which a misspelt name shows as zero keys.
+    fn omissions(&self, dataset: &Dataset) -> Vec<String> {
+        let describe = |name: &String| {
+            let is_named = |type_name: &str| type_name.eq_ignore_ascii_case(name);
+            let held = dataset.entries().filter(|(_, entry)| is_named(entry.kind().name()));
+            let (keys, global): (Vec<_>, Vec<_>) = (dataset.unsupported.iter())
+                .filter(|data| is_named(&data.type_name))
+                .partition(|data| data.key.is_some());
+            let also = if global.is_empty() { "" } else { " and the global data" };
+            format!("Left out {} keys{also} of type {name}", held.count() + keys.len())
+        };
+        self.skip_type.iter().map(describe).collect()
     }
 
     /// Spares the user a long load that is bound to fail. The writing checks again.

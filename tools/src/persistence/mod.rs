@@ -4,6 +4,7 @@ mod check;
 mod dataset;
 mod export;
 mod source;
+mod unsupported;
 
 use std::process::ExitCode;
 

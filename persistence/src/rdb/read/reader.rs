@@ -18,6 +18,8 @@ pub enum Item<'a> {
     Function(Bytes<'a>),
     /// Describes something that Pinion has no use for. Tell the user.
     LeftOut(String),
+    /// Names a module type that has global data; see [`Reader::pass_unsupported`].
+    ModuleData(String),
 }
 
 /// A key whose value is yet to be decoded.
@@ -44,6 +46,12 @@ impl Record<'_> {
         super::entry(input, self.encoding, &self.name, self.deadline_ms, settings)
             .map_err(|problem| problem.at(self.offset).in_key(&self.name))
     }
+
+    /// The name of its type, if that is a module's.
+    pub fn module_type(&self) -> Option<String> {
+        let name = || modules::read_name(&mut Input::new(self.value)).ok();
+        (self.encoding == Encoding::Module).then(name)?
+    }
 }
 
 /// Walks a snapshot. It allocates only for a compressed name, and for items that are not keys.
@@ -66,6 +74,7 @@ pub struct Reader<'a> {
     version: Version,
     db: usize,
     verifies_checksum: bool,
+    passes_unsupported: bool,
     ended: bool,
 }
 
@@ -76,13 +85,27 @@ impl<'a> Reader<'a> {
         let signature = input.array().map_err(|_| Problem::NotRdb);
         let version =
             signature.and_then(Version::from_signature).map_err(|problem| problem.at(0))?;
-        Ok(Self { file, input, version, db: 0, verifies_checksum: true, ended: false })
+        Ok(Self {
+            file,
+            input,
+            version,
+            db: 0,
+            verifies_checksum: true,
+            passes_unsupported: false,
+            ended: false,
+        })
     }
 
     /// Says whether to compare the checksum at the end, as is the default. A file whose checksum is
     /// zero has none.
     pub fn verify_checksum(self, verifies_checksum: bool) -> Self {
         Self { verifies_checksum, ..self }
+    }
+
+    /// Says whether to read on past the keys and the global data of modules that Pinion lacks, which
+    /// are errors by default. Such a key then fails to decode.
+    pub fn pass_unsupported(self, passes_unsupported: bool) -> Self {
+        Self { passes_unsupported, ..self }
     }
 
     pub fn version(&self) -> Version {
@@ -132,7 +155,11 @@ impl<'a> Reader<'a> {
         let Some(encoding) = Encoding::from_code(code, dialect) else {
             return Err(skip::unsupported_type(&mut self.input, code, dialect));
         };
-        skip::value(&mut self.input, encoding)?;
+        if encoding == Encoding::Module && self.passes_unsupported {
+            modules::skip_any(&mut self.input)?;
+        } else {
+            skip::value(&mut self.input, encoding)?;
+        }
         Ok((encoding, &start[..start.len() - self.input.rest().len()]))
     }
 
@@ -148,7 +175,16 @@ impl<'a> Reader<'a> {
                 return Ok(Some(Item::Aux { name: input.string()?, value: input.string()? }));
             }
             opcode::FUNCTION => return Ok(Some(Item::Function(input.string()?))),
-            opcode::MODULE_AUX => modules::skip_empty_aux(input)?,
+            opcode::MODULE_AUX => {
+                let start = input.rest();
+                match modules::skip_empty_aux(input) {
+                    Err(Problem::ModuleData(_)) if self.passes_unsupported => {
+                        *input = Input::new(start);
+                        return Ok(Some(Item::ModuleData(modules::skip_any(input)?)));
+                    }
+                    outcome => outcome?,
+                }
+            }
             opcode::PRERELEASE_FUNCTION => {
                 return Err(Problem::Unsupported("functions of a Redis 7.0 pre-release".into()));
             }

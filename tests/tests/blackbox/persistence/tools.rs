@@ -141,3 +141,46 @@ fn without_a_log_the_append_only_file_of_redis_is_read() {
         "incr: at byte 0",
     );
 }
+
+#[test]
+fn data_that_pinion_cannot_hold_is_listed_and_can_be_left_out() {
+    const SERIES: &[u8] = b"\x81\x4d\x20\xc1\xf9\x36\x0f\x10\x08\x02\x07\x05\x02ab\0";
+    const EMPTY_SKETCH: &[u8] = b"\x81\x08\xc4\xa4\xf9\x36\x0f\x10\x00\x02\0\x02\0\x02\0\x05\0\0";
+    const INDEX: &[u8] = b"\xf7\x81\xb1\xc7\x6d\xca\x97\xb4\xd0\x02\x02\x01\x02\x01\x05\x03idx\0";
+    let mut server = Server::stopped();
+    let input = server.dir().join("redis.rdb");
+    let items: [&[u8]; 9] = [
+        b"REDIS0012",
+        INDEX,
+        b"\x07\x03cpu",
+        SERIES,
+        b"\0\x04text\x01v\x02\x03set\x01\x01m\x07\x03bad",
+        EMPTY_SKETCH,
+        b"\xfe\x02\x07\x03a\nb",
+        SERIES,
+        b"\xff\0\0\0\0\0\0\0\0",
+    ];
+    fs::write(&input, items.concat()).unwrap();
+    let checked = tool("check", &input).into_command().output().unwrap();
+    assert_eq!(checked.status.code(), Some(1));
+    assert_eq!(
+        String::from_utf8_lossy(&checked.stdout),
+        "CMSk-TYPE: 1 keys\n  db 0 \"bad\": a count-min sketch is damaged, or too large\n\
+         TSDB-TYPE: 2 keys\n  db 0 \"cpu\"\n  db 2 \"a\\nb\"\n\
+         scdtype00: global data, such as an index\n"
+    );
+
+    let output = server.dir().join("dump.rdb");
+    let export = |types: &[&str]| {
+        let options = types.iter().flat_map(|name| ["--skip-type", name]);
+        tool("export", &input).arg(&output).args(options)
+    };
+    let advice = "`pinion export --skip-type CMSk-TYPE --skip-type scdtype00`";
+    assert_mentions(&export(&["TSDB-TYPE"]).failure(), advice);
+    assert!(!output.exists());
+    let report = export(&["tsdb-type", "CMSk-TYPE", "scdtype00", "set"]).run();
+    assert_mentions(&report, "Left out 2 keys of type tsdb-type\n");
+    assert_mentions(&report, "Left out 1 keys of type set\n");
+    server.start(&Setup::pinion(2));
+    server.connect().check("KEYS *", r#"["text"]"#);
+}
