@@ -40,7 +40,7 @@ const INTEGER_ARRAYS: [(u64, bool, usize); 8] = [
 ];
 
 pub fn to_cbor(root: Ref) -> Vec<u8> {
-    let mut out = Vec::with_capacity(root.text_len_hint());
+    let mut out = Vec::with_capacity(root.size() + root.size() / 8);
     write_cbor(root, &mut out);
     out
 }

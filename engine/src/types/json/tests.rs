@@ -133,6 +133,7 @@ fn edits_agree_with_a_plain_tree_and_leave_clones_alone() {
             let garbage = &mut Garbage::default();
             (0..40).for_each(|_| edit(rng, &mut Editor::new(&mut root, garbage), &mut model));
             assert_eq!(to_model(root.as_ref()), model, "seed {seed}");
+            assert_eq!(root.as_ref().size(), to_node(&model).as_ref().size(), "seed {seed}");
             assert_eq!(print(clone.as_ref()), text_before, "seed {seed}");
         }
         let loaded = load(4, &[Err(&stored::to_cbor(root.as_ref()))]);
@@ -197,6 +198,23 @@ fn a_document_takes_less_than_its_text_and_only_a_large_one_is_freed_elsewhere()
         assert!(document.heap_bytes(0) < model.to_string().len(), "{count}");
         assert_eq!(document.is_slow_to_free(), is_slow_to_free);
     }
+    assert!(to_node(&json!(["x".repeat(1 << 20)])).is_slow_to_free());
+}
+
+#[test]
+fn a_document_cannot_outgrow_what_a_snapshot_holds() {
+    let mut engine = Standalone::new(1, Settings::default(), 0);
+    let slots = format!("[{}]", ["0"; 4000].join(","));
+    engine.run(&format!("JSON.SET k $ [{slots},{slots},{slots}]"));
+    // The copies share their runs, so this takes little memory.
+    let value = format!("'[\"{}\"]'", "x".repeat(100_000));
+    let both = format!("JSON.MSET k $[1][*] {value} k $[2][*] {value}");
+    const REFUSAL: &str = "-ERR the document would be too large";
+    assert_eq!(engine.run(&format!("JSON.SET k $[0][*] {value}")), "+OK");
+    assert_eq!(engine.run(&both), REFUSAL);
+    assert_eq!(engine.run(&format!("JSON.MERGE k $[1][*] {value}")), "+OK");
+    assert_eq!(engine.run(&format!("JSON.SET k $[2][*] {value}")), REFUSAL);
+    assert_eq!(engine.run(&format!("JSON.ARRAPPEND k $[0][*] {value}")), REFUSAL);
 }
 
 #[test]
@@ -217,7 +235,7 @@ fn requests_past_the_limits_are_refused_and_change_nothing() {
         ("JSON.DEL k \"$[?@=~'(a{999}){999}']\"".into(), "expression is too large"),
         (format!("JSON.GET k INDENT {long}"), "reply would be too long"),
         ("JSON.RESP k $..*..*".into(), "reply would be too long"),
-        (format!("JSON.SET k $..[?@==1] '\"{long}\"'"), "copies of the value"),
+        (format!("JSON.SET k $..[?@==1] '\"{long}\"'"), "would be too large"),
     ] {
         let reply = engine.run(&request);
         assert!(reply.starts_with('-') && reply.contains(error), "{request:.60}: {reply:.60}");

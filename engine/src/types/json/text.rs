@@ -7,7 +7,7 @@ use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visit
 use super::number::{Number, Precision};
 use super::tree::{Builder, Built, Node, Ref, Shape, Str, View};
 use crate::Error;
-use crate::headroom::Headroom;
+use crate::headroom::{Headroom, SMALL_BYTES};
 
 pub const REPLY_TOO_LONG: Error = Error::fixed("ERR the reply would be too long");
 
@@ -148,7 +148,8 @@ impl<'a> Printer<'a> {
     }
 
     pub fn print(&mut self, value: Ref) -> Result<(), Error> {
-        self.out.reserve(value.text_len_hint());
+        // A large value's text grows as it goes, so that the headroom is asked first.
+        self.out.reserve((2 * value.size()).min(SMALL_BYTES));
         self.value(value)
     }
 

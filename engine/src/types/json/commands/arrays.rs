@@ -68,8 +68,8 @@ fn insert(
         None => arrays("json.arrappend", Order::InPlace),
         Some(_) => arrays("json.arrinsert", Order::InnerFirst),
     };
-    let added_bytes = || items.iter().map(|item| item.value.bytes()).sum();
-    let lengths = write.run(cx, key, path, added_bytes, |editor, array| {
+    let added_size = items.iter().map(|item| item.value.size()).sum();
+    let lengths = write.run(cx, key, path, added_size, |editor, array| {
         let len = editor.at(array).len() as i64;
         let index = index.map_or(len, |index| if index < 0 { len + index } else { index });
         if !(0..=len).contains(&index) {
@@ -119,23 +119,17 @@ fn arrpop(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult 
         return Err(Error::fixed("Legacy paths are supported only with FORMAT STRINGS"));
     }
     let write = arrays("json.arrpop", Order::InnerFirst);
-    let popped = write.run(
-        cx,
-        key,
-        path,
-        || 0,
-        |editor, array| {
-            let len = editor.at(array).len();
-            // With a legacy path, even an empty array counts as changed.
-            editor.has_changed |= path.is_legacy();
-            Ok((len > 0).then(|| {
-                let position = nearest(index, len);
-                let element = editor.at(array).item(position).value.to_node();
-                editor.remove(array, position);
-                element
-            }))
-        },
-    )?;
+    let popped = write.run(cx, key, path, 0, |editor, array| {
+        let len = editor.at(array).len();
+        // With a legacy path, even an empty array counts as changed.
+        editor.has_changed |= path.is_legacy();
+        Ok((len > 0).then(|| {
+            let position = nearest(index, len);
+            let element = editor.at(array).item(position).value.to_node();
+            editor.remove(array, position);
+            element
+        }))
+    })?;
     if has_format && popped.iter().flatten().any(|it| it.is_some() || path.is_legacy()) {
         // A replica speaks RESP2, in which the module would refuse FORMAT.
         let dot = if path.0.eq_ignore_ascii_case("FORMAT") { "." } else { "" };
@@ -169,22 +163,16 @@ fn arrtrim(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult
     let start = next_integer(&mut args)?;
     let stop = next_integer(&mut args)?;
     let write = arrays("json.arrtrim", Order::InnerFirst);
-    let lengths = write.run(
-        cx,
-        key,
-        path,
-        || 0,
-        |editor, array| {
-            let len = editor.at(array).len();
-            let kept = match len > 0 && start < len as i64 {
-                true => nearest(start, len)..nearest(stop, len) + 1,
-                false => 0..0,
-            };
-            editor.splice(array, kept.end..len, &[]);
-            editor.splice(array, 0..kept.start.min(kept.end), &[]);
-            Ok(kept.len())
-        },
-    )?;
+    let lengths = write.run(cx, key, path, 0, |editor, array| {
+        let len = editor.at(array).len();
+        let kept = match len > 0 && start < len as i64 {
+            true => nearest(start, len)..nearest(stop, len) + 1,
+            false => 0..0,
+        };
+        editor.splice(array, kept.end..len, &[]);
+        editor.splice(array, 0..kept.start.min(kept.end), &[]);
+        Ok(kept.len())
+    })?;
     write_results(reply, path, lengths, |reply, len| reply.count(len));
     Ok(())
 }

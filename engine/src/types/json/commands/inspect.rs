@@ -265,5 +265,5 @@ fn debug(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
         return Ok(());
     }
     let values = TypedRead { no_match: Some(NO_PATH), ..TypedRead::ANY };
-    values.run(cx, key, path, reply, |reply, value| reply.count(value.bytes()))
+    values.run(cx, key, path, reply, |reply, value| reply.count(value.memory_bytes()))
 }

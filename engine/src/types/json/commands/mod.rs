@@ -39,6 +39,9 @@ const WRITE: Command =
     Command { keys: &[first_key(Access::ReadWrite)], flags: &[Flag::Write], ..READ };
 const GROW: Command = Command { flags: &[Flag::Write, Flag::DenyOom], ..WRITE };
 
+/// A document is stored as one string, which may be nearly three times its size and must be under 4 GiB.
+const MAX_SIZE: usize = 1 << 30;
+
 const WRONG_TYPE: Error = Error::fixed("Existing key has wrong Redis type");
 const NO_KEY: Error =
     Error::fixed("ERR could not perform this operation on a key that doesn't exist");
@@ -101,16 +104,16 @@ impl Limits {
         }
     }
 
-    /// Fails if `copies` of a value would take too much.
-    fn check_copies(self, copies: usize, bytes: impl FnOnce() -> usize) -> CommandResult {
-        if copies <= 1 || self.effort == Effort::Unlimited {
+    /// Fails unless a document of `size` may get `copies` of a value of `value_size`.
+    fn check_growth(self, size: usize, copies: usize, value_size: usize) -> CommandResult {
+        let added = copies.saturating_mul(value_size);
+        if added == 0 || self.effort == Effort::Unlimited {
             return Ok(());
         }
-        let total = copies.saturating_mul(bytes());
-        if total > self.max_bytes {
-            return Err(Error::fixed("ERR the copies of the value would be too large"));
+        if added > MAX_SIZE.saturating_sub(size) || (copies > 1 && added > self.max_bytes) {
+            return Err(Error::fixed("ERR the document would be too large"));
         }
-        headroom::check(total)
+        headroom::check(added)
     }
 }
 
@@ -150,16 +153,16 @@ struct TypedWrite {
 type Results<R> = SmallVec<[Option<R>; 1]>;
 
 impl TypedWrite {
-    /// `added_bytes` is what each edit adds to the document.
+    /// `added_size` is what each edit adds to the document.
     fn run<R>(
         self,
         cx: &mut Context,
         key: Key,
         path: PathText,
-        added_bytes: impl FnOnce() -> usize,
+        added_size: usize,
         edit: impl FnMut(&mut Editor, &[usize]) -> Result<R, Error>,
     ) -> Result<Results<R>, Error> {
-        self.run_as(path.is_legacy(), cx, key, path, added_bytes, edit)
+        self.run_as(path.is_legacy(), cx, key, path, added_size, edit)
     }
 
     fn run_as<R>(
@@ -168,7 +171,7 @@ impl TypedWrite {
         cx: &mut Context,
         key: Key,
         path: PathText,
-        added_bytes: impl FnOnce() -> usize,
+        added_size: usize,
         mut edit: impl FnMut(&mut Editor, &[usize]) -> Result<R, Error>,
     ) -> Result<Results<R>, Error> {
         let limits = Limits::of(cx);
@@ -188,7 +191,7 @@ impl TypedWrite {
             if is_legacy && locations.is_empty() {
                 return Err(self.none_accepted);
             }
-            limits.check_copies(locations.len(), added_bytes)?;
+            limits.check_growth(editor.root().size(), locations.len(), added_size)?;
             editor.each(&locations, self.order, |editor, number, location| {
                 results[result_numbers[number]] = Some(edit(editor, location)?);
                 Ok(())

@@ -111,20 +111,13 @@ fn calculate(
         none_accepted: Error::fixed("ERR Path does not exist or does not contains a number"),
     };
     let is_legacy = path.is_legacy() && !reply.is_resp3();
-    let results = numbers.run_as(
-        is_legacy,
-        cx,
-        key,
-        path,
-        || 0,
-        |editor, location| {
-            let number = editor.at(location).number().expect("it was accepted");
-            let container = || location.split_last().map(|(_, container)| editor.at(container));
-            let result = operation.apply(number, operand.clone()?, container)?;
-            editor.replace_by_scalar(location, View::Number(result));
-            Ok(result)
-        },
-    )?;
+    let results = numbers.run_as(is_legacy, cx, key, path, 0, |editor, location| {
+        let number = editor.at(location).number().expect("it was accepted");
+        let container = || location.split_last().map(|(_, container)| editor.at(container));
+        let result = operation.apply(number, operand.clone()?, container)?;
+        editor.replace_by_scalar(location, View::Number(result));
+        Ok(result)
+    })?;
     if reply.is_resp3() {
         write_results(reply, PathText("$"), results, write_number);
         return Ok(());
@@ -160,17 +153,11 @@ fn toggle(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult 
         order: Order::InPlace,
         none_accepted: Error::fixed("ERR Path does not exist or not a bool"),
     };
-    let results = booleans.run(
-        cx,
-        key,
-        path,
-        || 0,
-        |editor, location| {
-            let negated = matches!(editor.at(location).view(), View::Boolean(false));
-            editor.replace_by_scalar(location, View::Boolean(negated));
-            Ok(negated)
-        },
-    )?;
+    let results = booleans.run(cx, key, path, 0, |editor, location| {
+        let negated = matches!(editor.at(location).view(), View::Boolean(false));
+        editor.replace_by_scalar(location, View::Boolean(negated));
+        Ok(negated)
+    })?;
     write_results(reply, path, results, |reply, value| match path.is_legacy() {
         true => reply.bulk(if value { "true" } else { "false" }),
         false => reply.flag(value),
@@ -199,26 +186,19 @@ fn strappend(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResu
         none_accepted: Error::fixed("ERR Path does not exist or not a string"),
     };
     let max_len = Limits::of(cx).max_bytes;
-    let lengths = strings.run(
-        cx,
-        key,
-        path,
-        || json.len(),
-        |editor, location| {
-            let tail =
-                operand.as_ref().map_err(Error::clone)?.as_ref().string().ok_or(NOT_STRING)?;
-            let head = editor.at(location).string().expect("it was accepted");
-            if head.bytes.len() + tail.bytes.len() > max_len {
-                return Err(Error::fixed(
-                    "ERR string exceeds maximum allowed size (proto-max-bulk-len)",
-                ));
-            }
-            let is_plain = head.is_plain && tail.is_plain;
-            let bytes = &[head.bytes, tail.bytes].concat();
-            editor.replace_by_scalar(location, View::String(Str { bytes, is_plain }));
-            Ok(bytes.len())
-        },
-    )?;
+    let lengths = strings.run(cx, key, path, json.len(), |editor, location| {
+        let tail = operand.as_ref().map_err(Error::clone)?.as_ref().string().ok_or(NOT_STRING)?;
+        let head = editor.at(location).string().expect("it was accepted");
+        if head.bytes.len() + tail.bytes.len() > max_len {
+            return Err(Error::fixed(
+                "ERR string exceeds maximum allowed size (proto-max-bulk-len)",
+            ));
+        }
+        let is_plain = head.is_plain && tail.is_plain;
+        let bytes = &[head.bytes, tail.bytes].concat();
+        editor.replace_by_scalar(location, View::String(Str { bytes, is_plain }));
+        Ok(bytes.len())
+    })?;
     write_results(reply, path, lengths, |reply, len| reply.count(len));
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use ahash::AHashSet;
+use ahash::AHashMap;
 use pinion_resp::Reply;
 
 use super::{
@@ -69,13 +69,24 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// Leaves only the locations that [`Self::set`] is to write, and checks that it may.
-    fn prepare(mut self, value: &Node, limits: Limits) -> Result<Self, Error> {
+    /// Leaves only the locations that [`Self::set`] is to write.
+    fn outermost(mut self) -> Self {
         if let Self::Matches(locations) = &mut self {
             keep_outermost(locations);
-            limits.check_copies(locations.len(), || value.as_ref().bytes())?;
         }
-        Ok(self)
+        self
+    }
+
+    /// Fails unless a document of `size` has room for the value there. Returns its size then, at most.
+    fn check_growth(&self, size: usize, value: &Node, limits: Limits) -> Result<usize, Error> {
+        let (size, copies, name_len) = match self {
+            Self::Root => (0, 1, 0),
+            Self::Matches(locations) => (size, locations.len(), 0),
+            Self::Member { objects, name } => (size, objects.len(), name.len()),
+        };
+        let value_size = name_len + value.as_ref().size();
+        limits.check_growth(size, copies, value_size)?;
+        Ok(size.saturating_add(copies.saturating_mul(value_size)))
     }
 
     /// Finds the same names and indexes in a document that has changed since `before`.
@@ -144,6 +155,7 @@ fn edit_or_create(
         Some(_) if condition == Condition::Exists => false,
         Some(_) if !path.is_root() => return Err(NOT_AT_ROOT),
         Some(root) => {
+            Target::Root.check_growth(0, &root, limits)?;
             cx.store(key, Json(Some(root)), event);
             true
         }
@@ -197,7 +209,9 @@ fn set(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let value = text::parse(json, precision).map_err(|error| Error::coded(error.to_string()));
     let place = (key, path, condition);
     edit_or_create(cx, place, value, event("json.set"), reply, |editor, target, value| {
-        target.prepare(&value, limits)?.set(editor, value);
+        let target = target.outermost();
+        target.check_growth(editor.root().size(), &value, limits)?;
+        target.set(editor, value);
         Ok(())
     })
 }
@@ -217,20 +231,22 @@ fn mset(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     const EVENT: Event = event("json.mset");
     let limits = Limits::of(cx);
     let mut writes = Vec::with_capacity(args.len() / 3);
-    let mut keys_seen = AHashSet::new();
+    let mut sizes_after = AHashMap::new();
     while !args.is_done() {
         let key = args.key()?;
         let root = read(cx, key)?;
         let path = next_path(&mut args)?;
         let target = match root {
             _ if path.is_root() => Target::Root,
-            Some(root) => Target::find(root, path, Condition::Always, limits)?,
+            Some(root) => Target::find(root, path, Condition::Always, limits)?.outermost(),
             None => return Err(NOT_AT_ROOT),
         };
         let value = parse_value(next_text(&mut args)?)?;
-        let is_repeated = !keys_seen.insert(key.name);
+        let size = sizes_after.get(key.name).copied().or(root.map(Ref::size)).unwrap_or(0);
+        let size = target.check_growth(size, &value, limits)?;
+        let is_repeated = sizes_after.insert(key.name, size).is_some();
         let before = root.filter(|_| is_repeated && !path.is_root()).map(Ref::to_node);
-        writes.push((key, target.prepare(&value, limits)?, value, before));
+        writes.push((key, target, value, before));
     }
     for (key, mut target, value, before) in writes {
         if read(cx, key)?.is_none() {
@@ -274,11 +290,14 @@ fn merge(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
         event("json.merge"),
         reply,
         |editor, target, patch| {
+            // A patch adds to the document even at its root.
+            let size = editor.root().size();
+            limits.check_growth(size, 1, patch.as_ref().size())?;
+            target.check_growth(size, &patch, limits)?;
             let nesting = patch.as_ref().nesting();
             match target {
                 Target::Root => editor.merge(&mut Default::default(), patch.as_ref()),
                 Target::Matches(locations) => {
-                    limits.check_copies(locations.len(), || patch.as_ref().bytes())?;
                     editor.each(&locations, Order::AsFound, |editor, _, location| {
                         if fits_at(location.len(), nesting) {
                             editor.merge(&mut location.into(), patch.as_ref());

@@ -8,19 +8,19 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::packed::{self, HEADER_LEN, MAX_BYTES, MAX_ITEMS};
-use super::{Item, Items, Node, Ref, Shape};
+use super::{Item, Items, Node, Ref, SLOW_SIZE, Shape};
 use crate::keyspace::hash;
 use crate::table::SharedTable;
 use crate::types::Blob;
 
-/// Freeing this many runs is left to another thread.
-const SLOW_TO_FREE_RUNS: usize = 64;
 /// The two counts of an `Arc`.
 const ARC_BYTES: usize = 2 * size_of::<usize>();
 
 #[derive(Clone)]
 pub struct Large {
     pub(super) shape: Shape,
+    /// See [`Ref::size`].
+    pub(super) size: usize,
     runs: Vec<Run>,
     /// The position of each name, as its payload, once an object has had over [`MAX_ITEMS`] members.
     index: Option<Box<SharedTable<Blob>>>,
@@ -68,6 +68,14 @@ impl Body {
         if let Self::Packed(container) = self { packed::count(container) } else { 1 }
     }
 
+    /// What its items add to the size of their container.
+    fn size(&self) -> usize {
+        match self {
+            Self::Packed(container) => container.len() - HEADER_LEN,
+            Self::Single(single) => single.name.len() + single.value.as_ref().size(),
+        }
+    }
+
     fn heap_bytes(&self, samples: usize) -> usize {
         ARC_BYTES
             + match self {
@@ -81,7 +89,7 @@ impl Body {
 
 impl Large {
     pub(super) fn new(shape: Shape) -> Self {
-        Self { shape, runs: Vec::new(), index: None }
+        Self { shape, size: HEADER_LEN, runs: Vec::new(), index: None }
     }
 
     pub(super) fn from_packed(container: &[u8]) -> Self {
@@ -94,6 +102,7 @@ impl Large {
     pub(super) fn push_packed(&mut self, count: usize, body: &[u8]) {
         if count > 0 {
             let start = self.len();
+            self.size += body.len();
             let body = Body::packed(self.shape, count, [body, &[]]);
             self.runs.push(Run { end: start + count, body });
             self.add_to_index(start..start + count);
@@ -159,12 +168,17 @@ impl Large {
             let container = match &mut self.runs[run].body {
                 Body::Packed(container) => container,
                 Body::Single(single) => {
-                    return Arc::make_mut(single).value.splice(below, range, items, garbage);
+                    let child = &mut Arc::make_mut(single).value;
+                    self.size -= child.as_ref().size();
+                    child.splice(below, range, items, garbage);
+                    self.size += child.as_ref().size();
+                    return;
                 }
             };
             let mut spliced = packed::Buffer::new();
             let location = std::iter::once(position - start).chain(below.iter().copied());
             if packed::splice(container, location, range.clone(), items, &mut spliced) {
+                self.size = self.size + spliced.len() - container.len();
                 *container = spliced[..].into();
                 return self.join_around(run..run + 1);
             }
@@ -207,6 +221,7 @@ impl Large {
         let mut spliced = packed::Buffer::new();
         let within = range.start - start..range.end - start;
         packed::splice(container, std::iter::empty(), within, items, &mut spliced).then(|| {
+            self.size = self.size + spliced.len() - container.len();
             *container = spliced[..].into();
             run..run + 1
         })
@@ -240,6 +255,8 @@ impl Large {
         let first = self.cut(range.start);
         let after = self.cut(range.end);
         let added = first..first + runs.len();
+        self.size += size_of_runs(&runs);
+        self.size -= size_of_runs(&self.runs[first..after]);
         garbage.0.extend(self.runs.splice(first..after, runs));
         if self.runs.len() < self.runs.capacity() / 4 {
             self.runs.shrink_to(2 * self.runs.len());
@@ -310,10 +327,6 @@ impl Large {
         self.index = Some(index);
     }
 
-    pub(super) fn is_slow_to_free(&self) -> bool {
-        are_slow_to_free(&self.runs, &mut 0)
-    }
-
     pub(super) fn heap_bytes(&self, samples: usize) -> usize {
         // A container with few runs is measured whole, since one of them may hold nearly everything.
         let is_sampled = samples > 0 && self.runs.len() > MAX_ITEMS.max(samples);
@@ -330,17 +343,8 @@ impl Large {
     }
 }
 
-/// Adds the runs, and those below them, to `counted`, and stops as soon as there are many.
-fn are_slow_to_free(runs: &[Run], counted: &mut usize) -> bool {
-    *counted += runs.len();
-    *counted >= SLOW_TO_FREE_RUNS
-        || runs.iter().any(|run| match &run.body {
-            Body::Single(single) => match &single.value {
-                Node::Large(large) => are_slow_to_free(&large.runs, counted),
-                Node::Packed(_) => false,
-            },
-            Body::Packed(_) => false,
-        })
+fn size_of_runs(runs: &[Run]) -> usize {
+    runs.iter().map(|run| run.body.size()).sum()
 }
 
 /// What edits have taken out of a tree, kept so that it can be freed off the data cores.
@@ -349,13 +353,13 @@ pub struct Garbage(Vec<Run>);
 
 impl Garbage {
     pub fn add(&mut self, value: Node) {
-        if let Node::Large(_) = value {
+        if value.is_slow_to_free() {
             let body = Body::Single(Arc::new(Single { name: Box::default(), value }));
             self.0.push(Run { end: 1, body });
         }
     }
 
     pub fn is_slow_to_free(&self) -> bool {
-        are_slow_to_free(&self.0, &mut 0)
+        size_of_runs(&self.0) > SLOW_SIZE
     }
 }

@@ -30,6 +30,9 @@ use smallvec::SmallVec;
 use super::number::{Number, Precision};
 use crate::types::Blob;
 
+/// A value of more than this size is freed, and written to a snapshot, off the data cores.
+const SLOW_SIZE: usize = 64 << 10;
+
 pub type Location = SmallVec<[usize; 4]>;
 
 /// The kind of a container.
@@ -140,7 +143,7 @@ impl Node {
     }
 
     pub fn is_slow_to_free(&self) -> bool {
-        matches!(self, Self::Large(large) if large.is_slow_to_free())
+        self.as_ref().size() > SLOW_SIZE
     }
 
     /// Counts what is shared in full.
@@ -264,19 +267,20 @@ impl<'a> Ref<'a> {
         self.shape().map_or(0, |_| 1 + self.values().map(Self::nesting).max().unwrap_or(0))
     }
 
-    /// The memory that the value takes where it is.
-    pub fn bytes(self) -> usize {
+    /// The bytes that it would take if all of it could be packed. That does not depend on its history.
+    #[inline]
+    pub fn size(self) -> usize {
         match self {
             Self::Packed(bytes) => bytes.len(),
-            Self::Large(large) => large.heap_bytes(0),
+            Self::Large(large) => large.size,
         }
     }
 
-    /// A guess at the length of its text, which takes no time.
-    pub fn text_len_hint(self) -> usize {
+    /// The memory that the value takes where it is.
+    pub fn memory_bytes(self) -> usize {
         match self {
-            Self::Packed(bytes) => bytes.len() + bytes.len().min(packed::MAX_BYTES),
-            Self::Large(_) => 8 * packed::MAX_BYTES,
+            Self::Packed(bytes) => bytes.len(),
+            Self::Large(large) => large.heap_bytes(0),
         }
     }
 
