@@ -151,13 +151,19 @@ impl<'a> Editor<'a> {
         let Some((&position, container)) = location.split_last() else {
             return self.replace_root(value.to_node());
         };
+        if let Ref::Packed(bytes) = value
+            && self.root.overwrite(location, bytes)
+        {
+            self.has_changed = true;
+            return;
+        }
         let name = self.at(container).item(position).owned_name();
         let item = name.as_ref().map_or(Item::element(value), |name| Item::member(name, value));
         self.splice(container, position..position + 1, &[item]);
     }
 
     pub fn replace_by_scalar(&mut self, location: &[usize], scalar: View) {
-        self.replace(location, Node::scalar(scalar).as_ref());
+        Ref::with_scalar(scalar, |value| self.replace(location, value));
     }
 
     /// Adds an item at the end of a container, and returns its position.

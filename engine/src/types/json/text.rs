@@ -258,13 +258,24 @@ impl<'a> Printer<'a> {
         }
     }
 
-    /// `ryu` writes `1e21`, as the module does, where `serde_json` writes `1e+21`.
     fn number(&mut self, number: Number) {
         let mut put = |digits: &str| self.out.extend_from_slice(digits.as_bytes());
         match number {
             Number::Integer(value) => put(itoa::Buffer::new().format(value)),
             Number::Huge(value) => put(itoa::Buffer::new().format(value)),
-            Number::Float(value) => put(ryu::Buffer::new().format_finite(value)),
+            Number::Float(value) => self.float(zmij::Buffer::new().format_finite(value)),
+        }
+    }
+
+    /// The module writes `1e+21` as `1e21`.
+    #[inline]
+    fn float(&mut self, digits: &str) {
+        const MAX_EXPONENT_LEN: usize = "+308".len();
+        let start = self.out.len();
+        self.out.extend_from_slice(digits.as_bytes());
+        let mut from_end = digits.bytes().rev().take(MAX_EXPONENT_LEN);
+        if let Some(distance) = from_end.position(|byte| byte == b'+') {
+            self.out.remove(start + digits.len() - 1 - distance);
         }
     }
 
@@ -272,7 +283,7 @@ impl<'a> Printer<'a> {
     fn rounded(&mut self, value: f64, precision: Precision) {
         const MAX_HALF_DIGITS: i32 = 5;
         if precision == Precision::F32 {
-            return self.out.extend(ryu::Buffer::new().format_finite(value as f32).as_bytes());
+            return self.float(zmij::Buffer::new().format_finite(value as f32));
         }
         let shortest = (value.fract() != 0.0).then(|| {
             let whole_digits = value.abs().log10().floor() as i32 + 1;

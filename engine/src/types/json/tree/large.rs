@@ -150,6 +150,18 @@ impl Large {
         self.items_from(position).next().map(|item| (position, item.value))
     }
 
+    /// See [`Node::overwrite`].
+    pub(super) fn overwrite(&mut self, location: &[usize], value: &[u8]) -> bool {
+        let Some((&position, below)) = location.split_first() else { return false };
+        let run = self.run_at(position);
+        let location = std::iter::once(position - self.start_of(run)).chain(below.iter().copied());
+        match &mut self.runs[run].body {
+            _ if matches!(self.shape, Shape::Floats(_)) => false,
+            Body::Packed(container) => packed::overwrite(Arc::make_mut(container), location, value),
+            Body::Single(single) => Arc::make_mut(single).value.overwrite(below, value),
+        }
+    }
+
     /// See [`Node::splice`].
     pub(super) fn splice(
         &mut self,

@@ -11,8 +11,8 @@
 //! ```
 //!
 //! An *item* is an element of an array or a member of an object, and has a *position* in it. A
-//! *location* is the positions that lead from the root to a value. The one way to change a tree is
-//! [`Node::splice`].
+//! *location* is the positions that lead from the root to a value. Every change to a tree is a
+//! [`Node::splice`], or does what one would.
 
 mod builder;
 mod large;
@@ -102,9 +102,7 @@ impl Node {
     }
 
     pub fn scalar(scalar: View) -> Self {
-        let mut bytes = Vec::with_capacity(16);
-        packed::push(&mut bytes, scalar);
-        Self::packed(&bytes)
+        Ref::with_scalar(scalar, |value| value.to_node())
     }
 
     pub fn empty(shape: Shape) -> Self {
@@ -116,6 +114,18 @@ impl Node {
         match self {
             Self::Packed(blob) => Ref::Packed(blob.payload()),
             Self::Large(large) => Ref::Large(large),
+        }
+    }
+
+    /// A short cut for replacing the value at `location` with one of the same length, as counting does.
+    /// If it returns false, nothing has changed.
+    pub fn overwrite(&mut self, location: &[usize], value: &[u8]) -> bool {
+        match self {
+            _ if location.is_empty() => false,
+            Self::Packed(blob) => blob
+                .payload_mut()
+                .is_some_and(|bytes| packed::overwrite(bytes, location.iter().copied(), value)),
+            Self::Large(large) => Arc::make_mut(large).overwrite(location, value),
         }
     }
 
@@ -163,6 +173,12 @@ pub enum Ref<'a> {
 }
 
 impl<'a> Ref<'a> {
+    pub fn with_scalar<R>(scalar: View, action: impl FnOnce(Ref) -> R) -> R {
+        let mut bytes = Vec::with_capacity(16);
+        packed::push(&mut bytes, scalar);
+        action(Ref::Packed(&bytes))
+    }
+
     pub fn to_node(self) -> Node {
         match self {
             Self::Packed(bytes) => Node::packed(bytes),

@@ -212,6 +212,35 @@ pub fn push(out: &mut Vec<u8>, scalar: View) {
     }
 }
 
+/// The offset of the value at `position` in the container at `offset`.
+#[inline]
+fn child_offset(bytes: &[u8], offset: usize, position: usize) -> usize {
+    let is_named = is_object(&bytes[offset..]);
+    let item = skip(bytes, offset + HEADER_LEN, position, is_named);
+    if is_named { item + len(&bytes[item..]) } else { item }
+}
+
+/// Puts `value` over the one at `location`, if it is as long and that changes no shape.
+#[inline]
+pub fn overwrite(
+    container: &mut [u8],
+    location: impl Iterator<Item = usize>,
+    value: &[u8],
+) -> bool {
+    let mut parent = 0;
+    let mut target = 0;
+    for position in location {
+        parent = target;
+        target = child_offset(container, parent, position);
+    }
+    let fits = len(&container[target..]) == value.len()
+        && !matches!(shape(&container[parent..]), Some(Shape::Floats(_)));
+    if fits {
+        container[target..][..value.len()].copy_from_slice(value);
+    }
+    fits
+}
+
 pub type Buffer = SmallVec<[u8; MAX_BYTES]>;
 
 /// Writes `container` to the empty `out`, with `items` in place of `range` in the container at
@@ -227,11 +256,7 @@ pub fn splice(
     let mut target = 0;
     for position in location {
         ancestors.push(target);
-        let is_named = is_object(&container[target..]);
-        target = skip(container, target + HEADER_LEN, position, is_named);
-        if is_named {
-            target += len(&container[target..]);
-        }
+        target = child_offset(container, target, position);
     }
     let old = &container[target..];
     let start = skip(container, target + HEADER_LEN, range.start, is_object(old));
