@@ -20,6 +20,7 @@ mod stored;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::Contents;
@@ -29,6 +30,7 @@ use crate::Settings;
 use crate::table::Pass;
 
 const FREE: u8 = 0;
+const MANY_LAYERS: u16 = 64;
 const MAX_EXPANSION: u16 = 1 << 15;
 
 /// What is fixed when a filter is made.
@@ -112,6 +114,13 @@ enum NoRoom {
     Full,
     TooLarge,
 }
+
+/// How many of the lowest layers are full at each bucket. It holds until something is deleted.
+///
+/// One request can stack thousands of equal layers on a small filter. Without this, each of its items
+/// would search them all.
+#[derive(Default)]
+struct KnownFull(BTreeMap<u64, u16>);
 
 #[derive(Clone, Default)]
 pub struct Cuckoo(Box<Filter>);
@@ -211,8 +220,8 @@ impl Filter {
     }
 
     /// On a refusal nothing has changed.
-    fn insert(&mut self, item: Trace) -> Result<(), NoRoom> {
-        if let Some(slot) = self.find(self.layers().rev(), item, FREE) {
+    fn insert(&mut self, item: Trace, known: &mut KnownFull) -> Result<(), NoRoom> {
+        if let Some(slot) = self.find_free(item, known) {
             self.replace(slot, item.fingerprint);
         } else if !self.kick_in(item) {
             self.grow()?;
@@ -220,6 +229,23 @@ impl Filter {
         }
         self.item_count = self.item_count.saturating_add(1);
         Ok(())
+    }
+
+    /// From the top layer down.
+    #[inline]
+    fn find_free(&self, item: Trace, known: &mut KnownFull) -> Option<usize> {
+        // Layers that grow reach the limit on size before this, so here all have the same buckets.
+        if self.layer_count <= MANY_LAYERS {
+            return self.find(self.layers().rev(), item, FREE);
+        }
+        let buckets = [item, item.flipped()].map(|side| side.hash % self.shape.bucket_count);
+        let [first, second] = buckets.map(|bucket| known.0.get(&bucket).copied().unwrap_or(0));
+        let unknown = self.layer_count - first.min(second);
+        let slot = self.find(self.layers().rev().take(unknown.into()), item, FREE);
+        if slot.is_none() {
+            known.0.extend(buckets.map(|bucket| (bucket, self.layer_count)));
+        }
+        slot
     }
 
     /// Puts an item in a taken slot of the top layer, and sends what lay there to its other bucket,

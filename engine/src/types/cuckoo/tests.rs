@@ -1,6 +1,6 @@
 //! No item is lost, whatever moves it.
 
-use super::{Filter, NoRoom, Shape, Trace};
+use super::{Filter, KnownFull, NoRoom, Shape, Trace};
 
 fn filter(bucket_count: u64, bucket_size: u8, expansion: u16) -> Filter {
     Filter::empty(Shape { bucket_count, bucket_size, max_kicks: 20, expansion }, 1).unwrap()
@@ -8,6 +8,10 @@ fn filter(bucket_count: u64, bucket_size: u8, expansion: u16) -> Filter {
 
 fn item(number: u32) -> Trace {
     Trace::of(&number.to_le_bytes())
+}
+
+fn add(filter: &mut Filter, number: u32) -> Result<(), NoRoom> {
+    filter.insert(item(number), &mut KnownFull::default())
 }
 
 fn taken_slots(filter: &Filter) -> u64 {
@@ -21,7 +25,7 @@ fn items_survive_kicks_growth_and_compaction() {
         [(4, 1, 2, 500), (64, 2, 1, 1_000), (8_192, 3, 1, 70_000), (128, 255, 2, 40_000)]
     {
         let mut filter = filter(bucket_count, bucket_size, expansion);
-        (0..count).for_each(|number| filter.insert(item(number)).unwrap());
+        (0..count).for_each(|number| add(&mut filter, number).unwrap());
         let most_layers = filter.layer_count;
         assert!(most_layers > 1);
         assert!((0..count).all(|number| filter.contains(item(number))));
@@ -41,7 +45,7 @@ fn a_refused_item_changes_nothing() {
     let mut refusals = 0;
     for number in 0..100 {
         let before = filter.slots.tail(0).to_vec();
-        if filter.insert(item(number)) == Err(NoRoom::Full) {
+        if add(&mut filter, number) == Err(NoRoom::Full) {
             assert_eq!(filter.slots.tail(0), before);
             refusals += 1;
         }
@@ -54,7 +58,7 @@ fn a_refused_item_changes_nothing() {
 fn a_large_filter_is_compacted_a_window_at_a_time() {
     const COUNT: u32 = 540_000;
     let mut filter = filter(1 << 17, 4, 1);
-    (0..COUNT).for_each(|number| filter.insert(item(number)).unwrap());
+    (0..COUNT).for_each(|number| add(&mut filter, number).unwrap());
     assert_eq!(filter.layer_count, 2);
     let in_top = |filter: &Filter| {
         filter.slots.read(filter.top().slots()).flatten().filter(|&&slot| slot != 0).count()
@@ -78,7 +82,28 @@ fn a_large_filter_is_compacted_a_window_at_a_time() {
 #[test]
 fn growth_past_the_limit_is_refused() {
     let mut filter = filter(1 << 17, 1, 1 << 15);
-    let outcomes = [0; 3].map(|number| filter.insert(item(number)));
+    let outcomes = [0; 3].map(|number| add(&mut filter, number));
     assert_eq!(outcomes, [Ok(()), Ok(()), Err(NoRoom::TooLarge)]);
     assert_eq!((filter.layer_count, filter.count(item(0))), (1, 2));
+}
+
+#[test]
+fn knowing_the_full_layers_changes_no_choice() {
+    let mut searching = filter(8, 2, 1);
+    let mut knowing = searching.clone();
+    let mut known = KnownFull::default();
+    for number in (0..3_000).map(|number| number * number % 101) {
+        add(&mut searching, number).unwrap();
+        knowing.insert(item(number), &mut known).unwrap();
+    }
+    assert!(!known.0.is_empty());
+    assert_eq!(knowing.slots.tail(0), searching.slots.tail(0));
+}
+
+#[test]
+fn layers_end_at_what_the_stored_form_can_count() {
+    let mut filter = filter(1, 1, 1);
+    let mut known = KnownFull::default();
+    (0..u16::MAX).for_each(|_| filter.insert(item(0), &mut known).unwrap());
+    assert_eq!(filter.insert(item(0), &mut known), Err(NoRoom::TooLarge));
 }

@@ -6,7 +6,7 @@ use pinion_resp::Reply;
 
 use super::{EXISTS_ALREADY, GROUP, NOT_FOUND};
 use crate::commands::support::first_key;
-use crate::types::cuckoo::{Cuckoo, Filter, MAX_EXPANSION, NoRoom, Shape, Trace};
+use crate::types::cuckoo::{Cuckoo, Filter, KnownFull, MAX_EXPANSION, NoRoom, Shape, Trace};
 use crate::types::sketch::{bounded_integer, check_headroom, items_ahead};
 use crate::{
     Access, Args, Arity, CallerFlags, Change, Command, CommandResult, Context, Error, Event, Flag,
@@ -130,12 +130,17 @@ enum Repeats {
 
 /// Returns whether the item was added.
 #[inline]
-fn add_item(filter: &mut Filter, item: &[u8], repeats: Repeats) -> Result<bool, NoRoom> {
+fn add_item(
+    filter: &mut Filter,
+    item: &[u8],
+    repeats: Repeats,
+    known: &mut KnownFull,
+) -> Result<bool, NoRoom> {
     let item = Trace::of(item);
     if repeats == Repeats::Skip && filter.contains(item) {
         return Ok(false);
     }
-    filter.insert(item).map(|()| true)
+    filter.insert(item, known).map(|()| true)
 }
 
 const ADD: Command = Command {
@@ -159,7 +164,8 @@ fn add(cx: &mut Context, mut args: Args, reply: &mut Reply, repeats: Repeats) ->
     let key = args.key()?;
     let item = args.bytes()?;
     change_filter(cx, key, Some(Design::configured(cx)), &args, |filter| {
-        let was_added = add_item(filter, item, repeats).map_err(|refusal| match refusal {
+        let outcome = add_item(filter, item, repeats, &mut KnownFull::default());
+        let was_added = outcome.map_err(|refusal| match refusal {
             NoRoom::Full => Error::fixed("Filter is full"),
             NoRoom::TooLarge => Error::new("the filter would exceed 2 GiB or 65535 layers"),
         })?;
@@ -191,11 +197,12 @@ fn insert(cx: &mut Context, mut args: Args, reply: &mut Reply, repeats: Repeats)
     let gives_booleans = repeats == Repeats::Add && reply.is_resp3();
     change_filter(cx, key, design, &args, |filter| {
         let mut has_changed = false;
+        let mut known = KnownFull::default();
         reply.array(args.len());
         let mut ahead = items_ahead(&args, 1);
         for item in args.clone() {
             filter.prefetch(ahead.next());
-            let outcome = add_item(filter, item, repeats);
+            let outcome = add_item(filter, item, repeats, &mut known);
             has_changed |= outcome == Ok(true);
             match gives_booleans {
                 true => reply.boolean(outcome.is_ok()),
