@@ -73,8 +73,9 @@ named_enums! {
     MaxmemoryPolicy {
         VolatileLru = "volatile-lru", VolatileLfu = "volatile-lfu",
         VolatileRandom = "volatile-random", VolatileTtl = "volatile-ttl",
+        VolatileLrm = "volatile-lrm",
         AllkeysLru = "allkeys-lru", AllkeysLfu = "allkeys-lfu", AllkeysRandom = "allkeys-random",
-        NoEviction = "noeviction",
+        AllkeysLrm = "allkeys-lrm", NoEviction = "noeviction",
     }
 
     /// When the log is synced to disk.
@@ -88,6 +89,11 @@ impl MaxmemoryPolicy {
     /// Whether keys record how often they are used, rather than when.
     pub fn counts_uses(self) -> bool {
         matches!(self, Self::VolatileLfu | Self::AllkeysLfu)
+    }
+
+    /// Whether only a change to a key counts as a use of it.
+    pub fn ignores_reads(self) -> bool {
+        matches!(self, Self::VolatileLrm | Self::AllkeysLrm)
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::EventClasses;
 use crate::types::sketch::FilterDefaults;
+use crate::types::stream::Retention;
 
 /// How large a collection may grow and stay packed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +33,8 @@ pub struct Settings {
     pub list_max_listpack_size: i64,
     pub stream_node_max_entries: usize,
     pub stream_node_max_bytes: usize,
+    /// For a stream that has none of its own yet.
+    pub stream_retention: Retention,
     pub hll_sparse_max_bytes: usize,
     pub filters: FilterDefaults,
     /// The longest string that a command may build.
@@ -39,6 +42,8 @@ pub struct Settings {
     pub notify: EventClasses,
     /// Present while the eviction policy counts uses.
     pub lfu: Option<Lfu>,
+    /// Under an LRM policy, only a change counts as a use of a key.
+    pub lrm: bool,
     /// False on a replica and while writes are paused: reads then only hide what has expired.
     pub deletes_expired: bool,
     pub active_expiry: bool,
@@ -76,11 +81,13 @@ impl Default for Settings {
             list_max_listpack_size: -2,
             stream_node_max_entries: 100,
             stream_node_max_bytes: 4096,
+            stream_retention: Retention::DEFAULT,
             hll_sparse_max_bytes: 3000,
             filters: FilterDefaults::default(),
             max_string_len: 512 << 20,
             notify: EventClasses::empty(),
             lfu: None,
+            lrm: false,
             deletes_expired: true,
             active_expiry: true,
             is_replica: false,

@@ -58,6 +58,7 @@ fn a_shared_collection_of_many_elements_is_changed_in_part() {
         ("HSET k # @", "HSET k a 1; HINCRBY k a 1; HPEXPIRE k 9 FIELDS 1 7; HDEL k 7"),
         ("ZADD k # @#", "ZADD k 5 a; ZINCRBY k 9 a; ZPOPMIN k; ZREM k a"),
         ("XADD k #-1 f @", "XADD k 99999-1 f v; XDEL k 500-1; XTRIM k MAXLEN 69990"),
+        ("ARINSERT k @#", "ARSET k 500 a; ARINSERT k a; ARDELRANGE k 9 900; ARSEEK k 9"),
     ] {
         check_shared(build, 70_000, filler, requests);
     }
@@ -72,6 +73,7 @@ fn a_shared_collection_of_long_elements_is_changed_in_part() {
         ("SADD k @#", "SADD k a; SREM k @7"),
         ("ZADD k # @#", "ZADD k 5 a; ZINCRBY k 9 @7"),
         ("RPUSH k @#", "RPUSH k a; LPOP k; LSET k 50 a"),
+        ("ARINSERT k @#", "ARSET k 7 a; ARDEL k 200"),
         ("XADD k #-1 f @", "XADD k 9999-1 f v; XDEL k 50-1"),
     ] {
         check_shared(build, 250, long, requests);
@@ -82,7 +84,9 @@ fn a_shared_collection_of_long_elements_is_changed_in_part() {
 fn a_shared_stream_with_many_groups_and_consumers_is_changed_in_part() {
     let build = "XGROUP CREATE k g# 0 MKSTREAM; XADD k #-1 f v; XREADGROUP GROUP g1 c# STREAMS k >";
     let requests = "XACK k g1 7-1; XCLAIM k g1 c1 0 8-1; XAUTOCLAIM k g1 c2 0 0 COUNT 1; \
-        XREADGROUP GROUP g2 c COUNT 1 STREAMS k >; XGROUP DELCONSUMER k g1 c9; XGROUP DESTROY k g3";
+        XREADGROUP GROUP g2 c COUNT 1 STREAMS k >; XGROUP DELCONSUMER k g1 c9; XGROUP DESTROY k g3; \
+        XNACK k g1 FAIL IDS 1 20-1; XREADGROUP GROUP g1 c1 COUNT 2 CLAIM 0 STREAMS k >; \
+        XACKDEL k g1 DELREF IDS 1 30-1";
     check_shared(build, 10_000, "", requests);
 }
 

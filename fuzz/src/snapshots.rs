@@ -21,9 +21,11 @@ const USES: &[(&str, &str)] = &[
         "stream",
         "XINFO STREAM k FULL; XINFO GROUPS k; XINFO CONSUMERS k g; XPENDING k g IDLE 1 - + 9; \
          XADD k * f 1; XREADGROUP GROUP g c STREAMS k >; XREADGROUP GROUP g c STREAMS k 0; \
-         XAUTOCLAIM k g d 0 0; XREVRANGE k + -; XTRIM k MAXLEN 1; XGROUP DELCONSUMER k g c",
+         XAUTOCLAIM k g d 0 0; XREVRANGE k + -; XTRIM k MAXLEN 1; XGROUP DELCONSUMER k g c; \
+         XREADGROUP GROUP g c CLAIM 0 STREAMS k >; XADD k IDMP p m ACKED MAXLEN 1 * f 1",
     ),
     ("ReJSON-RL", "JSON.GET k; JSON.NUMINCRBY k $..* 1; JSON.ARRPOP k $..*; JSON.DEL k $.*.*"),
+    ("array", "ARINFO k FULL; ARLASTITEMS k 9; AROP k 0 99 SUM; ARINSERT k a; ARRING k 2 b"),
     ("MBbloom--", "BF.INFO k; BF.MADD k a b c; BF.EXISTS k a; BF.CARD k; BF.SCANDUMP k 0"),
     ("MBbloomCF", "CF.INSERT k ITEMS a a a a a b; CF.COUNT k a; CF.DEL k a; CF.SCANDUMP k 1"),
     ("CMSk-TYPE", "CMS.INCRBY k a 9; CMS.QUERY k a b; CMS.MERGE k 2 k copy WEIGHTS 2 -1"),

@@ -271,11 +271,11 @@ mod tests {
     #[test]
     fn a_refused_payload_or_ttl_leaves_the_key_alone() {
         let mut engine = engine();
-        let array = PAYLOAD.replacen("x00", "x1c", 1);
+        let unknown = PAYLOAD.replacen("x00", "x3c", 1);
         engine.run("SET k old");
         assert_eq!(
-            engine.run(&format!("RESTORE k 0 {array} REPLACE")),
-            "-ERR Bad data format: Pinion does not support the type array"
+            engine.run(&format!("RESTORE k 0 {unknown} REPLACE")),
+            "-ERR Bad data format: Pinion does not support the type with code 60"
         );
         assert_eq!(
             engine.run(&format!("RESTORE k {} {PAYLOAD} REPLACE", i64::MAX)),

@@ -7,6 +7,7 @@
 use std::sync::Arc;
 
 use pinion_engine::types::sketch::FilterDefaults;
+use pinion_engine::types::stream::Retention;
 use pinion_engine::{Error, EventClasses, Lfu, PackLimits, Settings};
 
 use crate::acl::Acl;
@@ -89,6 +90,10 @@ impl Rules {
             list_max_listpack_size: config.list_max_listpack_size.into(),
             stream_node_max_entries: config.stream_node_max_entries,
             stream_node_max_bytes: config.stream_node_max_bytes,
+            stream_retention: Retention {
+                seconds: config.stream_idmp_duration,
+                messages: config.stream_idmp_maxsize,
+            },
             hll_sparse_max_bytes: config.hll_sparse_max_bytes,
             filters: FilterDefaults {
                 bloom_error_rate: config.bf_error_rate,
@@ -103,6 +108,7 @@ impl Rules {
             max_string_len: config.max_bulk_bytes(),
             notify: EventClasses::from_letters(&config.notify_keyspace_events),
             lfu: config.maxmemory_policy.counts_uses().then_some(lfu),
+            lrm: config.maxmemory_policy.ignores_reads(),
             deletes_expired: self.pause == Pause::None
                 && !self.loading
                 && !self.replication.is_replica,

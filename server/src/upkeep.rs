@@ -26,7 +26,12 @@ fn expire(server: &Server, shard: usize, delay: Duration) {
         let started = Instant::now();
         let mut delay = if cx.expire_step(shard) { EXPIRY_PAUSE } else { EXPIRY_PERIOD };
         latency::record(cx.server(), "expire-cycle", started.elapsed());
-        if let Some(alarm_ms) = cx.turn_step(shard) {
+        let retry_ms = cx.next_retry_ms(shard);
+        if retry_ms.is_some_and(|retry_ms| retry_ms <= cx.now_ms()) {
+            let server = cx.server();
+            server.submit(Job::on(server.all_shards(), move |cx| cx.retry_step(shard)));
+        }
+        if let Some(alarm_ms) = cx.turn_step(shard).into_iter().chain(retry_ms).min() {
             delay = delay.min(Duration::from_millis((alarm_ms - cx.now_ms()).max(1) as u64));
         }
         expire(cx.server(), shard, delay);

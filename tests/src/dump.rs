@@ -17,6 +17,9 @@ const STREAM_FIELDS: [&str; 7] = [
 ];
 const GROUP_FIELDS: [&str; 5] =
     ["name", "last-delivered-id", "entries-read", "pending", "consumers"];
+/// An array's cursor and elements. Their DUMP differs between servers.
+const READ_ARRAY: &[u8] = b"return {redis.call('ARNEXT', KEYS[1]), \
+    redis.call('ARSCAN', KEYS[1], '0', '18446744073709551614')}";
 const SHOWN_DIFFERENCES: usize = 10;
 const SHOWN_CHARACTERS: usize = 2000;
 
@@ -115,6 +118,7 @@ fn read_request<'a>(key: &'a [u8], kind: &str) -> Vec<&'a [u8]> {
         "hash" => vec![b"HGETALL", key],
         "zset" => vec![b"ZRANGE", key, b"0", b"-1", b"WITHSCORES"],
         "stream" => vec![b"XINFO", b"STREAM", key, b"FULL", b"COUNT", b"0"],
+        "array" => vec![b"EVAL_RO", READ_ARRAY, b"1", key],
         _ => vec![b"DUMP", key],
     }
 }

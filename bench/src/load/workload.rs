@@ -79,6 +79,7 @@ const TRANSACTION: &str = "MULTI; GET key:{key}; SET key:{key} {value}; EXEC";
 const LOCK: &str = "SET lck:{key} {serial} NX PX 30000; EVALSHA {script} 1 lck:{same} {serial}";
 const ADD_JOB: &str = "EVALSHA {script} 1 bull:jobs:id bull:jobs: {value}";
 const FILL_LIST: &str = "RPUSH mylist {value}";
+const FILL_ARRAY: &str = "ARINSERT myarray {value}";
 
 const UNLOCK_SCRIPT: &str = "\
 if redis.call('GET', KEYS[1]) == ARGV[1] then
@@ -149,6 +150,33 @@ pub const WORKLOADS: &[Workload<'static>] = &[
     Workload::new("zpopmin", "ZPOPMIN until a sorted set is empty", &[(1, "ZPOPMIN myzset")])
         .after("ZADD myzset {serial} ele:{serial}", Effect::Consumes),
     Workload::new("xadd", "XADD to one stream", &[(1, "XADD mystream * field {value}")]),
+    Workload::new("arget", "ARGET from one array", &[(1, "ARGET myarray {key}")])
+        .after(FILL_ARRAY, Effect::Stable),
+    Workload::new("arset", "ARSET in one array", &[(1, "ARSET myarray {key} {value}")])
+        .after(FILL_ARRAY, Effect::Stable),
+    Workload::new("arinsert", "ARINSERT to one array", &[(1, FILL_ARRAY)]),
+    Workload::new("arring", "ARRING to rings of 8", &[(1, "ARRING ring:{key} 8 {value}")]),
+    Workload::new("argetrange", "ARGETRANGE of 100 elements", &[(1, "ARGETRANGE myarray 0 99")])
+        .after(FILL_ARRAY, Effect::Stable),
+    Workload::new("arop", "The sum of 1,000 integers", &[(1, "AROP myarray 0 999 SUM")])
+        .after("ARINSERT myarray 12345", Effect::Stable),
+    Workload::new(
+        "argrep",
+        "A search of 1,000 elements",
+        &[(1, "ARGREP myarray 0 999 RE a[0-9]+z")],
+    )
+    .after(FILL_ARRAY, Effect::Stable),
+    Workload::new(
+        "xadd-idmp",
+        "XADD with IDMP",
+        &[(1, "XADD mystream IDMP p {serial} * f {value}")],
+    ),
+    Workload::new(
+        "xdelex",
+        "XDELEX of each entry",
+        &[(1, "XDELEX mystream ACKED IDS 1 1-{serial}")],
+    )
+    .after("XADD mystream 1-* field {value}", Effect::Consumes),
     Workload {
         subscribers: 20,
         ..Workload::new("pubsub", "PUBLISH to 20 subscribers", &[(1, "PUBLISH news {value}")])

@@ -34,6 +34,12 @@ const COMMANDS: [(Generation, &str); 3] = [
     (Generation::Redis7_0, "FUNCTION SPUBLISH"),
 ];
 
+/// The effects that [`Generation::Redis7_2`] lacks and that have no other words. It is sent all others.
+const ARRAY_WRITES: [&str; 7] =
+    ["ARSET", "ARMSET", "ARDEL", "ARDELRANGE", "ARINSERT", "ARRING", "ARSEEK"];
+
+const UNREADABLE: &str = "it cannot read the master's stream";
+
 /// SET with KEEPTTL, which is also the effect of INCRBYFLOAT.
 const SET_KEEPING_TTL: &[u8] = b"local t = redis.call('PTTL', KEYS[1]) \
     redis.call('SET', KEYS[1], ARGV[1]) if t > 0 then redis.call('PEXPIRE', KEYS[1], t) end";
@@ -45,22 +51,54 @@ pub(super) struct Downgrade {
     /// When a replica or a master of that generation was last there.
     needed_ms: u64,
     repack: Repack,
+    /// Whether the stream may have what [`Generation::Redis7_2`] cannot read.
+    has_redis_8: bool,
+    detect_redis_8: fn() -> bool,
 }
 
 impl Downgrade {
     pub fn new(repack: Repack) -> Self {
-        Self { oldest: Generation::Current, since_offset: 0, needed_ms: 0, repack }
+        Self {
+            oldest: Generation::Current,
+            since_offset: 0,
+            needed_ms: 0,
+            repack,
+            has_redis_8: false,
+            detect_redis_8: || false,
+        }
+    }
+
+    /// The generation in whose words a reader must be written to.
+    #[inline]
+    pub fn words_for(&self, reader: Generation) -> Generation {
+        if reader == Generation::Redis7_2 && !self.has_redis_8 {
+            Generation::Current
+        } else {
+            reader
+        }
+    }
+
+    #[inline]
+    pub fn is_rewriting(&self) -> bool {
+        self.words_for(self.oldest) != Generation::Current
     }
 
     pub fn is_readable(&self, reader: Generation, offset: u64) -> bool {
-        reader == Generation::Current || reader >= self.oldest && offset >= self.since_offset
+        self.words_for(reader) == Generation::Current
+            || reader >= self.oldest && offset >= self.since_offset
     }
 }
 
 impl Replicator {
+    /// `is_in_use` must turn true before any effect that only Redis 8.8 has is handled, and stay so.
+    pub fn detect_redis_8_with(mut self, is_in_use: fn() -> bool) -> Self {
+        self.downgrade.detect_redis_8 = is_in_use;
+        self
+    }
+
     /// Makes what is added to the stream from now on readable by `reader`, or returns false.
     pub(super) fn cater_for(&mut self, reader: Generation) -> bool {
-        if reader < self.downgrade.oldest {
+        if self.downgrade.words_for(reader) < self.downgrade.oldest {
             // A replica passes its master's bytes on as they are.
             if self.upstream.is_some() {
                 return false;
@@ -71,12 +109,30 @@ impl Replicator {
         true
     }
 
+    /// Precedes every addition to the stream, so that the first which needs other words gets them.
+    #[inline]
+    pub(super) fn watch_for_redis_8(&mut self) {
+        if !self.downgrade.has_redis_8 && (self.downgrade.detect_redis_8)() {
+            self.downgrade.has_redis_8 = true;
+            let is_old = |generation| generation == Generation::Redis7_2;
+            if self.replicas.iter().any(|it| is_old(it.generation))
+                && !self.cater_for(Generation::Redis7_2)
+            {
+                self.drop_replicas(UNREADABLE, |it| is_old(it.generation));
+            }
+        }
+    }
+
     /// The stream goes on as a master of this generation writes it. After a promotion it stays so
     /// for a while, which lets that master and its other replicas resume.
     pub(super) fn adopt_generation(&mut self, master: Generation) {
         self.downgrade.oldest = master;
         self.downgrade.since_offset = self.history.offset();
-        self.drop_replicas("it cannot read the master's stream", |it| it.generation < master);
+        let oldest_reader = master.min(match self.downgrade.has_redis_8 {
+            true => Generation::Current,
+            false => Generation::Redis7_2,
+        });
+        self.drop_replicas(UNREADABLE, |it| it.generation < oldest_reader);
     }
 
     /// Ends the rewriting once no replica has needed it for `repl-timeout`.
@@ -150,11 +206,23 @@ impl Rewriter {
                 let payload = (self.repack)(payload, self.reader)?;
                 self.write(&[&[words[0], key, ttl, &payload], options].concat());
             }
-            ("ZUNIONSTORE" | "ZINTERSTORE", [.., option, how])
-                if is(option, "AGGREGATE") && is(how, "COUNT") =>
-            {
-                return None;
+
+            // It does not know repeats among messages, but gets every entry that was added.
+            ("XCFGSET" | "XIDMPRECORD", _) => {}
+            // The XDEL that follows removes the same entries.
+            ("XTRIM", [.., option]) if is(option, "ACKED") => {}
+            // The entries go to a consumer with an empty name, as idle as they can be.
+            (
+                "XNACK",
+                &[key, group, _mode, _keyword, _len, ref ids @ .., option, count, _force],
+            ) => {
+                let claim: &[&[u8]] = &[b"XCLAIM", key, group, b"", b"0"];
+                self.write(
+                    &[claim, ids, &[b"TIME", b"0", option, count, b"FORCE", b"JUSTID"]].concat(),
+                );
             }
+            _ if ARRAY_WRITES.contains(&name) => return None,
+            _ if self.reader == Generation::Redis7_2 => self.write(words),
 
             // Such a server has no subscriber to it.
             ("SPUBLISH", _) if before_7_0 => {}

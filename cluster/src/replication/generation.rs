@@ -1,6 +1,6 @@
 //! Telling how old another server is, since that limits what it can be sent.
 //!
-//! Redis 5.0 to 7.4 all introduce themselves to a master in the same words. So the master connects
+//! How a Redis replica introduces itself to its master does not tell its version. So the master connects
 //! to such a replica as a client, and sends it some commands without their arguments. A server
 //! answers "unknown command" before it asks for a password, so this needs none and changes nothing.
 
@@ -13,7 +13,10 @@ pub enum Generation {
     Redis5_0,
     Redis6_2,
     Redis7_0,
-    /// Pinion, Valkey, and Redis 7.2 or later.
+    /// And Redis up to 8.6, and Valkey. It needs other words than `Current` only once
+    /// arrays, XNACK or idempotent producers are in use.
+    Redis7_2,
+    /// Pinion, and Redis 8.8 or later.
     #[default]
     Current,
 }
@@ -21,12 +24,14 @@ pub enum Generation {
 impl Generation {
     /// Commands, each with the first generation that has it. Two for each where there are two,
     /// since one might have been renamed.
-    pub const PROBES: [(&str, Self); 5] = [
+    pub const PROBES: [(&str, Self); 7] = [
         ("LMOVE", Self::Redis6_2),
         ("SMISMEMBER", Self::Redis6_2),
         ("LMPOP", Self::Redis7_0),
         ("SINTERCARD", Self::Redis7_0),
-        ("WAITAOF", Self::Current),
+        ("WAITAOF", Self::Redis7_2),
+        ("XNACK", Self::Current),
+        ("ARSET", Self::Current),
     ];
 
     /// Judges by the texts of the errors that [`Self::PROBES`] got, in their order.
@@ -42,17 +47,19 @@ impl Generation {
             [..=5, _, ..] | [6, 0 | 1, ..] => Self::Redis5_0,
             [6, _, ..] => Self::Redis6_2,
             [7, 0 | 1, ..] => Self::Redis7_0,
+            [7, _, ..] | [8, ..8, ..] => Self::Redis7_2,
             _ => Self::Current,
         }
     }
 
-    /// The `redis_version` of its oldest server.
+    /// A `redis_version` that loads the snapshots which it is sent.
     pub fn version(self) -> &'static str {
         match self {
             Self::Redis5_0 => "5.0.0",
             Self::Redis6_2 => "6.2.0",
             Self::Redis7_0 => "7.0.0",
-            Self::Current => "7.2.0",
+            Self::Redis7_2 => "7.4.0",
+            Self::Current => "8.8.0",
         }
     }
 }

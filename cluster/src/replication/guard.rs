@@ -51,7 +51,10 @@ impl MasterFacts {
             is_empty: info.is("role", "master") && info.numbered("db").next().is_none(),
             started_empty,
             dialect: StreamDialect::of(&info),
-            generation: Generation::from_version(info.text("redis_version").unwrap_or_default()),
+            generation: match info.text("redis_version") {
+                Some(version) if !info.has("pinion_version") => Generation::from_version(version),
+                _ => Generation::Current,
+            },
         }
     }
 }

@@ -40,8 +40,8 @@ pub struct Introduction {
     pub(super) takes_mark: bool,
     /// Whether it can follow a stream that changes its id.
     pub(super) takes_new_id: bool,
-    /// Whether it has said something that only a recent server says.
-    pub(super) is_recent: bool,
+    /// Whether it has told its version, as only Valkey does.
+    pub(super) is_valkey: bool,
     /// Whether it reads hash field TTLs in Valkey's encoding rather than Redis's.
     pub(super) reads_valkey: bool,
     /// Whether it leaves after the snapshot, as a backup tool does.
@@ -67,13 +67,12 @@ impl Introduction {
             b"capa" => {
                 self.takes_mark |= is("eof");
                 self.takes_new_id |= is("psync2");
-                self.is_recent |= is("rdb-channel-repl");
             }
             b"version" => {
                 let major = text.split('.').next().and_then(|major| major.parse::<u32>().ok());
                 let major = major.ok_or(OptionError::NotVersion)?;
                 self.reads_valkey = major >= VALKEY_FIELD_TTLS_SINCE;
-                self.is_recent = true;
+                self.is_valkey = true;
             }
             b"rdb-only" => self.wants_only_snapshot = integer(1)? == 1,
             b"rdb-filter-only" if is("") || is("functions") => {

@@ -131,7 +131,7 @@ impl Replicator {
 
     /// Takes on an admitted connection, which comes from `peer_host`.
     pub fn handle_replica(&mut self, id: ReplicaId, introduction: Introduction, peer_host: String) {
-        let Introduction { port, is_recent, .. } = introduction;
+        let Introduction { port, is_valkey, .. } = introduction;
         let endpoint = Endpoint { host: introduction.host.clone().unwrap_or(peer_host), port };
         log::info!("Replica {endpoint} asks for synchronization");
         self.replicas.push(Replica {
@@ -149,7 +149,9 @@ impl Replicator {
             input: Vec::new(),
             parser: Parser::default(),
         });
-        if is_recent || port == 0 {
+        if is_valkey {
+            self.handle_probed(id, Generation::Redis7_2);
+        } else if port == 0 {
             self.handle_probed(id, Generation::Current);
         } else {
             self.actions.push_back(Action::Probe(id, port));
@@ -164,7 +166,7 @@ impl Replicator {
         }
         let Some(replica) = self.replicas.iter_mut().find(|it| it.id == id) else { return };
         let name = &replica.endpoint;
-        if generation != Generation::Current {
+        if self.downgrade.words_for(generation) != Generation::Current {
             log::info!("Replica {name} is sent only what {generation} can read");
         }
         replica.generation = generation;

@@ -6,7 +6,7 @@
 use bytes::Bytes;
 
 use super::replicas::Phase;
-use super::{Action, Generation, ReplicaId, Replicator};
+use super::{Action, ReplicaId, Replicator};
 
 /// Commands that repeat some changes.
 #[derive(Clone, Copy, Default)]
@@ -57,8 +57,9 @@ impl Replicator {
     pub fn handle_effects(&mut self, effects: Effects) {
         let earlier_bytes = self.history.allocated_bytes();
         let Effects { bytes, shared, first_db, last_db } = effects;
+        self.watch_for_redis_8();
         match shared {
-            _ if self.downgrade.oldest != Generation::Current => self.write_downgraded(effects),
+            _ if self.downgrade.is_rewriting() => self.write_downgraded(effects),
             Some(shared) => self.history.write_shared(shared.clone(), first_db, last_db),
             None => self.history.write(bytes, first_db, last_db),
         }
@@ -89,6 +90,7 @@ impl Replicator {
     #[inline]
     pub fn handle_relayed(&mut self, bytes: &[u8]) {
         let earlier_bytes = self.history.allocated_bytes();
+        self.watch_for_redis_8();
         self.history.relay(bytes);
         self.note_growth(earlier_bytes);
     }

@@ -213,16 +213,16 @@ pub struct EventClasses;
 impl Scalar<String> for EventClasses {
     fn parse(&self, word: &[u8]) -> Result<String, Invalid> {
         /// The classes that `A` stands for.
-        const ALL: &str = "g$lshzxetd";
-        if !word.iter().all(|letter| b"Ag$lshzxeKEtmdn".contains(letter)) {
-            return Err("Invalid event class character. Use 'Ag$lshzxeKEtmdn'.".into());
+        const ALL: &str = "g$lshzxetda";
+        if !word.iter().all(|letter| b"Ag$lshzxeKEtmdnocaSTIV".contains(letter)) {
+            return Err("Invalid event class character. Use 'Ag$lshzxeKEtmdnocaSTIV'.".into());
         }
         let given = |letter: &char| word.contains(&(*letter as u8));
         let mut classes: String = ALL.chars().filter(given).collect();
         if given(&'A') || classes == ALL {
             classes = "A".into();
         }
-        classes.extend("nKEm".chars().filter(given));
+        classes.extend("nocKEmSTIV".chars().filter(given));
         Ok(classes)
     }
 
@@ -231,7 +231,7 @@ impl Scalar<String> for EventClasses {
     }
 
     fn describe(&self) -> String {
-        "letters of `Ag$lshzxeKEtmdn`".into()
+        "letters of `Ag$lshzxeKEtmdnocaSTIV`".into()
     }
 }
 

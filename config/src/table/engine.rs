@@ -47,6 +47,10 @@ macro_rules! engine_rows { ([$next:ident $($later:ident)*] $($rows:tt)*) => { $n
     Works stream_node_max_bytes: usize = "4096", Memory(0, LONG);
     /// Entries in one chunk of a stream; 0 for no limit.
     Works stream_node_max_entries: usize = "100", Int(0, LONG);
+    /// Seconds for which a stream remembers a message of XADD's IDMP, unless XCFGSET says otherwise.
+    Works stream_idmp_duration: u32 = "100", Int(1, 86400);
+    /// Messages of each producer that a stream remembers, unless XCFGSET says otherwise.
+    Works stream_idmp_maxsize: u32 = "100", Int(1, 10000);
     /// Bytes up to which a HyperLogLog is sparse.
     Works hll_sparse_max_bytes: usize = "3000", Memory(0, LONG);
 
@@ -56,15 +60,11 @@ macro_rules! engine_rows { ([$next:ident $($later:ident)*] $($rows:tt)*) => { $n
     Ignored list_max_ziplist_entries: String = "", Text, HIDDEN;
     /// It is obsolete in Redis too.
     Ignored list_max_ziplist_value: String = "", Text, HIDDEN;
-    /// XADD has no idempotent form.
-    Ignored stream_idmp_duration: u32 = "100", Int(1, 86400);
-    /// XADD has no idempotent form.
-    Ignored stream_idmp_maxsize: u32 = "100", Int(1, 10000);
-    /// There is no array type.
+    /// Arrays have one layout.
     Ignored array_slice_size: u32 = "4096", Int(256, 65536);
-    /// There is no array type.
+    /// Arrays have one layout.
     Ignored array_sparse_kmax: u32 = "10", Int(0, 256);
-    /// There is no array type.
+    /// Arrays have one layout.
     Ignored array_sparse_kmin: u32 = "5", Int(0, 256);
     /// There are no vector sets.
     Ignored vset_force_single_threaded_execution: bool = "no", YesNo;

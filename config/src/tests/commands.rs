@@ -44,7 +44,7 @@ fn set_normalises_as_redis_does() {
     for (name, given, wanted) in [
         ("notify-keyspace-events", "KEA", "AKE"),
         ("notify-keyspace-events", "Egx", "gxE"),
-        ("notify-keyspace-events", "dtexzhsl$gmn", "Anm"),
+        ("notify-keyspace-events", "adtexzhsl$gmn", "Anm"),
         ("maxmemory", "99999999999999999999", "18446744073709551615"),
         ("maxmemory-clients", "10%", "10%"),
         ("maxmemory-policy", "ALLKEYS-LRU", "allkeys-lru"),

@@ -4,9 +4,10 @@
 //! command, transaction or script has ended, its queue is served from the front by running each
 //! waiter's command again. The server sees to it that every shard this may touch is held by then.
 
+mod retries;
 mod turns;
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
 use pinion_resp::number::parse_f64;
@@ -53,6 +54,7 @@ struct Queue {
     waking_on_loss: usize,
     is_ready: bool,
     alarm: Option<Alarm>,
+    retry_ms: Option<i64>,
 }
 
 impl Queue {
@@ -73,6 +75,8 @@ pub(crate) struct Waiters {
     ready: VecDeque<(usize, Box<[u8]>)>,
     alarms: BTreeMap<Alarm, (usize, Box<[u8]>)>,
     alarms_made: u64,
+    /// The time, the database and the key of each queue that has a `retry_ms`.
+    retries: BTreeSet<(i64, usize, Box<[u8]>)>,
 }
 
 impl Waiters {
@@ -292,6 +296,9 @@ impl Context<'_> {
                 }
                 if !queue.has_line() {
                     queue.alarm.take().and_then(|alarm| waiters.alarms.remove(&alarm));
+                }
+                if let Some(at_ms) = queue.retry_ms.filter(|_| queue.waiters.is_empty()) {
+                    waiters.retries.remove(&(at_ms, waiter.caller.db, key.name.into()));
                 }
                 !queue.waiters.is_empty()
             });

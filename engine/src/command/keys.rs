@@ -18,6 +18,8 @@ pub enum Access {
     Update,
     /// `RW delete`: removes parts of the value without returning them.
     Trim,
+    /// `RW update delete`
+    UpdateTrim,
     /// `RW access update`
     ReadWrite,
     /// `RW access insert`

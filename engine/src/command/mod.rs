@@ -94,6 +94,7 @@ pub enum Group {
     SortedSet,
     Geo,
     Stream,
+    Array,
     /// The commands of a type that is an [`crate::types::extension::Extension`].
     Extension(Kind),
     /// Commands for keys of any type; the ACL category `keyspace`.

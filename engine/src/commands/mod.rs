@@ -1,5 +1,6 @@
 //! The commands that need nothing but the keyspace, by family.
 
+mod arrays;
 mod bitmaps;
 mod geo;
 mod hashes;
@@ -23,6 +24,7 @@ use crate::{Command, scripting};
 /// Every command of the engine.
 pub fn all() -> impl Iterator<Item = Command> {
     let families = [
+        arrays::COMMANDS,
         bitmaps::COMMANDS,
         geo::COMMANDS,
         hashes::COMMANDS,

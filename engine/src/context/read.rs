@@ -9,6 +9,7 @@ use crate::{Entry, Error, Key};
 
 /// How many expired fields a read deletes. It hides the others, so that it makes no long pause.
 const FIELDS_EXPIRED_BY_READ: usize = 1024;
+const FIELDS_EXPIRED: Event = Event::hash("hexpired");
 
 /// What a look-up does about what has expired in its key.
 #[derive(Clone, Copy)]
@@ -184,7 +185,11 @@ impl Context<'_> {
             unfinished = fields.len() == max_fields;
             if !fields.is_empty() {
                 self.shards[holder].stats.expired_fields += fields.len() as u64;
-                self.finish_update(holder, key, place, Event::hash("hexpired"), emptied);
+                self.record_change(holder, key, FIELDS_EXPIRED);
+                self.notify_fields(FIELDS_EXPIRED, key, fields.iter().map(Vec::as_slice));
+                if emptied {
+                    self.remove_emptied(holder, key, place);
+                }
                 self.recount_change(key, 0);
                 let words = [b"HDEL", key.name].into_iter().chain(fields.iter().map(Vec::as_slice));
                 self.effect(&words.collect::<Vec<_>>());

@@ -4,7 +4,7 @@ use super::read::Overdue;
 use super::{Context, Event};
 use crate::keyspace::{Database, Recency};
 use crate::table::Place;
-use crate::types::{Object, Value};
+use crate::types::{Hash, Kind, Object, Value};
 use crate::{Entry, Error, Key, Shard};
 
 /// Whether a closure that was given a value changed it, and what it has to tell its caller.
@@ -68,7 +68,26 @@ impl Context<'_> {
         change: impl FnOnce(&mut T) -> Result<Change<R>, Error>,
     ) -> Result<Option<R>, Error> {
         let (holder, place) = self.find_to_write(key);
-        place.map(|place| self.update_at(holder, key, place, event, change)).transpose()
+        place.map(|place| self.update_at(holder, key, place, event, change, |_, _| {})).transpose()
+    }
+
+    /// [`Self::update`] of a hash, where `change` lists the fields that it changes. Returns that list.
+    pub(crate) fn update_fields<'n>(
+        &mut self,
+        key: Key,
+        event: Event,
+        change: impl FnOnce(&mut Hash, &mut Vec<&'n [u8]>),
+    ) -> Result<Option<Vec<&'n [u8]>>, Error> {
+        let (holder, Some(place)) = self.find_to_write(key) else { return Ok(None) };
+        let change = |hash: &mut Hash| {
+            let mut names = Vec::new();
+            change(hash, &mut names);
+            Ok(Change::of_elements(names.len(), names))
+        };
+        let announce = |cx: &mut Self, names: &Vec<&[u8]>| {
+            cx.notify_fields(event, key, names.iter().copied());
+        };
+        self.update_at(holder, key, place, event, change, announce).map(Some)
     }
 
     /// [`Self::update`], starting from an empty value if the key is missing. The key is created only
@@ -82,7 +101,7 @@ impl Context<'_> {
     ) -> Result<R, Error> {
         let (holder, place) = self.find_to_write(key);
         if let Some(place) = place {
-            return self.update_at(holder, key, place, event, change);
+            return self.update_at(holder, key, place, event, change, |_, _| {});
         }
         let mut object = T::default();
         let (count, result) = change(&mut object)?.into_parts();
@@ -96,6 +115,14 @@ impl Context<'_> {
     /// Sets a key to a string, whatever it held.
     #[inline]
     pub fn set_text(&mut self, key: Key, text: &[u8], deadline: Deadline, event: Event) {
+        self.announce_replacement(key, Kind::Text);
+        self.update_text(key, text, deadline, event);
+    }
+
+    /// [`Self::set_text`] for a string that follows from the old one, and so does not count as
+    /// overwriting it.
+    #[inline]
+    pub fn update_text(&mut self, key: Key, text: &[u8], deadline: Deadline, event: Event) {
         let (holder, place) = self.find_to_write(key);
         let Some(place) = place else {
             return self.create(
@@ -119,6 +146,7 @@ impl Context<'_> {
             self.remove(key, Event::DEL);
             return;
         }
+        self.announce_replacement(key, value.kind());
         let entry = Entry::new(key.name, value, None);
         match self.find_to_write(key) {
             (holder, Some(place)) => self.replace_at(holder, key, place, event, |_| Some(entry)),
@@ -129,13 +157,21 @@ impl Context<'_> {
     /// Stores an entry as it is, with its deadline and its record of use, in place of any key of its
     /// name.
     pub fn put(&mut self, key: Key, entry: Entry, event: Event) {
+        self.put_and(key, entry, |cx| cx.notify(event, key));
+    }
+
+    /// [`Self::put`], where `announce` gives the events.
+    pub(crate) fn put_and(&mut self, key: Key, entry: Entry, announce: impl FnOnce(&mut Self)) {
         debug_assert_eq!(key.name, entry.name());
         let (holder, place) = self.find_to_write(key);
-        if let Some(place) = place {
-            let old = self.shards[holder].remove(self.caller.db, place);
+        let old = place.map(|place| self.shards[holder].remove(self.caller.db, place));
+        let kind = entry.kind();
+        self.insert(holder, key, entry, Event::SILENT);
+        announce(self);
+        if let Some(old) = old {
+            self.notify_replacement(key, old.kind(), kind);
             self.dispose(old);
         }
-        self.insert(holder, key, entry, event);
     }
 
     /// Deletes a key, and returns whether it existed.
@@ -243,6 +279,7 @@ impl Context<'_> {
         place: Place,
         event: Event,
         change: impl FnOnce(&mut T) -> Result<Change<R>, Error>,
+        announce: impl FnOnce(&mut Self, &R),
     ) -> Result<R, Error> {
         let shard = &mut *self.shards[holder];
         if shard.touch(self.caller.db, place, self.moment.now_ms).kind() != T::KIND {
@@ -255,25 +292,28 @@ impl Context<'_> {
         });
         let (count, result) = change?.into_parts();
         if let Some(count) = count {
-            self.finish_update(holder, key, place, event, emptied);
+            self.record_change(holder, key, event);
+            announce(self, &result);
+            if emptied {
+                self.remove_emptied(holder, key, place);
+            }
             self.shards[holder].recount_change(count);
         }
         Ok(result)
     }
 
+    pub(super) fn remove_emptied(&mut self, holder: usize, key: Key, place: Place) {
+        self.shards[holder].remove(self.caller.db, place);
+        self.notify(Event::DEL, key);
+    }
+
+    /// Says that a key's value, if it has one, is about to give way to one of this `kind`.
     #[inline]
-    pub(super) fn finish_update(
-        &mut self,
-        holder: usize,
-        key: Key,
-        place: Place,
-        event: Event,
-        emptied: bool,
-    ) {
-        self.record_change(holder, key, event);
-        if emptied {
-            self.shards[holder].remove(self.caller.db, place);
-            self.notify(Event::DEL, key);
+    fn announce_replacement(&mut self, key: Key, kind: Kind) {
+        if self.notifies_replacements()
+            && let Some(old) = self.peek(key).map(Entry::kind)
+        {
+            self.notify_replacement(key, old, kind);
         }
     }
 
@@ -327,7 +367,7 @@ impl Context<'_> {
     }
 
     #[inline]
-    fn record_change(&mut self, holder: usize, key: Key, event: Event) {
+    pub(super) fn record_change(&mut self, holder: usize, key: Key, event: Event) {
         self.running.changed = true;
         let shard = &mut *self.shards[holder];
         shard.stats.changes += 1;
@@ -336,8 +376,26 @@ impl Context<'_> {
         if shard.settings.is_replica {
             self.note_own_deadline(holder, key);
         }
+        self.stamp_modification(key);
         self.invalidate(holder, key);
         self.notify(event, key);
+    }
+
+    /// Under an LRM policy, counts a key as used now.
+    #[inline]
+    pub(crate) fn stamp_modification(&mut self, key: Key) {
+        if self.settings().lrm {
+            self.stamp(key);
+        }
+    }
+
+    #[cold]
+    fn stamp(&mut self, key: Key) {
+        let (holder, recency) = (self.holder(key), Recency::idle_for(0, self.now_ms()));
+        let database = &mut self.shards[holder].databases[self.caller.db];
+        if let Some(place) = database.find(key) {
+            database.entries.at_mut(place).set_recency(recency);
+        }
     }
 }
 

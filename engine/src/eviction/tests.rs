@@ -98,3 +98,16 @@ fn compaction_moves_keys_and_changes_nothing_else() {
     let replies = ["OBJECT IDLETIME k00007", "TTL k00007", "GET k00007", "HGET hash f", "DBSIZE"];
     assert_eq!(replies.map(|line| engine.run(line)), ["4", "96", "\"v00007\"", "\"v\"", "5001"]);
 }
+
+#[test]
+fn under_lrm_only_a_change_counts_as_a_use() {
+    let mut engine = Standalone::new(1, Settings { lrm: true, ..Settings::default() }, 0);
+    engine.run("MSET read 1 refused 1 changed 1");
+    engine.now_ms = 64_000;
+    for request in ["GET read", "TOUCH read", "SET refused 2 NX", "INCR changed"] {
+        engine.run(request);
+    }
+    let idle =
+        ["read", "refused", "changed"].map(|key| engine.run(&format!("OBJECT IDLETIME {key}")));
+    assert_eq!(idle, ["64", "64", "0"]);
+}

@@ -125,7 +125,7 @@ impl Shard {
         let entry = self.databases[db].entries.at_mut(place);
         let recency = entry.recency().touched(now_ms, self.settings.lfu, &mut self.rng);
         // An unchanged cache line need not be written back.
-        if recency != entry.recency() {
+        if recency != entry.recency() && !self.settings.lrm {
             entry.set_recency(recency);
         }
         entry

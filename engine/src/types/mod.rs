@@ -3,6 +3,7 @@
 //! `value_types!` below is the one list of them. The keyspace knows a type through [`Contents`]. The
 //! rest of the server spells out the core types, and knows the others through [`Extension`].
 
+pub mod array;
 mod blob;
 pub mod bloom;
 mod chunks;
@@ -13,6 +14,7 @@ pub mod hash;
 pub mod json;
 pub mod list;
 mod pack;
+pub mod redis_8;
 pub mod set;
 pub mod sketch;
 pub mod sorted_set;
@@ -21,6 +23,7 @@ pub mod t_digest;
 mod text;
 pub mod top_k;
 
+pub use array::Array;
 pub use blob::Blob;
 pub use chunks::{CHUNK_LEN, Chunks};
 use extension::{About, Extension};
@@ -175,6 +178,7 @@ value_types! {
         Set = "set",
         SortedSet = "zset",
         Stream = "stream",
+        Array = "array",
     }
     extensions {
         bloom::Bloom,

@@ -81,6 +81,8 @@ pub enum TooNew {
         Quoted(.key), .version.number()
     )]
     FieldDeadlines { key: Vec<u8>, version: Version },
+    #[error("key {} is an array, which only Redis 8.8 and later can load", Quoted(.0))]
+    Array(Vec<u8>),
     #[error("there are function libraries, which RDB version {} cannot hold", .0.number())]
     Functions(Version),
 }

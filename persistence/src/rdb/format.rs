@@ -62,6 +62,14 @@ pub(super) mod stream_flag {
     pub const SAME_FIELDS: i64 = 2;
 }
 
+/// The form of an array's element.
+pub(super) mod array_tag {
+    pub const STRING: u64 = 0;
+    pub const INTEGER: u64 = 1;
+    pub const DOUBLE: u64 = 2;
+    pub const SHORT_STRING: u64 = 3;
+}
+
 /// The two families that number their formats separately after version 11.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Dialect {
@@ -84,7 +92,7 @@ impl Version {
     const FIRST_WITH_CHECKSUM: Self = Self(5);
     pub(super) const REDIS_7_0: Self = Self(10);
     const REDIS_7_4: Self = Self(12);
-    const REDIS_8_8: Self = Self(14);
+    pub(super) const REDIS_8_8: Self = Self(14);
     const VALKEY_9: Self = Self(80);
 
     pub(super) fn new(number: u16) -> Result<Self, Problem> {
@@ -95,17 +103,18 @@ impl Version {
 
     /// The version with this number, if output can be limited to it.
     pub fn for_export(number: u16) -> Option<Self> {
-        Some(Self(number)).filter(|version| (Self::REDIS_5..=Self::REDIS_7_4).contains(version))
+        Some(Self(number)).filter(|version| (Self::REDIS_5..=Self::REDIS_8_8).contains(version))
     }
 
     /// The limit on what may be sent to a server whose INFO gives this `redis_version`.
     ///
-    /// Valkey 9 says 7.2.4 and loads more than Redis 7.2, so nothing is ruled out from there on.
+    /// Valkey 9 says 7.2.4 and loads more than Redis 7.2, so that number rules nothing out.
     pub fn loaded_by(redis_version: &str) -> Self {
         let mut numbers = redis_version.trim().split('.').map(|part| part.parse::<u32>().ok());
         match (numbers.next().flatten(), numbers.next().flatten()) {
             (Some(..=6), _) => Self::REDIS_5,
             (Some(7), Some(0)) => Self::REDIS_7_0,
+            (Some(7), Some(4..)) | (Some(8), Some(..8)) => Self::REDIS_7_4,
             _ => Self::NEWEST,
         }
     }
@@ -204,6 +213,7 @@ encodings! {
     TimedHashListpack = 25 in Dialect::Redis,
     Stream4 = 26 in Dialect::Redis,
     Stream5 = 27 in Dialect::Redis,
+    Array = 28 in Dialect::Redis,
 }
 
 /// What a snapshot says about the use of a key, for eviction.

@@ -15,14 +15,14 @@
 //! | Serialize one value, or function libraries | [`payload`] |
 //!
 //! Output is version 11, which Redis 7.2 and later and Valkey all load. No encoding of hash field
-//! deadlines loads in both families, so data that has one is written in a [`Dialect`]. For an older
+//! deadlines loads in both families, so data that has one is written in a [`Dialect`]. Arrays and
+//! what Redis 8 added to streams take version 14, which Valkey does not load. For an older
 //! receiver, [`Format::max_version`] goes down to 9; what that cannot hold is [`TooNew`].
 //!
 //! Input may come from Redis 2.0 to 8.8 or Valkey up to 9.1, and need not be trusted. Whatever is
 //! loaded is saved again, so a key of a type that Pinion lacks is an error, and so is a module's global
 //! data. Only bookkeeping is left out, with a warning in the log: an unfinished slot import of
-//! Valkey, and a stream's records of idempotent producers. Pending entries that XNACK released go,
-//! with a warning, to a consumer whose name is empty.
+//! Valkey.
 
 mod error;
 mod format;
@@ -42,7 +42,7 @@ pub use format::{Dialect, Usage, Version};
 pub use load::{LoadOptions, Loaded, Progress, Unsupported, load};
 pub use mapped::MappedFile;
 pub use read::{Bytes, Item, Reader, Record};
-pub use write::{Chunk, FileWriter, Format, Header, KeyCount, is_large};
+pub use write::{Chunk, FileWriter, Format, Header, KeyCount, Needs, is_large};
 
 /// The auxiliary fields at the start of a snapshot, as far as they can be read.
 pub fn aux_fields(snapshot: &[u8]) -> Vec<(Vec<u8>, Vec<u8>)> {

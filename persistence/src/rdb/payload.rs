@@ -6,7 +6,7 @@ use super::error::require;
 use super::format::{CRC, Encoding, opcode};
 use super::read::{self, Input};
 use super::write::{self, Output};
-use super::{Format, Problem, TooNew, Version};
+use super::{Format, Needs, Problem, TooNew, Version};
 
 /// [`dump_for`] a receiver that loads everything, so `format` must have no `max_version`.
 pub fn dump(entry: &Entry, format: Format) -> Vec<u8> {
@@ -19,7 +19,12 @@ pub fn dump_for(entry: &Entry, format: Format) -> Result<Vec<u8>, TooNew> {
     format.admit(entry, encoding)?;
     let mut bytes = vec![encoding.code()];
     Output::in_memory(&mut bytes, format, |output| output.value(entry, encoding));
-    Ok(seal(bytes, format.version(write::has_field_deadlines(encoding))))
+    Ok(seal(bytes, format.version(Needs::of(encoding))))
+}
+
+/// Whether version 11 holds all of an entry.
+pub fn is_common(entry: &Entry) -> bool {
+    Needs::of(write::encoding_of(entry, Format::default())) == Needs::default()
 }
 
 /// Serializes the sources of function libraries.
@@ -65,7 +70,7 @@ impl<'a> Payload<'a> {
         let (input, dialect) = (&mut Input::new(self.body), self.version.dialect());
         let code = input.byte()?;
         let encoding = Encoding::from_code(code, dialect)
-            .ok_or_else(|| read::unsupported_type(input, code, dialect))?;
+            .ok_or_else(|| read::unsupported_type(input, code))?;
         let entry = read::entry(input, encoding, name, deadline_ms, settings)?;
         require(input.is_empty(), "bytes follow the value")?;
         entry.ok_or(Problem::Malformed("the collection is empty"))

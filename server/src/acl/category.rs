@@ -24,7 +24,7 @@ impl Category {
 }
 
 /// In Redis's order.
-const CORE_CATEGORIES: [(&str, Test); 21] = [
+const CORE_CATEGORIES: [(&str, Test); 22] = [
     ("keyspace", is_for_any_key),
     // A read-only script can do far more than read keys, so `@read` does not grant it.
     ("read", |command| command.has(Flag::ReadOnly) && !is_in(command, Group::Scripting)),
@@ -34,6 +34,7 @@ const CORE_CATEGORIES: [(&str, Test); 21] = [
     ("list", |command| is_in(command, Group::List)),
     ("hash", |command| is_in(command, Group::Hash)),
     ("string", |command| is_in(command, Group::String)),
+    ("array", |command| is_in(command, Group::Array)),
     ("bitmap", |command| is_in(command, Group::Bitmap)),
     ("hyperloglog", |command| is_in(command, Group::HyperLogLog)),
     ("geo", |command| is_in(command, Group::Geo)),
@@ -51,8 +52,8 @@ const CORE_CATEGORIES: [(&str, Test); 21] = [
 
 /// Categories of Redis 8 and its modules, which its ACL files name. Each is empty unless an extension
 /// declares it.
-const EMPTY_CATEGORIES: [&str; 8] =
-    ["array", "cms", "cuckoo", "json", "search", "tdigest", "timeseries", "topk"];
+const EMPTY_CATEGORIES: [&str; 7] =
+    ["cms", "cuckoo", "json", "search", "tdigest", "timeseries", "topk"];
 
 fn is_in(command: &Registered, group: Group) -> bool {
     let only_holds_subcommands = !command.subcommands.is_empty() && !command.arity.allows(1);

@@ -4,10 +4,7 @@
 //! error: a misspelt `-flushal` would otherwise leave the command allowed.
 
 const NAMES: &str = "\
-    arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen armget armset \
-    arnext arop arring arscan arseek arset \
     vadd vcard vdim vemb vgetattr vinfo vismember vlinks vrandmember vrange vrem vsetattr vsim \
-    xackdel xcfgset xdelex xidmprecord xnack \
     module|load module|loadex module|unload trimslots cluster|migration cluster|syncslots \
     client|capa client|import-source cluster|flushslot clusterscan \
     commandlog commandlog|get commandlog|help commandlog|len commandlog|reset";

@@ -24,7 +24,7 @@ impl Rights {
         match access {
             Inspect | Channel => Self::empty(),
             Read => Self::READ,
-            Insert | Update | Trim | Overwrite | Create | Remove => Self::WRITE,
+            Insert | Update | Trim | UpdateTrim | Overwrite | Create | Remove => Self::WRITE,
             ReadWrite | ReadInsert | Pop | Depends(_) => Self::all(),
         }
     }

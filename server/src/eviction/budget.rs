@@ -71,8 +71,8 @@ pub(super) fn limit_bytes(rules: &Rules) -> Option<usize> {
 pub(super) fn policy(config: &Config) -> Option<Policy> {
     use MaxmemoryPolicy::*;
     let (order, only_volatile) = match config.maxmemory_policy {
-        AllkeysLru | AllkeysLfu => (Order::LeastUsed, false),
-        VolatileLru | VolatileLfu => (Order::LeastUsed, true),
+        AllkeysLru | AllkeysLfu | AllkeysLrm => (Order::LeastUsed, false),
+        VolatileLru | VolatileLfu | VolatileLrm => (Order::LeastUsed, true),
         AllkeysRandom => (Order::Random, false),
         VolatileRandom => (Order::Random, true),
         VolatileTtl => (Order::EarliestDeadline, true),

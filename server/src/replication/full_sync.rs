@@ -7,10 +7,10 @@ use std::sync::mpsc::{self, SyncSender};
 use pinion_cluster::replication::{
     Generation, Position, ReplicationId, Replicator, SnapshotForm, SnapshotStart,
 };
-use pinion_engine::types::Hash;
+use pinion_engine::types::{Hash, redis_8};
 use pinion_engine::{Context, Settings};
 use pinion_persistence::rdb::payload::{self, Payload};
-use pinion_persistence::rdb::{Dialect, Format, Version};
+use pinion_persistence::rdb::{Dialect, Format, Needs, Version};
 
 use super::driver::drive;
 use super::sending::Parcel;
@@ -61,21 +61,30 @@ fn start_snapshot(cx: &mut Context, form: SnapshotForm) -> Option<Snapshot> {
     let format = Format {
         dialect: if form.is_for_valkey { Dialect::Valkey } else { Dialect::Redis },
         checksum: true,
-        max_version: Version::loaded_by(form.generation.version()),
+        max_version: match form.is_for_valkey {
+            true => Version::NEWEST,
+            false => Version::loaded_by(form.generation.version()),
+        },
         ..snapshot::format(&cx.rules().config)
     };
     let mut snapshot = Snapshot::start(cx, format)?;
-    // A header that is sent cannot be corrected later. An old replica can hold no field TTL anyway,
-    // so its snapshot fails only if it meets one.
-    snapshot.header.has_field_deadlines =
-        form.generation == Generation::Current && Hash::deadlines_are_in_use();
+    // A header that is sent cannot be corrected later. It announces no more than the replica loads,
+    // so the snapshot of an old one fails only if it meets something newer.
+    snapshot.header.needs = Needs {
+        field_deadlines: Hash::deadlines_are_in_use(),
+        redis_8_types: redis_8::is_in_use(),
+    };
     Some(snapshot)
 }
 
 /// See [`pinion_cluster::replication::Repack`].
 pub(super) fn repack(bytes: &[u8], reader: Generation) -> Option<Vec<u8>> {
     let format = Format { max_version: Version::loaded_by(reader.version()), ..Format::default() };
-    let entry = Payload::open(bytes).ok()?.entry(b"", None, &Settings::default()).ok()?;
+    let payload = Payload::open(bytes).ok()?;
+    if payload.version <= format.max_version {
+        return Some(bytes.to_vec());
+    }
+    let entry = payload.entry(b"", None, &Settings::default()).ok()?;
     payload::dump_for(&entry, format).ok()
 }
 

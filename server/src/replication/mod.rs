@@ -35,6 +35,7 @@ pub use driver::{follow, reconfigure, resume, start};
 use parking_lot::{Condvar, Mutex};
 pub use pinion_cluster::replication::{Acknowledged, LinkState, Status};
 use pinion_cluster::replication::{Action, Introduction, Replicator, Settings};
+use pinion_engine::types::redis_8;
 use pinion_engine::{ClientId, Command, Error};
 pub use queries::*;
 pub use sending::adopt;
@@ -73,7 +74,8 @@ struct State {
 
 impl Default for Replication {
     fn default() -> Self {
-        let replicator = Replicator::new(Settings::default(), fastrand::u64(..), full_sync::repack);
+        let replicator = Replicator::new(Settings::default(), fastrand::u64(..), full_sync::repack)
+            .detect_redis_8_with(redis_8::is_in_use);
         Self {
             state: Mutex::new(State {
                 replicator,

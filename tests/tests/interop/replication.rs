@@ -1,6 +1,7 @@
 //! Pinion as the replica and as the master of Redis and Valkey.
 
 mod old_redis;
+mod redis_8;
 
 use std::thread;
 
@@ -9,6 +10,9 @@ use pinion_tests::{Program, Seed, Server, Setup, Value, env_or};
 use crate::differential::random_rounds;
 
 const WRITERS: u64 = 2;
+
+/// The families of random requests that Valkey does not have.
+const ONLY_IN_REDIS: &[&str] = &["arrays", "stream-references"];
 
 /// Forms that the random requests lack, since their results are random or depend on the time.
 const UNREPEATABLE: &[&str] = &[
@@ -52,11 +56,22 @@ fn is_unreliable(master: Program, words: &[impl AsRef<[u8]>]) -> bool {
     let is_unreported = master != Program::Pinion && has("BITFIELD") && has("FAIL");
     // A false count can grow past the stream's own, which Redis allows only as a master.
     let is_false = master != Program::Valkey && (has("ENTRIESREAD") || has("ENTRIESADDED"));
-    is_unrepeatable || is_unreported || is_false
+    // Redis does not pass on an XDELEX that only acknowledges an entry which had gone already.
+    let is_unsent = master == Program::Redis && has("XDELEX") && has("DELREF");
+    is_unrepeatable || is_unreported || is_false || is_unsent
 }
 
 /// Writes keys of every type from several connections at once, and runs `meanwhile`.
 fn load(master: &Server, rng: &mut fastrand::Rng, meanwhile: impl FnOnce()) {
+    load_without(&[], master, rng, meanwhile);
+}
+
+fn load_without(
+    families: &[&str],
+    master: &Server,
+    rng: &mut fastrand::Rng,
+    meanwhile: impl FnOnce(),
+) {
     let marks = [("pinion_version", Program::Pinion), ("valkey_version", Program::Valkey)];
     let make = marks.into_iter().find(|(field, _)| master.connect().info(field).is_some());
     let make = make.map_or(Program::Redis, |(_, make)| make);
@@ -64,7 +79,7 @@ fn load(master: &Server, rng: &mut fastrand::Rng, meanwhile: impl FnOnce()) {
         for seed in (0..WRITERS).map(|_| rng.u64(..)) {
             let mut client = master.connect();
             scope.spawn(move || {
-                for mut round in random_rounds(seed, env_or("PINION_ROUNDS", 2)) {
+                for mut round in random_rounds(seed, env_or("PINION_ROUNDS", 2), families) {
                     round.retain(|words| !is_unreliable(make, words));
                     round.iter().for_each(|words| client.client().send(words));
                     round.iter().for_each(|_| drop(client.receive()));
@@ -117,22 +132,24 @@ fn assert_mirrors(replica: &Server, master: &Server) {
 fn replicate(master: Program, replica: Program, is_diskless: bool) {
     let seed = Seed::from_env();
     let rng = &mut seed.rng();
+    let left_out = if [master, replica].contains(&Program::Valkey) { ONLY_IN_REDIS } else { &[] };
+    let mut load = |master, meanwhile: &dyn Fn()| load_without(left_out, master, rng, meanwhile);
     let diskless = if is_diskless { "yes" } else { "no" };
     let first = setup(master).set("repl-diskless-sync", diskless).start();
     let second = setup(replica).start();
-    load(&first, rng, || {});
-    load(&first, rng, || second.follow(&first));
+    load(&first, &|| {});
+    load(&first, &|| second.follow(&first));
     assert_mirrors(&second, &first);
     let (full_syncs, partial_syncs) = first.sync_counts();
 
-    load(&first, rng, || first.connect().check("CLIENT KILL TYPE replica", "1"));
+    load(&first, &|| first.connect().check("CLIENT KILL TYPE replica", "1"));
     assert_mirrors(&second, &first);
     assert_eq!(first.sync_counts(), (full_syncs, partial_syncs + 1), "{}", second.log());
 
     first.connect().check("FAILOVER", "+OK");
     second.connect().wait_for_info("role", "master");
     first.catch_up_with(&second);
-    load(&second, rng, || {});
+    load(&second, &|| {});
     assert_mirrors(&first, &second);
     assert_eq!(second.sync_counts(), (0, 1), "{}", first.log());
     for server in [&first, &second] {

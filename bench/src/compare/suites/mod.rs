@@ -48,6 +48,12 @@ pub const SUITES: &[Suite] = &[
         run: speed::workloads,
     },
     Suite {
+        name: "redis-8",
+        about: "Arrays, and the stream commands of Redis 8",
+        rounds: 3,
+        run: speed::redis_8,
+    },
+    Suite {
         name: "keys",
         about: "The cost of a request at 10M keys against 1M",
         rounds: 3,

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{MILLION, resharding};
 use crate::compare::lab::Lab;
 use crate::compare::report::Metric;
-use crate::compare::server::Server;
+use crate::compare::server::{Server, VALKEY};
 use crate::load::{Distribution, Load, Workload};
 
 const KEPT: Metric = Metric::higher("Throughput as a share of `mixed`, %", 0);
@@ -63,6 +63,22 @@ pub fn workloads(lab: &Lab) -> Result<()> {
         }
     }
     time_each(lab, servers, COMMANDS, &[16]);
+    Ok(())
+}
+
+/// Valkey has none of these commands, and sits out.
+pub fn redis_8(lab: &Lab) -> Result<()> {
+    let servers = &mut lab.start_all("")?;
+    for workload in "arget arset arinsert arring argetrange arop argrep xadd-idmp xdelex".split(' ')
+    {
+        let load = standard(lab, workload, 16);
+        lab.case(&name_of(&load), |trial| {
+            if trial.contender.name != VALKEY {
+                trial.record_timing(&trial.prepare_and_time(&mut servers[trial.index], &load)?);
+            }
+            Ok(())
+        });
+    }
     Ok(())
 }
 

@@ -15,7 +15,9 @@ fn a_generation_shows_in_a_version_and_in_unknown_commands() {
         ("6.0.20", Redis5_0),
         ("6.2.6", Redis6_2),
         ("7.0.15", Redis7_0),
-        ("7.2.4", Current),
+        ("7.2.4", Redis7_2),
+        ("8.6.1", Redis7_2),
+        ("8.8.0", Current),
         ("10.0.0", Current),
         ("", Current),
     ] {
@@ -30,7 +32,7 @@ fn a_generation_shows_in_a_version_and_in_unknown_commands() {
 
 #[test]
 fn effects_are_put_in_older_words() {
-    let cases: [(Generation, &[&str], &[&str]); 10] = [
+    let cases: [(Generation, &[&str], &[&str]); 13] = [
         (Redis6_2, &["SET k v PXAT 9", "bf.add f x"], &["SET k v PXAT 9", "bf.add f x"]),
         (Redis5_0, &["SET k v PXAT 9"], &["MULTI", "SET k v", "PEXPIREAT k 9", "EXEC"]),
         (
@@ -48,11 +50,25 @@ fn effects_are_put_in_older_words() {
         ),
         (Redis6_2, &["XSETID s 1-1 ENTRIESADDED 3"], &["XSETID s 1-1"]),
         (Redis7_0, &["XGROUP SETID s g 0 ENTRIESREAD 1"], &["XGROUP SETID s g 0 ENTRIESREAD 1"]),
+        (Redis7_2, &["XIDMPRECORD s p m 1-1", "XCFGSET s IDMP-MAXSIZE 1"], &[]),
+        (Redis7_2, &["XTRIM s MINID = 3-1 ACKED", "XDEL s 3-0"], &["XDEL s 3-0"]),
+        (Redis7_2, &["HPEXPIREAT h 9 FIELDS 1 f"], &["HPEXPIREAT h 9 FIELDS 1 f"]),
         (Redis7_0, &["RESTORE k 0 new REPLACE"], &["RESTORE k 0 old REPLACE"]),
     ];
     for (reader, effects, expected) in cases {
         assert_eq!(rewritten(reader, effects), Ok(wire(expected)), "{effects:?}");
     }
+}
+
+#[test]
+fn released_entries_go_to_a_nameless_consumer() {
+    let words = "XCLAIM s g  0 1-1 2-1 TIME 0 RETRYCOUNT 3 FORCE JUSTID".split(' ');
+    let mut claim = Vec::new();
+    pinion_resp::write_request(&mut claim, words.collect::<Vec<_>>());
+    assert_eq!(
+        rewritten(Redis7_2, &["XNACK s g FAIL IDS 2 1-1 2-1 RETRYCOUNT 3 FORCE"]),
+        Ok(claim)
+    );
 }
 
 #[test]
@@ -64,6 +80,7 @@ fn an_effect_with_no_older_words_is_named() {
         (Redis6_2, "FUNCTION FLUSH"),
         (Redis7_0, "HPEXPIREAT h 9 FIELDS 1 f"),
         (Redis7_0, "RESTORE k 0 fields"),
+        (Redis7_2, "ARSET a 0 x"),
     ] {
         let name = effect.split(' ').next().unwrap();
         assert_eq!(rewritten(reader, &["SET k v", effect]), Err(name.into()));

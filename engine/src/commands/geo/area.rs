@@ -44,12 +44,7 @@ pub struct Hit<'a> {
 impl Area {
     /// The places of `set` that are inside.
     pub fn hits(self, set: &SortedSet) -> impl Iterator<Item = Hit<'_>> {
-        let nearby = self.cells().into_iter().flat_map(|cell| {
-            let scores = cell.scores();
-            // Above 2⁵³ not every integer is a float, so the comparison is of integers.
-            let rank = |limit: u64| set.count_scores(|s| s < 0.0 || (s as u64) < limit);
-            set.range(rank(scores.start)..rank(scores.end), Direction::Rising)
-        });
+        let nearby = self.cells().into_iter().flat_map(|cell| places_in(set, cell));
         nearby.filter_map(move |element| {
             Some(Hit { element, distance_m: self.distance_within_m(point_of(element.score))? })
         })
@@ -136,6 +131,13 @@ impl Area {
             },
         )
     }
+}
+
+pub fn places_in(set: &SortedSet, cell: Cell) -> impl Iterator<Item = Element<'_>> {
+    let scores = cell.scores();
+    // Above 2⁵³ not every integer is a float, so the comparison is of integers.
+    let rank = |limit: u64| set.count_scores(|s| s < 0.0 || (s as u64) < limit);
+    set.range(rank(scores.start)..rank(scores.end), Direction::Rising)
 }
 
 /// The strips of `axis` that lie within `reach` degrees of `middle`.

@@ -3,6 +3,7 @@
 mod area;
 mod grid;
 mod places;
+mod polygon;
 mod query;
 mod search;
 mod sphere;

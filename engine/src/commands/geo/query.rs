@@ -2,6 +2,7 @@
 
 use super::area::{Area, Shape};
 use super::places::locate;
+use super::polygon::Polygon;
 use super::sphere::Point;
 use super::{parse_point, parse_unit};
 use crate::types::SortedSet;
@@ -45,6 +46,8 @@ enum Centre {
 pub struct Query<'a> {
     centre: Option<Centre>,
     shape: Option<Shape>,
+    /// It stands in for both the centre and the shape.
+    pub polygon: Option<Polygon>,
     pub unit_m: f64,
     pub details: Details,
     /// The order of distances.
@@ -86,7 +89,7 @@ impl<'a> Query<'a> {
         Ok(query)
     }
 
-    /// There is always one if the source key exists.
+    /// There is always one if the source key exists, unless there is a polygon.
     pub fn area(&self) -> Option<Area> {
         let (Centre::At(centre) | Centre::Member(Some(centre))) = self.centre? else { return None };
         Some(Area { centre, shape: self.shape? })
@@ -130,8 +133,15 @@ impl<'a> Query<'a> {
         set: Option<&SortedSet>,
     ) -> Result<bool, Error> {
         let is_search = !matches!(form, Form::Radius { .. });
+        let has_round_parts = self.centre.is_some() || self.shape.is_some();
+        if is_search && !has_round_parts && args.len() > 2 && args.keyword("BYPOLYGON") {
+            self.polygon = Some(Polygon::parse(args)?);
+            self.unit_m = 1.0;
+            return Ok(true);
+        }
+        let is_open = is_search && self.polygon.is_none();
         let mut option = |keyword, operands, excluded: bool| {
-            is_search && !excluded && args.len() > operands && args.keyword(keyword)
+            is_open && !excluded && args.len() > operands && args.keyword(keyword)
         };
         if option("FROMMEMBER", 1, matches!(self.centre, Some(Centre::At(_)))) {
             self.parse_centre(args, true, set)?;
@@ -189,6 +199,7 @@ impl<'a> Query<'a> {
     /// Checks the options against each other. `name` is the command's, as the client spelled it.
     fn check(&self, form: Form, name: &[u8]) -> Result<(), Error> {
         let is_search = !matches!(form, Form::Radius { .. });
+        let needs_round_parts = is_search && self.polygon.is_none();
         let missing = |options: &str| {
             Error::quoting(&format!("ERR exactly one of {options} can be specified for "), name, "")
         };
@@ -197,9 +208,9 @@ impl<'a> Query<'a> {
             Err(Error::new(format_args!(
                 "{subject} is not compatible with WITHDIST, WITHHASH and WITHCOORD options"
             )))
-        } else if is_search && self.centre.is_none() {
+        } else if needs_round_parts && self.centre.is_none() {
             Err(missing("FROMMEMBER or FROMLONLAT"))
-        } else if is_search && self.shape.is_none() {
+        } else if needs_round_parts && self.shape.is_none() {
             Err(missing("BYRADIUS and BYBOX"))
         } else if self.any && self.count.is_none() {
             Err(Error::fixed("ERR the ANY argument requires COUNT argument"))

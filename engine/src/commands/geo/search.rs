@@ -1,26 +1,27 @@
 //! GEOSEARCH, GEOSEARCHSTORE and the older GEORADIUS family.
 
-use pinion_resp::number::format_f64;
 use pinion_resp::{Reply, Request};
 
 use super::area::Hit;
 use super::grid::point_of;
 use super::query::{Form, Query};
 use super::{READER, reply_distance, reply_point};
+use crate::commands::sorted_sets::store_as_effect;
 use crate::commands::support::first_key;
 use crate::types::SortedSet;
 use crate::types::sorted_set::{Direction, Element};
-use crate::{Access, Args, Arity, Command, CommandResult, Context, Event, Flag, Key, Keys};
+use crate::{Access, Args, Arity, Command, CommandResult, Context, Event, Flag, Keys};
 
 pub const COMMANDS: &[Command] =
     &[GEOSEARCH, GEOSEARCHSTORE, GEORADIUS, GEORADIUS_RO, GEORADIUSBYMEMBER, GEORADIUSBYMEMBER_RO];
 
 const GEOSEARCH: Command = Command {
     name: "geosearch",
-    syntax: "key FROMMEMBER member | FROMLONLAT longitude latitude \
-        BYRADIUS radius unit | BYBOX width height unit \
+    syntax: "key [FROMMEMBER member | FROMLONLAT longitude latitude] \
+        BYRADIUS radius unit | BYBOX width height unit | \
+        BYPOLYGON numvertices longitude latitude [longitude latitude ...] \
         [ASC | DESC] [COUNT count [ANY]] [WITHCOORD] [WITHDIST] [WITHHASH]",
-    summary: "Returns the places inside a circle or a box.",
+    summary: "Returns the places inside a circle, a box or a polygon.",
     arity: Arity::AtLeast(7),
     run: |cx, args, reply| search(cx, args, reply, Form::Search),
     ..READER
@@ -28,10 +29,11 @@ const GEOSEARCH: Command = Command {
 
 const GEOSEARCHSTORE: Command = Command {
     name: "geosearchstore",
-    syntax: "destination source FROMMEMBER member | FROMLONLAT longitude latitude \
-        BYRADIUS radius unit | BYBOX width height unit \
+    syntax: "destination source [FROMMEMBER member | FROMLONLAT longitude latitude] \
+        BYRADIUS radius unit | BYBOX width height unit | \
+        BYPOLYGON numvertices longitude latitude [longitude latitude ...] \
         [ASC | DESC] [COUNT count [ANY]] [STOREDIST]",
-    summary: "Stores the places inside a circle or a box, or their distances, as a sorted set.",
+    summary: "Stores the places inside an area, or their distances, as a sorted set.",
     arity: Arity::AtLeast(8),
     keys: &[first_key(Access::Overwrite), Keys::One { position: 2, access: Access::Read }],
     flags: &[Flag::Write, Flag::DenyOom],
@@ -124,15 +126,23 @@ fn search(cx: &mut Context, mut args: Args, reply: &mut Reply, form: Form) -> Co
     let stored = SortedSet::from_distinct(elements.collect(), limits);
     reply.count(stored.len());
     let event = if form == Form::SearchStore { "geosearchstore" } else { "georadiusstore" };
-    store(cx, destination, stored, Event::sorted_set(event));
+    // Another server could break ties in another way, or compute other last digits.
+    store_as_effect(cx, destination, stored, Event::sorted_set(event));
     Ok(())
 }
 
 /// The hits that a query asks for, in order. Those at one distance stay in the order they were found.
 fn find<'a>(set: Option<&'a SortedSet>, query: &Query) -> Vec<Hit<'a>> {
-    let Some((set, area)) = set.zip(query.area()) else { return Vec::new() };
+    match (set, &query.polygon, query.area()) {
+        (Some(set), Some(polygon), _) => select(polygon.hits(set), query),
+        (Some(set), None, Some(area)) => select(area.hits(set), query),
+        _ => Vec::new(),
+    }
+}
+
+fn select<'a>(hits: impl Iterator<Item = Hit<'a>>, query: &Query) -> Vec<Hit<'a>> {
     let count = query.count.unwrap_or(usize::MAX);
-    let found = area.hits(set).take(if query.any { count } else { usize::MAX });
+    let found = hits.take(if query.any { count } else { usize::MAX });
     let Some(order) = query.order else { return found.collect() };
     let sign = if order == Direction::Rising { 1.0 } else { -1.0 };
     let sort = |hits: &mut Vec<Hit>| {
@@ -165,31 +175,5 @@ fn reply_hit(reply: &mut Reply, hit: &Hit, query: &Query) {
     }
     if details.point {
         reply_point(reply, point_of(hit.element.score));
-    }
-}
-
-/// Stores a result, and records it as the effect: another server could break ties in another way,
-/// or compute other last digits.
-fn store(cx: &mut Context, key: Key, set: SortedSet, event: Event) {
-    let recorded = (cx.records_effects() && !set.is_empty()).then(|| set.clone());
-    let existed = cx.peek(key).is_some();
-    let len = set.len();
-    cx.store(key, set, event);
-    if len > 0 {
-        cx.recount_change(key, len);
-    }
-    if existed {
-        cx.effect(&[b"DEL", key.name]);
-    }
-    if let Some(set) = recorded {
-        cx.effect_with(|effect| {
-            effect.array(2 + 2 * set.len());
-            effect.bulk(b"ZADD");
-            effect.bulk(key.name);
-            for element in set.iter() {
-                effect.bulk(format_f64(element.score));
-                effect.bulk(element.member);
-            }
-        });
     }
 }

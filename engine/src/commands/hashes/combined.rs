@@ -5,8 +5,8 @@ use pinion_resp::{Reply, Request};
 
 use super::deadlines::{Fate, hash_key};
 use super::field_args::{field_count, field_deadline_ms, fields_among_options, trailing_fields};
-use super::write::{delete, pairs};
-use super::{EXPIRE_EVENT, HASH, SET_EVENT, record, record_deadline};
+use super::write::pairs;
+use super::{DELETE_EVENT, EXPIRE_EVENT, HASH, SET_EVENT, record, record_deadline};
 use crate::commands::keys::TimeForm;
 use crate::commands::support::first_key;
 use crate::types::Hash;
@@ -75,8 +75,9 @@ fn get_and_apply(
 
 const HSETEX: Command = Command {
     name: "hsetex",
-    syntax: "key [FNX | FXX] [EX seconds | PX milliseconds | EXAT unix-time-seconds | \
-             PXAT unix-time-milliseconds | KEEPTTL] FIELDS numfields field value [field value ...]",
+    syntax: "key [NX | XX] [FNX | FXX] [EX seconds | PX milliseconds | \
+             EXAT unix-time-seconds | PXAT unix-time-milliseconds | KEEPTTL] \
+             FIELDS numfields field value [field value ...]",
     summary: "Sets fields of a hash and their deadlines, all of them or none.",
     arity: Arity::AtLeast(6),
     keys: &[first_key(Access::Update)],
@@ -102,14 +103,20 @@ fn hsetex(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult 
         Ok(Change::of_elements(if is_allowed { setting.words.len() / 2 } else { 0 }, is_allowed))
     })?;
     reply.flag(is_set);
+    if is_set {
+        cx.notify_fields(SET_EVENT, key, setting.names());
+    }
     match setting.deadline {
         _ if !is_set => {}
         _ if has_passed => {
-            delete(cx, key, setting.names())?;
+            cx.update_fields(key, DELETE_EVENT, |hash, removed| {
+                removed.extend(setting.names().inspect(|name| _ = hash.remove(name)));
+            })?;
             record(cx, "HDEL", key, setting.names());
         }
         Deadline::AtMs(deadline_ms) => {
             cx.notify(EXPIRE_EVENT, key);
+            cx.notify_fields(EXPIRE_EVENT, key, setting.names());
             record(cx, "HSET", key, setting.words.iter());
             record_deadline(cx, key, Some(deadline_ms), setting.names());
         }
@@ -129,6 +136,8 @@ struct Setting<'a> {
     words: Request<'a>,
     /// Whether all fields must exist, or none may.
     must_exist: Option<bool>,
+    /// The same for the key.
+    key_must_exist: Option<bool>,
     deadline: Deadline,
 }
 
@@ -136,8 +145,13 @@ impl<'a> Setting<'a> {
     fn parse(args: &mut Args<'a>, now_ms: i64) -> Result<Self, Error> {
         let mut expiry = ExpiryOption::new(("KEEPTTL", Deadline::Keep), now_ms);
         let mut must_exist = None;
+        let mut key_must_exist = None;
         let word_count = |args: &mut Args| Ok(2 * name_count(args)?);
         let words = fields_among_options(args, word_count, |args| {
+            if let Some(given) = args.choice(&[("NX", false), ("XX", true)]) {
+                let conflicts = key_must_exist.replace(given) == Some(!given);
+                return if conflicts { Err(Error::SYNTAX) } else { Ok(true) };
+            }
             match args.choice(&[("FNX", false), ("FXX", true)]) {
                 None => expiry.parse(args),
                 Some(given) if must_exist.replace(given).is_none() => Ok(true),
@@ -146,7 +160,8 @@ impl<'a> Setting<'a> {
                 }
             }
         })?;
-        Ok(Self { words, must_exist, deadline: expiry.given.unwrap_or(Deadline::Never) })
+        let deadline = expiry.given.unwrap_or(Deadline::Never);
+        Ok(Self { words, must_exist, key_must_exist, deadline })
     }
 
     fn names(&self) -> impl ExactSizeIterator<Item = &'a [u8]> {
@@ -154,7 +169,11 @@ impl<'a> Setting<'a> {
     }
 
     fn is_allowed(&self, hash: &Hash) -> bool {
-        self.must_exist.is_none_or(|must| self.names().all(|name| hash.get(name).is_some() == must))
+        // Only a missing key gives an empty hash.
+        self.key_must_exist.is_none_or(|must| hash.is_empty() != must)
+            && self
+                .must_exist
+                .is_none_or(|must| self.names().all(|name| hash.get(name).is_some() == must))
     }
 
     /// Returns the deadlines that fields have kept.

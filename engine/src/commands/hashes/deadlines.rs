@@ -8,9 +8,7 @@ use crate::commands::keys::{Conditions, TimeForm};
 use crate::commands::support::first_key;
 use crate::types::Hash;
 use crate::types::hash::Field;
-use crate::{
-    Access, Args, Arity, Change, Command, CommandResult, Context, Error, Event, Flag, Key,
-};
+use crate::{Access, Args, Arity, Command, CommandResult, Context, Error, Event, Flag, Key};
 
 pub const COMMANDS: &[Command] =
     &[HEXPIRE, HPEXPIRE, HEXPIREAT, HPEXPIREAT, HPERSIST, HTTL, HPTTL, HEXPIRETIME, HPEXPIRETIME];
@@ -48,8 +46,7 @@ impl Fate {
             Self::Persist => (Event::hash("hpersist"), None),
             Self::ExpireAtMs(deadline_ms) => (EXPIRE_EVENT, Some(deadline_ms)),
         };
-        let changed = cx.update(key, event, |hash: &mut Hash| {
-            let mut changed = Vec::new();
+        let changed = cx.update_fields(key, event, |hash, changed| {
             for name in names.iter() {
                 if select(hash.field(name)) {
                     changed.push(name);
@@ -59,7 +56,6 @@ impl Fate {
                     }
                 }
             }
-            Ok(Change::of_elements(changed.len(), changed))
         })?;
         match changed {
             None => names.iter().for_each(|_| _ = select(None)),

@@ -8,9 +8,7 @@ use crate::commands::strings::LongDouble;
 use crate::commands::support::first_key;
 use crate::types::Hash;
 use crate::types::hash::{Field, HashLimits};
-use crate::{
-    Access, Args, Arity, Change, Command, CommandResult, Context, Error, Event, Flag, Key,
-};
+use crate::{Access, Args, Arity, Change, Command, CommandResult, Context, Error, Event, Flag};
 
 pub const COMMANDS: &[Command] = &[HSET, HMSET, HSETNX, HINCRBY, HINCRBYFLOAT, HDEL];
 
@@ -39,11 +37,13 @@ fn set(cx: &mut Context, mut args: Args) -> Result<usize, Error> {
     if !args.len().is_multiple_of(2) {
         return Err(args.wrong_arity());
     }
-    cx.upsert(key, SET_EVENT, |hash: &mut Hash| {
+    let added = cx.upsert(key, SET_EVENT, |hash: &mut Hash| {
         let given = args.len() / 2;
-        let added = pairs(args).filter(|&field| hash.insert(field, limits)).count();
+        let added = pairs(args.clone()).filter(|&field| hash.insert(field, limits)).count();
         Ok(Change::Counted(given, added))
-    })
+    })?;
+    cx.notify_fields(SET_EVENT, key, args.step_by(2));
+    Ok(added)
 }
 
 /// Fields from names and values in turn.
@@ -67,10 +67,12 @@ const HSETNX: Command = Command {
 fn hsetnx(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let (key, field) = (args.key()?, Field::new(args.bytes()?, args.bytes()?));
     let limits = HashLimits::from(cx.settings());
-    reply.flag(cx.upsert(key, SET_EVENT, |hash: &mut Hash| {
+    let added = cx.upsert(key, SET_EVENT, |hash: &mut Hash| {
         let added = hash.get(field.name).is_none() && hash.insert(field, limits);
         Ok(Change::when(added, added))
-    })?);
+    })?;
+    cx.notify_fields(SET_EVENT, key, added.then_some(field.name));
+    reply.flag(added);
     Ok(())
 }
 
@@ -85,9 +87,10 @@ const HINCRBY: Command = Command {
 };
 
 fn hincrby(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
+    const EVENT: Event = Event::hash("hincrby");
     let (key, name, step) = (args.key()?, args.bytes()?, args.integer()?);
     let limits = HashLimits::from(cx.settings());
-    reply.integer(cx.upsert(key, Event::hash("hincrby"), |hash: &mut Hash| {
+    reply.integer(cx.upsert(key, EVENT, |hash: &mut Hash| {
         let old = hash.field(name).unwrap_or(Field::new(name, b"0"));
         let base = parse_i64(old.value).ok_or(Error::fixed("ERR hash value is not an integer"))?;
         let (total, mut digits) =
@@ -96,6 +99,7 @@ fn hincrby(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult
         hash.insert(Field { name, value, deadline_ms: old.deadline_ms }, limits);
         Ok(Change::Made(total))
     })?);
+    cx.notify_fields(EVENT, key, [name]);
     Ok(())
 }
 
@@ -107,19 +111,21 @@ const HINCRBYFLOAT: Command = Command {
 };
 
 fn hincrbyfloat(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
+    const EVENT: Event = Event::hash("hincrbyfloat");
     let (key, name) = (args.key()?, args.bytes()?);
     let step = LongDouble::parse(args.bytes()?).ok_or(Error::NOT_FLOAT)?;
     if step.is_infinite() {
         return Err(Error::fixed("ERR value is NaN or Infinity"));
     }
     let limits = HashLimits::from(cx.settings());
-    let (total, deadline_ms) = cx.upsert(key, Event::hash("hincrbyfloat"), |hash: &mut Hash| {
+    let (total, deadline_ms) = cx.upsert(key, EVENT, |hash: &mut Hash| {
         let Field { value, deadline_ms, .. } = hash.field(name).unwrap_or(Field::new(name, b"0"));
         let base = LongDouble::parse(value).ok_or(Error::fixed("ERR hash value is not a float"))?;
         let total = base.checked_add(step).ok_or(Error::NOT_FINITE)?.to_text();
         hash.insert(Field { name, value: &total, deadline_ms }, limits);
         Ok(Change::Made((total, deadline_ms)))
     })?;
+    cx.notify_fields(EVENT, key, [name]);
     cx.effect(&[b"HSET", key.name, name, &total]);
     if deadline_ms.is_some() {
         record_deadline(cx, key, deadline_ms, std::iter::once(name));
@@ -140,19 +146,19 @@ const HDEL: Command = Command {
 };
 
 fn hdel(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    reply.count(delete(cx, args.key()?, args)?);
+    let key = args.key()?;
+    // Listing the fields takes an allocation, which only their notifications need.
+    let removed = match cx.notifies_fields() {
+        true => cx
+            .update_fields(key, DELETE_EVENT, |hash, removed| {
+                removed.extend(args.filter(|name| hash.remove(name)));
+            })?
+            .map(|removed| removed.len()),
+        false => cx.update(key, DELETE_EVENT, |hash: &mut Hash| {
+            let removed = args.filter(|name| hash.remove(name)).count();
+            Ok(Change::of_elements(removed, removed))
+        })?,
+    };
+    reply.count(removed.unwrap_or(0));
     Ok(())
-}
-
-/// Returns how many of the fields existed.
-pub(super) fn delete<'a>(
-    cx: &mut Context,
-    key: Key,
-    names: impl Iterator<Item = &'a [u8]>,
-) -> Result<usize, Error> {
-    let removed = cx.update(key, DELETE_EVENT, |hash: &mut Hash| {
-        let removed = names.filter(|name| hash.remove(name)).count();
-        Ok(Change::of_elements(removed, removed))
-    })?;
-    Ok(removed.unwrap_or(0))
 }

@@ -57,9 +57,10 @@ fn renamenx(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResul
 fn rename_key(cx: &mut Context, source: Key, target: Key) {
     let entry = cx.take(source, Event::SILENT).expect("the source was just found");
     cx.recount_change(source, 0);
-    cx.put(target, entry.renamed(target.name), Event::SILENT);
-    cx.notify(Event::generic("rename_from"), source);
-    cx.notify(Event::generic("rename_to"), target);
+    cx.put_and(target, entry.renamed(target.name), |cx| {
+        cx.notify(Event::generic("rename_from"), source);
+        cx.notify(Event::generic("rename_to"), target);
+    });
 }
 
 const COPY: Command = Command {

@@ -58,18 +58,25 @@ pub struct Input<'a> {
 }
 
 /// How the scores of one member in several inputs become one.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Aggregate {
     Sum,
     Min,
     Max,
+    /// The sum of the weights, whatever the scores.
+    Count,
 }
 
 impl Aggregate {
+    /// What a member that has `score` in `input` brings to its total.
+    fn term(self, input: &Input, score: f64) -> f64 {
+        if self == Self::Count { input.weight } else { input.weight * score }
+    }
+
     /// `total` is not NaN, and neither is the result.
     fn join(self, total: f64, score: f64) -> f64 {
         match self {
-            Self::Sum => zero_if_nan(total + score),
+            Self::Sum | Self::Count => zero_if_nan(total + score),
             Self::Min if score < total => score,
             Self::Max if score > total => score,
             Self::Min | Self::Max => total,
@@ -104,7 +111,7 @@ fn union<'a>(inputs: &mut [Input<'a>], aggregate: Aggregate) -> Vec<Scored<'a>> 
     let mut totals = AHashMap::with_capacity(inputs.last().map_or(0, |input| input.source.len()));
     for input in inputs {
         for (member, score) in input.source.iter() {
-            let score = zero_if_nan(input.weight * score);
+            let score = zero_if_nan(aggregate.term(input, score));
             let total = totals.entry(member);
             total.and_modify(|total| *total = aggregate.join(*total, score)).or_insert(score);
         }
@@ -120,8 +127,9 @@ pub fn intersection<'a>(
     inputs.sort_by_key(|input| input.source.len());
     let (smallest, others) = (&inputs[0], &inputs[1..]);
     smallest.source.iter().filter_map(move |(member, score)| {
-        let total = others.iter().try_fold(zero_if_nan(smallest.weight * score), |total, other| {
-            Some(aggregate.join(total, other.weight * other.source.score(&member)?))
+        let first = zero_if_nan(aggregate.term(smallest, score));
+        let total = others.iter().try_fold(first, |total, other| {
+            Some(aggregate.join(total, aggregate.term(other, other.source.score(&member)?)))
         });
         Some((member, total?))
     })

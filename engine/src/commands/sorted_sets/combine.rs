@@ -12,6 +12,13 @@ use crate::{Access, Args, Arity, Command, CommandResult, Context, Error, Event, 
 pub const COMMANDS: &[Command] =
     &[ZUNION, ZINTER, ZDIFF, ZUNIONSTORE, ZINTERSTORE, ZDIFFSTORE, ZINTERCARD];
 
+const AGGREGATES: &[(&str, Aggregate)] = &[
+    ("SUM", Aggregate::Sum),
+    ("MIN", Aggregate::Min),
+    ("MAX", Aggregate::Max),
+    ("COUNT", Aggregate::Count),
+];
+
 /// Takes `numkeys` and the keys, and reads them. Their types are checked before any option.
 fn read_inputs<'a>(cx: &'a mut Context, args: &mut Args) -> Result<Vec<Input<'a>>, Error> {
     let Ok(count @ 1..) = usize::try_from(args.integer()?) else {
@@ -32,7 +39,7 @@ fn combine<'a>(
     operation: Operation,
     mut with_scores: Option<&mut bool>,
     weights: &mut Vec<usize>,
-) -> Result<Vec<Scored<'a>>, Error> {
+) -> Result<(Vec<Scored<'a>>, Aggregate), Error> {
     let (mut inputs, mut aggregate) = (read_inputs(cx, args)?, Aggregate::Sum);
     let is_weighted = operation != Operation::Difference;
     while !args.is_done() {
@@ -44,8 +51,7 @@ fn combine<'a>(
                     weight.map_err(|_| Error::fixed("ERR weight value is not a float"))?;
             }
         } else if is_weighted && args.keyword("AGGREGATE") {
-            let names = [("SUM", Aggregate::Sum), ("MIN", Aggregate::Min), ("MAX", Aggregate::Max)];
-            aggregate = args.choice(&names).ok_or(Error::SYNTAX)?;
+            aggregate = args.choice(AGGREGATES).ok_or(Error::SYNTAX)?;
         } else if let Some(with_scores) = &mut with_scores
             && args.keyword("WITHSCORES")
         {
@@ -54,7 +60,7 @@ fn combine<'a>(
             return Err(Error::SYNTAX);
         }
     }
-    Ok(operation.apply(&mut inputs, aggregate))
+    Ok((operation.apply(&mut inputs, aggregate), aggregate))
 }
 
 fn elements<'a>(result: &'a [Scored]) -> Vec<Element<'a>> {
@@ -63,8 +69,8 @@ fn elements<'a>(result: &'a [Scored]) -> Vec<Element<'a>> {
 
 const ZUNION: Command = Command {
     name: "zunion",
-    syntax: "numkeys key [key ...] [WEIGHTS weight [weight ...]] [AGGREGATE SUM | MIN | MAX] \
-        [WITHSCORES]",
+    syntax: "numkeys key [key ...] [WEIGHTS weight [weight ...]] \
+        [AGGREGATE SUM | MIN | MAX | COUNT] [WITHSCORES]",
     summary: "Returns the members that are in any of several sets or sorted sets.",
     arity: Arity::AtLeast(3),
     keys: &[Keys::Counted { count_at: 1, access: Access::Read }],
@@ -94,7 +100,7 @@ fn show(
     operation: Operation,
 ) -> CommandResult {
     let mut with_scores = false;
-    let result = combine(cx, &mut args, operation, Some(&mut with_scores), &mut Vec::new())?;
+    let (result, _) = combine(cx, &mut args, operation, Some(&mut with_scores), &mut Vec::new())?;
     let mut elements = elements(&result);
     elements.sort_unstable_by(Element::order);
     Layout::of(with_scores, reply).write(reply, elements.into_iter());
@@ -104,7 +110,7 @@ fn show(
 const ZUNIONSTORE: Command = Command {
     name: "zunionstore",
     syntax: "destination numkeys key [key ...] [WEIGHTS weight [weight ...]] \
-        [AGGREGATE SUM | MIN | MAX]",
+        [AGGREGATE SUM | MIN | MAX | COUNT]",
     summary: "Stores the members that are in any of several sets or sorted sets.",
     arity: Arity::AtLeast(4),
     keys: &[first_key(Access::Overwrite), Keys::Counted { count_at: 2, access: Access::Read }],
@@ -136,11 +142,17 @@ fn store(
 ) -> CommandResult {
     let (destination, limits) = (args.key()?, cx.settings().sorted_set);
     let mut weights = Vec::new();
-    let result = combine(cx, &mut args, operation, None, &mut weights)?;
+    let (result, aggregate) = combine(cx, &mut args, operation, None, &mut weights)?;
     let stored = SortedSet::from_distinct(elements(&result), limits);
     reply.count(stored.len());
-    cx.store(destination, stored, Event::sorted_set(args.command().name));
-    super::portable_effect(cx, &args, weights.into_iter());
+    let event = Event::sorted_set(args.command().name);
+    if aggregate == Aggregate::Count {
+        // Only Redis 8.8 could repeat the request.
+        super::store_as_effect(cx, destination, stored, event);
+    } else {
+        cx.store(destination, stored, event);
+        super::portable_effect(cx, &args, weights.into_iter());
+    }
     Ok(())
 }
 

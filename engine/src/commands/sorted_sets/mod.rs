@@ -18,8 +18,9 @@ use pinion_resp::Reply;
 use pinion_resp::number::{format_f64, parse_f64};
 
 use super::support::first_key;
+use crate::types::SortedSet;
 use crate::types::sorted_set::Element;
-use crate::{Access, Args, Command, Context, Flag, Group};
+use crate::{Access, Args, Command, Context, Event, Flag, Group, Key};
 
 pub const COMMANDS: &[&[Command]] = &[
     add::COMMANDS,
@@ -126,4 +127,29 @@ fn rank_effect(cx: &mut Context, words: &[&[u8]], ranks: Range<usize>) {
         words.iter().for_each(|word| effect.bulk(word));
         indexes.into_iter().for_each(|index| effect.bulk_integer(index));
     });
+}
+
+/// Stores a result, and records it as the effect in place of the request.
+pub(super) fn store_as_effect(cx: &mut Context, key: Key, set: SortedSet, event: Event) {
+    let recorded = (cx.records_effects() && !set.is_empty()).then(|| set.clone());
+    let existed = cx.peek(key).is_some();
+    let len = set.len();
+    cx.store(key, set, event);
+    if len > 0 {
+        cx.recount_change(key, len);
+    }
+    if existed {
+        cx.effect(&[b"DEL", key.name]);
+    }
+    if let Some(set) = recorded {
+        cx.effect_with(|effect| {
+            effect.array(2 + 2 * set.len());
+            effect.bulk(b"ZADD");
+            effect.bulk(key.name);
+            for element in set.iter() {
+                effect.bulk(format_f64(element.score));
+                effect.bulk(element.member);
+            }
+        });
+    }
 }

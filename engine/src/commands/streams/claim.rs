@@ -6,7 +6,7 @@ use super::ids::{parse_id, parse_start};
 use super::replies::{error_from, reply_entries, reply_ids};
 use super::turn::{Member, Purpose, Turn};
 use crate::commands::support::first_key;
-use crate::types::stream::{Progress, StreamId};
+use crate::types::stream::{Pending, Progress, StreamId};
 use crate::{Access, Args, Arity, Command, CommandResult, Context, Error, Flag, Group};
 
 pub const COMMANDS: &[Command] = &[XCLAIM, XAUTOCLAIM];
@@ -39,8 +39,11 @@ impl Terms {
             turn.drop_pending(id);
             return Attempt::Deleted;
         }
-        let count = match turn.group().pending_entry(id).map(|pending| pending.delivery) {
-            Some(delivery) if delivery.idle_ms(turn.now_ms) >= self.min_idle_ms => delivery.count,
+        let is_idle = |pending: &Pending| {
+            pending.consumer.is_none() || pending.delivery.idle_ms(turn.now_ms) >= self.min_idle_ms
+        };
+        let count = match turn.group().pending_entry(id) {
+            Some(pending) if is_idle(pending) => pending.delivery.count,
             None if self.force => 1,
             _ => return Attempt::Passed,
         };

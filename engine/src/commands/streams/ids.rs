@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use pinion_resp::Request;
+
 use crate::types::stream::StreamId;
 use crate::{Args, Error};
 
@@ -56,6 +58,22 @@ pub fn parse_interval(start: &[u8], end: &[u8]) -> Result<RangeInclusive<StreamI
 pub fn parse_ids(args: Args<'_>) -> Result<impl Iterator<Item = StreamId>, Error> {
     args.clone().try_for_each(|word| parse_id(word).map(drop))?;
     Ok(args.flat_map(parse_id))
+}
+
+/// Takes what follows IDS: a count, and as many words.
+pub fn id_list<'a>(
+    args: &mut Args<'a>,
+    bad_count: Error,
+    too_few: Error,
+) -> Result<Request<'a>, Error> {
+    let count = args.integer_in(1.., bad_count)? as usize;
+    let start = args.next_position();
+    args.nth(count - 1).ok_or(too_few)?;
+    Ok(args.request().slice(start, start + count))
+}
+
+pub fn parse_id_list(words: Request) -> Result<Vec<StreamId>, Error> {
+    words.iter().map(parse_id).collect()
 }
 
 /// The ids after `id`, which may be none.

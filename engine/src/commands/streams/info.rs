@@ -4,7 +4,7 @@ use pinion_resp::Reply;
 
 use super::replies::{no_group, reply_each, reply_entries, reply_entry};
 use crate::types::Stream;
-use crate::types::stream::{ConsumerGroup, Delivery, Log, Progress, StreamId};
+use crate::types::stream::{ConsumerGroup, Delivery, Idempotence, Log, Progress, StreamId};
 use crate::{Access, Args, Arity, Command, CommandResult, Context, Error, Flag, Group, Key, Keys};
 
 pub const COMMANDS: &[Command] = &[STREAM, GROUPS, CONSUMERS];
@@ -37,9 +37,10 @@ const STREAM: Command = Command {
 };
 
 fn stream(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
+    let (now_ms, retention) = (cx.now_ms(), cx.settings().stream_retention);
     let stream = existing(cx, args.key()?)?;
     let (log, full_count) = (stream.log(), full_count(args)?);
-    reply.map(if full_count.is_some() { 9 } else { 10 });
+    reply.map(if full_count.is_some() { 15 } else { 16 });
     field(reply, "length").count(log.len());
     field(reply, "radix-tree-keys").count(log.node_count());
     field(reply, "radix-tree-nodes").count(log.node_count() + 1);
@@ -47,6 +48,7 @@ fn stream(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult 
     field(reply, "max-deleted-entry-id").bulk(log.history().max_deleted_id.text());
     field(reply, "entries-added").integer(log.history().entries_added as i64);
     field(reply, "recorded-first-entry-id").bulk(log.first_id().text());
+    reply_idempotence(reply, stream.idempotence().unwrap_or(&Idempotence::new(retention)), now_ms);
     if let Some(count) = full_count {
         reply_entries(field(reply, "entries"), log.range(ALL_IDS).take(count));
         field(reply, "groups").array(stream.groups().len());
@@ -61,6 +63,16 @@ fn stream(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult 
         }
     }
     Ok(())
+}
+
+/// Writes six fields.
+fn reply_idempotence(reply: &mut Reply, records: &Idempotence, now_ms: i64) {
+    field(reply, "idmp-duration").integer(records.retention().seconds.into());
+    field(reply, "idmp-maxsize").integer(records.retention().messages.into());
+    field(reply, "pids-tracked").count(records.live_counts(now_ms).count());
+    field(reply, "iids-tracked").count(records.live_counts(now_ms).sum());
+    field(reply, "iids-added").integer(records.added as i64);
+    field(reply, "iids-duplicates").integer(records.duplicates as i64);
 }
 
 /// How many items of each list to show, if FULL is given.
@@ -84,12 +96,13 @@ fn reply_full_group(
     group: &ConsumerGroup,
     count: usize,
 ) {
-    reply.map(7);
+    reply.map(8);
     field(reply, "name").bulk(name);
     reply_progress(reply, log, group.progress);
     field(reply, "pel-count").count(group.pending_count());
+    field(reply, "nacked-count").count(group.released_count());
     reply_each(field(reply, "pending"), group.pending().take(count), |reply, (id, pending)| {
-        reply_pending(reply, id, Some(&pending.consumer), pending.delivery);
+        reply_pending(reply, id, Some(pending.consumer_name()), pending.delivery);
     });
     field(reply, "consumers").array(group.consumers().len());
     for (name, consumer) in group.consumers() {

@@ -66,13 +66,16 @@ fn xpending(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResul
         Some(consumer) => &mut group.pending_of(consumer, ids),
         None => &mut group.pending_in(ids),
     };
-    let idle = pending.filter(|(_, pending)| pending.delivery.idle_ms(now_ms) >= min_idle_ms);
-    reply_each(reply, idle.take(count), |reply, (id, Pending { consumer, delivery })| {
+    // A released entry has no idle time, and passes any test of it.
+    let idle_ms =
+        |pending: &Pending| pending.consumer.as_ref().map(|_| pending.delivery.idle_ms(now_ms));
+    let idle = pending.filter(|(_, pending)| idle_ms(pending).is_none_or(|ms| ms >= min_idle_ms));
+    reply_each(reply, idle.take(count), |reply, (id, pending)| {
         reply.array(4);
         reply.bulk(id.text());
-        reply.bulk(consumer);
-        reply.integer(delivery.idle_ms(now_ms));
-        reply.integer(delivery.count as i64);
+        reply.bulk(pending.consumer_name());
+        reply.integer(idle_ms(pending).unwrap_or(-1));
+        reply.integer(pending.delivery.count as i64);
     });
     Ok(())
 }

@@ -3,16 +3,19 @@
 use pinion_resp::{OwnedRequest, Reply, Request};
 
 use super::ids::{ids_after, parse_id};
-use super::replies::{no_key_or_group, reply_each, reply_entries, reply_entry};
+use super::replies::{no_key_or_group, reply_entries, reply_entry, reply_id_and_fields};
 use super::turn::{Member, Purpose, Turn};
 use crate::blocking::Wait;
-use crate::types::stream::StreamId;
+use crate::types::stream::{StreamEntry, StreamId};
 use crate::types::{Kind, Stream};
 use crate::{
     Access, Args, Arity, Command, CommandResult, Context, Entry, Error, Flag, Group, Key, Keys,
 };
 
 pub const COMMANDS: &[Command] = &[XREAD, XREADGROUP];
+
+/// How often, at most, a claimer that sees nothing pending looks again.
+const MIN_CLAIM_PERIOD_MS: i64 = 100;
 
 /// Finds the keys after STREAMS, which may also be the argument of an option.
 fn stream_keys(request: Request, visit: &mut dyn FnMut(usize, Access)) -> bool {
@@ -25,7 +28,8 @@ fn stream_keys(request: Request, visit: &mut dyn FnMut(usize, Access)) -> bool {
             (position..position + words / 2).for_each(|key| visit(key, Access::Read));
             return words >= 2;
         }
-        position += if is("GROUP") { 2 } else { usize::from(is("COUNT") || is("BLOCK")) };
+        let has_value = is("COUNT") || is("BLOCK") || is("CLAIM");
+        position += if is("GROUP") { 2 } else { usize::from(has_value) };
     }
     false
 }
@@ -38,6 +42,8 @@ struct Options<'a> {
     /// Present with BLOCK.
     deadline_ms: Option<Option<i64>>,
     no_ack: bool,
+    /// Present with CLAIM.
+    min_idle_ms: Option<i64>,
     keys: Request<'a>,
     ids: Request<'a>,
 }
@@ -45,6 +51,7 @@ struct Options<'a> {
 impl<'a> Options<'a> {
     fn parse(cx: &Context, mut args: Args<'a>, in_group: bool) -> Result<Self, Error> {
         let (mut reader, mut count, mut deadline_ms, mut no_ack) = (None, 0, None, false);
+        let mut min_idle_ms = None;
         let for_groups = |option: &str| {
             let advice = "is only supported by XREADGROUP. You called XREAD instead.";
             if in_group {
@@ -64,6 +71,9 @@ impl<'a> Options<'a> {
             } else if args.keyword("NOACK") {
                 no_ack = true;
                 for_groups("NOACK")?;
+            } else if args.len() >= 2 && args.keyword("CLAIM") {
+                for_groups("CLAIM")?;
+                min_idle_ms = Some(parse_min_idle(&mut args)?);
             } else {
                 return Err(Error::SYNTAX);
             }
@@ -79,7 +89,7 @@ impl<'a> Options<'a> {
         let keys = request.slice(args.next_position(), middle);
         let ids = request.slice(middle, request.len());
         let count = if count > 0 { count as usize } else { usize::MAX };
-        Ok(Self { reader, count, deadline_ms, no_ack, keys, ids })
+        Ok(Self { reader, count, deadline_ms, no_ack, min_idle_ms, keys, ids })
     }
 
     fn streams(&self) -> impl Iterator<Item = (Key<'a>, &'a [u8])> {
@@ -147,6 +157,13 @@ impl<'a> Options<'a> {
     }
 }
 
+fn parse_min_idle(args: &mut Args) -> Result<i64, Error> {
+    match args.integer() {
+        Ok(..0) => Err(Error::fixed("ERR min-idle-time must be a positive integer")),
+        other => other.or(Err(Error::fixed("ERR min-idle-time is not an integer or out of range"))),
+    }
+}
+
 const XREAD: Command = Command {
     name: "xread",
     syntax: "[COUNT count] [BLOCK milliseconds] STREAMS key [key ...] id [id ...]",
@@ -187,8 +204,8 @@ fn xread(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult {
 
 const XREADGROUP: Command = Command {
     name: "xreadgroup",
-    syntax: "GROUP group consumer [COUNT count] [BLOCK milliseconds] [NOACK] \
-             STREAMS key [key ...] id [id ...]",
+    syntax: "GROUP group consumer [COUNT count] [BLOCK milliseconds] [CLAIM min-idle-time] \
+             [NOACK] STREAMS key [key ...] id [id ...]",
     summary: "Gives a consumer the entries that its group has not read, or its pending ones.",
     arity: Arity::AtLeast(7),
     flags: &[Flag::Write, Flag::Blocking],
@@ -206,21 +223,40 @@ fn xreadgroup(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult 
         }
         history_start(id)?;
     }
+    let mut min_idle_ms = options.min_idle_ms;
+    let mut claim_times = Vec::new();
     let served = options.reply_streams(reply, |key, id, reply| {
         let history_start = history_start(id)?;
-        cx.consumer_turn(Member { key, group, consumer }, Purpose::Read, |turn| match history_start
-        {
-            Some(start) => {
+        cx.consumer_turn(Member { key, group, consumer }, Purpose::Read, |turn| {
+            if let Some(start) = history_start {
+                // As in Redis, this ends CLAIM for the streams that follow too.
+                min_idle_ms = None;
                 read_history(turn, start, options.count, reply);
-                true
+                return true;
             }
-            None => read_new(turn, &options, reply) > 0,
+            let is_served = read_new(turn, &options, min_idle_ms, reply) > 0;
+            if !is_served && options.deadline_ms.is_some() {
+                claim_times.extend(min_idle_ms.map(|ms| next_claim_ms(turn, ms)));
+            }
+            is_served
         })
     })?;
     if !served {
         options.wait(cx, &args, reply);
+        for ((key, _), at_ms) in options.streams().zip(claim_times) {
+            cx.retry_waiters_at(key, at_ms);
+        }
     }
     Ok(())
+}
+
+/// When a consumer who has nothing to claim now might have.
+fn next_claim_ms(turn: &mut Turn, min_idle_ms: i64) -> i64 {
+    let now_ms = turn.now_ms;
+    match turn.oldest_first().next() {
+        Some((_, delivery)) => delivery.time_ms.saturating_add(min_idle_ms),
+        None => now_ms.saturating_add(min_idle_ms.max(MIN_CLAIM_PERIOD_MS)),
+    }
 }
 
 /// The first pending id that XREADGROUP is asked for, or `None` if it is asked for new entries.
@@ -239,18 +275,47 @@ fn history_start(id: &[u8]) -> Result<Option<StreamId>, Error> {
     }
 }
 
-fn read_new(turn: &mut Turn, options: &Options, reply: &mut Reply) -> usize {
-    let log = turn.log;
-    let entries = log.range(ids_after(turn.group().progress.last_id)).take(options.count);
-    let len = reply_each(reply, entries, |reply, entry| {
-        reply_entry(reply, &entry);
+/// Delivers the entries that have been idle for `min_idle_ms`, and then new ones.
+fn read_new(
+    turn: &mut Turn,
+    options: &Options,
+    min_idle_ms: Option<i64>,
+    reply: &mut Reply,
+) -> usize {
+    let (log, array) = (turn.log, reply.defer());
+    let mut len = min_idle_ms.map_or(0, |ms| claim_idle(turn, ms, options.count, reply));
+    for entry in log.range(ids_after(turn.group().progress.last_id)).take(options.count - len) {
+        match min_idle_ms {
+            Some(_) => reply_claimed(reply, &entry, 0, 0),
+            None => reply_entry(reply, &entry),
+        }
         turn.set_progress(log.advance(turn.group().progress, entry.id));
         if !options.no_ack {
             turn.deliver(entry.id, turn.now_ms, 1);
         }
-    });
+        len += 1;
+    }
+    reply.close_array(array, len);
     turn.note_activity();
     len
+}
+
+fn claim_idle(turn: &mut Turn, min_idle_ms: i64, count: usize, reply: &mut Reply) -> usize {
+    let now_ms = turn.now_ms;
+    let idle = turn.oldest_first().take_while(|(_, last)| last.idle_ms(now_ms) >= min_idle_ms);
+    let idle: Vec<_> = idle.take(count).collect();
+    for (entry, last) in &idle {
+        reply_claimed(reply, entry, last.idle_ms(now_ms), last.count);
+        turn.deliver(entry.id, now_ms, last.count.saturating_add(1));
+    }
+    idle.len()
+}
+
+fn reply_claimed(reply: &mut Reply, entry: &StreamEntry, idle_ms: i64, deliveries: u64) {
+    reply.array(4);
+    reply_id_and_fields(reply, entry);
+    reply.integer(idle_ms);
+    reply.integer(deliveries as i64);
 }
 
 /// Delivers a consumer's pending entries again. One that was deleted has null for its fields.

@@ -9,6 +9,11 @@ use crate::{Error, Key};
 #[inline]
 pub fn reply_entry(reply: &mut Reply, entry: &StreamEntry) {
     reply.array(2);
+    reply_id_and_fields(reply, entry);
+}
+
+#[inline]
+pub fn reply_id_and_fields(reply: &mut Reply, entry: &StreamEntry) {
     reply.bulk(entry.id.text());
     let fields = entry.fields();
     reply.array(fields.len() * 2);
@@ -39,6 +44,10 @@ pub fn reply_entries<'a>(
 
 pub fn reply_ids(reply: &mut Reply, ids: &[StreamId]) {
     reply.bulks(ids.iter().map(|id| id.text()));
+}
+
+pub fn syntax_error(detail: &str) -> Error {
+    Error::new(format_args!("syntax error, {detail}"))
 }
 
 /// An error whose text is `parts` in a row. As in Redis, a zero byte ends a part.

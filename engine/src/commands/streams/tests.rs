@@ -100,6 +100,68 @@ fn claims_go_by_idle_time() {
     );
 }
 
+#[test]
+fn a_message_is_a_repeat_until_its_record_lapses() {
+    let engine = &mut engine(100);
+    assert_effects(
+        engine,
+        "XADD s IDMP p m MAXLEN 0 * a 1",
+        &["XADD s 1000-0 a 1", "XIDMPRECORD s p m 1000-0", "XTRIM s MAXLEN = 0"],
+    );
+    engine.now_ms += 99_999;
+    assert_eq!(engine.run("XADD s IDMP p m * a 2"), r#""1000-0""#);
+    assert_eq!(engine.effects(), [""; 0]);
+    engine.now_ms += 1;
+    assert!(engine.run("XINFO STREAM s").contains(r#""pids-tracked", 0, "iids-tracked", 0"#));
+    assert_eq!(engine.run("XADD s IDMP p m * a 2"), r#""101000-0""#);
+}
+
+#[test]
+fn producers_that_have_gone_do_not_pile_up() {
+    let mut engine = engine(100);
+    for producer in 0..2000 {
+        engine.run(&format!("XADD s IDMP {producer} m MAXLEN 1 * a 1"));
+        engine.now_ms += 10_000;
+    }
+    let stream = engine.shard.databases()[0].entries().iter().next().unwrap();
+    let records = stream.object::<crate::types::Stream>().unwrap().idempotence().unwrap();
+    assert!(records.producers().len() < 50, "{}", records.producers().len());
+}
+
+#[test]
+fn a_replica_takes_its_masters_word_on_repeats() {
+    let mut engine = engine(100);
+    engine.caller.flags |= CallerFlags::REPLAY;
+    for request in
+        ["XADD s IDMP p m 1000-1 a 1", "XADD s IDMP p m 1000-2 a 1", "XADD s IDMP p n * a 1"]
+    {
+        assert!(!engine.run(request).starts_with('-'), "{request}");
+    }
+    assert_eq!(engine.run("XLEN s"), "2");
+}
+
+#[test]
+fn a_blocked_claimer_is_served_when_an_entry_has_been_idle_long_enough() {
+    let engine = &mut engine(100);
+    engine.run("XGROUP CREATE s g $ MKSTREAM");
+    engine.run("XADD s 1 a 1");
+    engine.run("XREADGROUP GROUP g old STREAMS s >");
+    block(engine, "XREADGROUP GROUP g patient BLOCK 0 CLAIM 900 STREAMS s >");
+    block(engine, "XREADGROUP GROUP g eager BLOCK 0 CLAIM 500 STREAMS s >");
+    for (consumer, due_ms, count) in [("eager", 1500, 2), ("patient", 2400, 3)] {
+        assert_eq!(
+            engine.with_context(|cx| cx.next_retry_ms(0)).map(|ms| ms <= due_ms),
+            Some(true)
+        );
+        engine.now_ms = due_ms;
+        engine.with_context(|cx| cx.retry_step(0));
+        let claim =
+            format!("XCLAIM s g {consumer} 0 1-0 TIME {due_ms} RETRYCOUNT {count} FORCE JUSTID");
+        assert_eq!(engine.effects(), [claim]);
+    }
+    assert_eq!(engine.with_context(|cx| cx.next_retry_ms(0)), None);
+}
+
 /// A write, with ids near `top_ms`.
 fn random_request(rng: &mut Rng, top_ms: i64) -> String {
     const TEMPLATES: &[&str] = &[
@@ -125,6 +187,17 @@ fn random_request(rng: &mut Rng, top_ms: i64) -> String {
         "XCLAIM s NAME NAME N ID ID ID",
         "XCLAIM s NAME NAME 0 ID ID FORCE IDLE N LASTID ID",
         "XAUTOCLAIM s NAME NAME N ID COUNT 3",
+        "XADD s IDMP NAME N * a N",
+        "XADD s IDMP NAME N DELREF MAXLEN 1N * a N",
+        "XADD s ACKED MAXLEN N * a N",
+        "XTRIM s MINID ~ ID ACKED",
+        "XDELEX s DELREF IDS 2 ID ID",
+        "XDELEX s ACKED IDS 2 ID ID",
+        "XACKDEL s NAME ACKED IDS 3 ID ID ID",
+        "XACKDEL s NAME DELREF IDS 3 ID ID ID",
+        "XNACK s NAME SILENT IDS 3 ID ID ID",
+        "XNACK s NAME FATAL IDS 1 ID FORCE",
+        "XREADGROUP GROUP NAME NAME COUNT 3 CLAIM N STREAMS s >",
     ];
     let words = rng.choice(TEMPLATES).unwrap().split(' ').map(|word| match word {
         "ID" => (top_ms - rng.i64(0..20)).to_string(),
@@ -135,9 +208,11 @@ fn random_request(rng: &mut Rng, top_ms: i64) -> String {
     words.collect::<Vec<_>>().join(" ")
 }
 
-/// Everything about the stream but the layout of its nodes and the times of its consumers.
+/// Everything about the stream but the layout of its nodes, the times of its consumers and the
+/// count of repeats.
 fn state(engine: &mut Standalone) -> Vec<String> {
-    const VARYING: [&str; 4] = ["radix-tree-keys", "radix-tree-nodes", "seen-time", "active-time"];
+    const VARYING: [&str; 5] =
+        ["radix-tree-keys", "radix-tree-nodes", "seen-time", "active-time", "iids-duplicates"];
     let info = engine.run("XINFO STREAM s FULL COUNT 0");
     let words: Vec<_> = info.split(", ").collect();
     let kept = words.windows(2).filter(|pair| !VARYING.contains(&pair[0].trim_matches('"')));
@@ -149,7 +224,7 @@ fn replaying_the_effects_gives_the_same_stream() {
     for seed in 0..10 {
         let (mut rng, mut master, mut replica) = (Rng::with_seed(seed), engine(3), engine(5));
         replica.caller.flags |= CallerFlags::REPLAY;
-        replica.now_ms += 1_000_000;
+        replica.now_ms += 50_000;
         for _ in 0..300 {
             master.now_ms += rng.i64(0..2);
             let request = random_request(&mut rng, master.now_ms);

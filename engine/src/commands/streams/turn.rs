@@ -4,12 +4,14 @@
 //! XACK and XGROUP state the outcome instead.
 
 use super::replies::no_key_or_group;
-use crate::types::Stream;
-use crate::types::stream::{ConsumerGroup, Delivery, Log, Progress, StreamId};
-use crate::{Change, Context, Error, Event, Key};
+use crate::types::stream::{
+    Acknowledged, ConsumerGroup, Delivery, Log, Progress, StreamEntry, StreamId,
+};
+use crate::types::{Stream, redis_8};
+use crate::{CallerFlags, Change, Context, Error, Event, Key};
 
 /// A longer list of ids is spread over several effects.
-const MAX_IDS_PER_EFFECT: usize = 1000;
+pub const MAX_IDS_PER_EFFECT: usize = 1000;
 
 /// The names that lead to a consumer.
 #[derive(Clone, Copy)]
@@ -43,9 +45,15 @@ struct Outcome {
     progress: Option<Progress>,
 }
 
-impl Turn<'_> {
+impl<'a> Turn<'a> {
     pub fn group(&self) -> &ConsumerGroup {
         self.group
+    }
+
+    /// The pending entries that are still in the log, from the one that has waited longest.
+    pub fn oldest_first(&mut self) -> impl Iterator<Item = (StreamEntry<'a>, Delivery)> {
+        let log = self.log;
+        self.group.oldest_first().filter_map(move |(id, delivery)| Some((log.get(id)?, delivery)))
     }
 
     /// Makes an entry of the log pending for the consumer.
@@ -87,7 +95,9 @@ impl Context<'_> {
         key: Key,
         change: impl FnOnce(&mut Stream) -> Result<R, Error>,
     ) -> Result<Option<R>, Error> {
-        self.update(key, Event::SILENT, |stream| change(stream).map(Change::None))
+        let result = self.update(key, Event::SILENT, |stream| change(stream).map(Change::None))?;
+        self.stamp_modification(key);
+        Ok(result)
     }
 
     /// Counts and announces a change that [`Self::update_bookkeeping`] made.
@@ -169,15 +179,34 @@ impl Context<'_> {
                 ],
             );
         }
-        for ids in outcome.dropped.chunks(MAX_IDS_PER_EFFECT) {
-            self.effect_on_ids(&[b"XACK", key.name, group], ids.iter().copied(), &[]);
-        }
+        self.effects_on_ids(&[b"XACK", key.name, group], &outcome.dropped);
         if let Some(progress) = outcome.progress {
             self.progress_effect(b"SETID", key, group, progress, &[]);
         }
     }
 
-    fn effect_on_ids(
+    /// For a command of Redis 8 whose own effects would be in older words. A replica passes on its
+    /// master's, which its own replicas may not know.
+    pub(super) fn note_replay_of_redis_8(&self) {
+        if self.caller.is(CallerFlags::REPLAY) {
+            redis_8::note_use();
+        }
+    }
+
+    pub(super) fn acknowledgement_effects(&mut self, key: Key, acknowledged: &Acknowledged) {
+        for (group, ids) in acknowledged {
+            self.effects_on_ids(&[b"XACK", key.name, group], ids);
+        }
+    }
+
+    /// Records a command that ends in `ids`, unless there are none.
+    pub(super) fn effects_on_ids(&mut self, before: &[&[u8]], ids: &[StreamId]) {
+        for ids in ids.chunks(MAX_IDS_PER_EFFECT) {
+            self.effect_on_ids(before, ids.iter().copied(), &[]);
+        }
+    }
+
+    pub(super) fn effect_on_ids(
         &mut self,
         before: &[&[u8]],
         ids: impl ExactSizeIterator<Item = StreamId>,

@@ -1,109 +1,31 @@
-//! Adding and removing entries.
+//! Adding entries, and setting the id that the next must exceed.
 
-use pinion_resp::Reply;
+use pinion_resp::{Reply, Request};
 
-use super::ids::{NewId, parse_id, parse_ids};
+use super::idempotence::{Sender, fingerprint};
+use super::ids::{NewId, parse_id};
+use super::replies::syntax_error;
+use super::trim::{TRIMMED, TrimOptions, record_trim, write_exact_trim};
 use crate::commands::support::first_key;
 use crate::types::Stream;
-use crate::types::stream::{History, Inconsistent, Log, NodeLimits, StreamId, Threshold, Trim};
+use crate::types::stream::{
+    History, Inconsistent, Log, Message, NodeLimits, References, StreamId, Trim, Trimmed,
+};
 use crate::{
     Access, Args, Arity, CallerFlags, Change, Command, CommandResult, Context, Error, Event, Flag,
-    Group,
+    Group, Key,
 };
 
-pub const COMMANDS: &[Command] = &[XADD, XTRIM, XDEL, XSETID];
-
-const TRIMMED: Event = Event::stream("xtrim");
+pub const COMMANDS: &[Command] = &[XADD, XSETID];
 
 /// The most that an entry's names and values may add up to.
 const MAX_ENTRY_LEN: usize = 1 << 30;
 
-fn syntax_error(detail: &str) -> Error {
-    Error::new(format_args!("syntax error, {detail}"))
-}
-
-/// The trimming options of XADD and XTRIM.
-#[derive(Default)]
-struct TrimOptions {
-    threshold: Option<Threshold>,
-    is_approximate: bool,
-    limit: Option<usize>,
-}
-
-impl TrimOptions {
-    /// Takes the next option if it is one of these, and returns whether it was.
-    #[inline]
-    fn take(&mut self, args: &mut Args) -> Result<bool, Error> {
-        if args.len() < 2 {
-            return Ok(false);
-        }
-        if args.keyword("MAXLEN") {
-            self.take_operator(args)?;
-            let max_len = usize::try_from(args.integer()?)
-                .map_err(|_| Error::fixed("ERR The MAXLEN argument must be >= 0."))?;
-            self.threshold = Some(Threshold::MaxLen(max_len));
-        } else if args.keyword("MINID") {
-            self.take_operator(args)?;
-            self.threshold = Some(Threshold::MinId(parse_id(args.bytes()?)?));
-        } else if args.keyword("LIMIT") {
-            let limit = usize::try_from(args.integer()?)
-                .map_err(|_| Error::fixed("ERR The LIMIT argument must be >= 0."))?;
-            self.limit = Some(limit);
-        } else {
-            return Ok(false);
-        }
-        Ok(true)
-    }
-
-    fn take_operator(&mut self, args: &mut Args) -> Result<(), Error> {
-        if self.threshold.is_some() {
-            return Err(syntax_error(
-                "MAXLEN and MINID options at the same time are not compatible",
-            ));
-        }
-        self.is_approximate =
-            args.len() >= 2 && args.choice(&[("~", true), ("=", false)]).unwrap_or(false);
-        Ok(())
-    }
-
-    /// What they ask for, which must be something if `is_required`.
-    #[inline]
-    fn finish(self, cx: &Context, is_required: bool) -> Result<Option<Trim>, Error> {
-        // Redis passes on `~` as `=`, but leaves the LIMIT in.
-        let limit = if cx.caller.is(CallerFlags::REPLAY) { None } else { self.limit };
-        match (self.threshold, limit) {
-            (None, Some(1..)) => {
-                Err(syntax_error("LIMIT cannot be used without specifying a trimming strategy"))
-            }
-            (None, _) if is_required => {
-                Err(syntax_error("XTRIM must be called with a trimming strategy"))
-            }
-            (Some(threshold), _) if self.is_approximate => {
-                let limit = match (limit, cx.settings().stream_node_max_entries) {
-                    (Some(0), _) => usize::MAX,
-                    (Some(limit), _) => limit,
-                    (None, 0) => 10_000,
-                    (None, node_len) => node_len.min(10_000) * 100,
-                };
-                Ok(Some(Trim::Approximate { threshold, limit }))
-            }
-            (_, Some(_)) => Err(syntax_error("LIMIT cannot be used without the special ~ option")),
-            (threshold, None) => Ok(threshold.map(Trim::Exact)),
-        }
-    }
-}
-
-/// Writes three words that trim to `len` entries, however those are divided into nodes.
-fn write_exact_trim(effect: &mut Reply, len: usize) {
-    effect.bulk("MAXLEN");
-    effect.bulk("=");
-    effect.bulk_integer(len);
-}
-
 const XADD: Command = Command {
     name: "xadd",
-    syntax: "key [NOMKSTREAM] [MAXLEN | MINID [= | ~] threshold [LIMIT count]] * | id \
-             field value [field value ...]",
+    syntax: "key [NOMKSTREAM] [KEEPREF | DELREF | ACKED] \
+             [IDMPAUTO producer | IDMP producer message] \
+             [MAXLEN | MINID [= | ~] threshold [LIMIT count]] * | id field value [field value ...]",
     summary: "Appends an entry to a stream, and may trim the stream.",
     group: Group::Stream,
     arity: Arity::AtLeast(5),
@@ -113,119 +35,142 @@ const XADD: Command = Command {
     ..Command::BASE
 };
 
+/// XADD's arguments after the key.
+struct Addition<'a> {
+    new_id: NewId,
+    /// Names and values in turn.
+    words: Request<'a>,
+    trim: Option<(Trim, References)>,
+    sender: Option<Sender<'a>>,
+    may_create: bool,
+}
+
+enum Outcome {
+    Added {
+        id: StreamId,
+        trimmed: Trimmed,
+        len: usize,
+    },
+    /// The message had been added before. A replica may have forgotten as what.
+    Repeat(Option<StreamId>),
+}
+
 fn xadd(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     const ADDED: Event = Event::stream("xadd");
     let key = args.key()?;
-    let (new_id, trim, may_create) = add_options(cx, &mut args)?;
-    let words = args.request().slice(args.next_position(), args.request().len()).iter();
+    let Addition { new_id, words, trim, sender, may_create } = Addition::parse(cx, &mut args)?;
+    let computed_name = sender.filter(|it| it.name.is_none()).map(|_| fingerprint(words.iter()));
+    let message = sender.and_then(|Sender { producer, name }| {
+        Some(Message { producer, name: name.or(computed_name.as_ref().map(|name| &name[..]))? })
+    });
     let (now_ms, limits) = (cx.now_ms(), NodeLimits::from(cx.settings()));
+    let (retention, is_replay) =
+        (cx.settings().stream_retention, cx.caller.is(CallerFlags::REPLAY));
     let add = |stream: &mut Stream| {
-        let log = stream.log_mut();
-        let id = new_id.resolve(log.history().last_id, now_ms)?;
-        if words.clone().map(<[u8]>::len).sum::<usize>() > MAX_ENTRY_LEN {
-            return Err(Error::fixed("ERR Elements are too large to be stored"));
+        if let Some(message) = message {
+            let records = stream.idempotence_mut(retention);
+            let known = records.find(message, now_ms);
+            // A Redis master has judged already: it passes a repeat on with its `*`.
+            let is_repeat = if is_replay { new_id == NewId::Next } else { known.is_some() };
+            if is_repeat {
+                records.duplicates = records.duplicates.saturating_add(1);
+                return Ok(Change::None(Outcome::Repeat(known)));
+            }
         }
-        log.append(id, words.clone(), limits)?;
-        let trimmed_len = trim.is_some_and(|trim| log.trim(trim) > 0).then(|| log.len());
-        Ok(Change::Made((id, trimmed_len)))
+        let id = append(stream.log_mut(), new_id, words, now_ms, limits)?;
+        // The id tells a replica the time at which its master swept.
+        stream.sweep_producers(now_ms.min(id.ms.try_into().unwrap_or(i64::MAX)));
+        if let Some(message) = message {
+            stream.idempotence_mut(retention).record(message, id);
+        }
+        let trimmed = trim.map(|(trim, references)| stream.trim(trim, references));
+        let len = stream.log().len();
+        Ok(Change::Made(Outcome::Added { id, trimmed: trimmed.unwrap_or_default(), len }))
     };
-    let added =
+    let outcome =
         if may_create { Some(cx.upsert(key, ADDED, add)?) } else { cx.update(key, ADDED, add)? };
-    let Some((id, trimmed_len)) = added else {
-        reply.null();
-        return Ok(());
-    };
-    if trimmed_len.is_some() {
-        cx.notify(TRIMMED, key);
+    match outcome {
+        None => reply.null(),
+        Some(Outcome::Repeat(id)) => reply.bulk_or_null(id.map(StreamId::text)),
+        Some(Outcome::Added { id, trimmed, len }) => {
+            let id = id.text();
+            reply.bulk(&*id);
+            if trimmed.count > 0 {
+                cx.notify(TRIMMED, key);
+            }
+            if message.is_none() && trimmed.acknowledged.is_empty() && trimmed.holes.is_empty() {
+                record_entry(cx, key, &id, words, (trimmed.count > 0).then_some(len));
+                return Ok(());
+            }
+            // Trimming comes last, since it may remove the very entry that is recorded.
+            record_entry(cx, key, &id, words, None);
+            if let Some(Message { producer, name }) = message {
+                cx.effect(&[b"XIDMPRECORD", key.name, producer, name, &id]);
+            }
+            record_trim(cx, key, &trimmed, len);
+        }
     }
-    let id = id.text();
-    reply.bulk(&*id);
+    Ok(())
+}
+
+#[inline]
+fn append(
+    log: &mut Log,
+    new_id: NewId,
+    words: Request,
+    now_ms: i64,
+    limits: NodeLimits,
+) -> Result<StreamId, Error> {
+    let id = new_id.resolve(log.history().last_id, now_ms)?;
+    if words.iter().map(<[u8]>::len).sum::<usize>() > MAX_ENTRY_LEN {
+        return Err(Error::fixed("ERR Elements are too large to be stored"));
+    }
+    log.append(id, words.iter(), limits)?;
+    Ok(id)
+}
+
+#[inline]
+fn record_entry(cx: &mut Context, key: Key, id: &[u8], words: Request, trim_to: Option<usize>) {
     cx.effect_with(|effect| {
-        effect.array(3 + trimmed_len.map_or(0, |_| 3) + words.len());
+        effect.array(3 + trim_to.map_or(0, |_| 3) + words.len());
         effect.bulk("XADD");
         effect.bulk(key.name);
-        if let Some(len) = trimmed_len {
+        if let Some(len) = trim_to {
             write_exact_trim(effect, len);
         }
-        effect.bulk(&*id);
-        words.for_each(|word| effect.bulk(word));
+        effect.bulk(id);
+        words.iter().for_each(|word| effect.bulk(word));
     });
-    Ok(())
 }
 
-/// Reads up to XADD's first field: the id, how to trim, and whether the stream may be created.
-#[inline]
-fn add_options(cx: &Context, args: &mut Args) -> Result<(NewId, Option<Trim>, bool), Error> {
-    let (mut options, mut may_create) = (TrimOptions::default(), true);
-    while args.peek() != Some(b"*") {
-        if args.keyword("NOMKSTREAM") {
-            may_create = false;
-        } else if !options.take(args)? {
-            break;
+impl<'a> Addition<'a> {
+    #[inline]
+    fn parse(cx: &Context, args: &mut Args<'a>) -> Result<Self, Error> {
+        let mut options = TrimOptions::default();
+        let mut sender = None;
+        let mut may_create = true;
+        while args.peek() != Some(b"*") {
+            if args.keyword("NOMKSTREAM") {
+                may_create = false;
+            } else if !options.take(args)? && !Sender::take(args, &mut sender)? {
+                break;
+            }
+        }
+        let new_id = args.next().map(NewId::parse).transpose()?;
+        let is_given = new_id.is_some_and(|new_id| new_id != NewId::Next);
+        if sender.is_some() && is_given && !cx.caller.is(CallerFlags::REPLAY) {
+            return Err(syntax_error("IDMP/IDMPAUTO can be used only with auto-generated IDs"));
+        }
+        let trim = options.finish(cx, false)?;
+        let words = args.request().slice(args.next_position(), args.request().len());
+        match new_id.filter(|_| !args.is_done() && args.len().is_multiple_of(2)) {
+            None => Err(args.wrong_arity()),
+            Some(NewId::Exactly(StreamId::MIN)) => {
+                Err(Error::fixed("ERR The ID specified in XADD must be greater than 0-0"))
+            }
+            Some(new_id) => Ok(Self { new_id, words, trim, sender, may_create }),
         }
     }
-    let new_id = args.next().map(NewId::parse).transpose()?;
-    let trim = options.finish(cx, false)?;
-    match new_id.filter(|_| !args.is_done() && args.len().is_multiple_of(2)) {
-        None => Err(args.wrong_arity()),
-        Some(NewId::Exactly(StreamId::MIN)) => {
-            Err(Error::fixed("ERR The ID specified in XADD must be greater than 0-0"))
-        }
-        Some(new_id) => Ok((new_id, trim, may_create)),
-    }
-}
-
-const XTRIM: Command = Command {
-    name: "xtrim",
-    syntax: "key MAXLEN | MINID [= | ~] threshold [LIMIT count]",
-    summary: "Removes the oldest entries of a stream.",
-    group: Group::Stream,
-    arity: Arity::AtLeast(4),
-    keys: &[first_key(Access::Trim)],
-    flags: &[Flag::Write],
-    run: xtrim,
-    ..Command::BASE
-};
-
-fn xtrim(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    let (key, mut options) = (args.key()?, TrimOptions::default());
-    while options.take(&mut args)? {}
-    args.finish()?;
-    let trim = options.finish(cx, true)?;
-    let trimmed = cx.update(key, TRIMMED, |stream: &mut Stream| {
-        let count = trim.map_or(0, |trim| stream.log_mut().trim(trim));
-        Ok(Change::of_elements(count, (count, stream.log().len())))
-    })?;
-    let (count, len) = trimmed.unwrap_or_default();
-    if count > 0 {
-        cx.effect_with(|effect| {
-            effect.array(5);
-            effect.bulk("XTRIM");
-            effect.bulk(key.name);
-            write_exact_trim(effect, len);
-        });
-    }
-    reply.count(count);
-    Ok(())
-}
-
-const XDEL: Command = Command {
-    name: "xdel",
-    syntax: "key id [id ...]",
-    summary: "Removes entries from a stream.",
-    arity: Arity::AtLeast(3),
-    flags: &[Flag::Write, Flag::Fast],
-    run: xdel,
-    ..XTRIM
-};
-
-fn xdel(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    let deleted = cx.update(args.key()?, Event::stream("xdel"), |stream: &mut Stream| {
-        let count = parse_ids(args)?.filter(|&id| stream.log_mut().delete(id)).count();
-        Ok(Change::of_elements(count, count))
-    })?;
-    reply.count(deleted.unwrap_or(0));
-    Ok(())
 }
 
 const XSETID: Command = Command {

@@ -60,7 +60,12 @@ fn add(cx: &mut Context, key: Key, step: i64, reply: &mut Reply) -> CommandResul
         return Err(Error::NOT_INTEGER);
     };
     let Some(total) = old.checked_add(step) else { return Err(Error::OVERFLOW) };
-    cx.set_text(key, itoa::Buffer::new().format(total).as_bytes(), Deadline::Keep, INTEGER_EVENT);
+    cx.update_text(
+        key,
+        itoa::Buffer::new().format(total).as_bytes(),
+        Deadline::Keep,
+        INTEGER_EVENT,
+    );
     reply.integer(total);
     Ok(())
 }
@@ -78,7 +83,7 @@ fn incrbyfloat(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandRe
         cx.peek_text(key)?.map_or(Some(LongDouble::ZERO), |text| LongDouble::parse(text.head()));
     let (old, step) = old.zip(LongDouble::parse(step)).ok_or(Error::NOT_FLOAT)?;
     let total = old.checked_add(step).ok_or(Error::NOT_FINITE)?.to_text();
-    cx.set_text(key, &total, Deadline::Keep, FLOAT_EVENT);
+    cx.update_text(key, &total, Deadline::Keep, FLOAT_EVENT);
     cx.set_effect(key, &total, Deadline::Keep);
     reply.bulk(total);
     Ok(())

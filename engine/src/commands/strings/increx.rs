@@ -255,7 +255,7 @@ fn store(cx: &mut Context, key: Key, text: &[u8], deadline: Deadline, event: Eve
         Deadline::Never => PERSIST_EVENT,
         Deadline::Keep => Event::SILENT,
     };
-    cx.set_text(key, text, deadline, event);
+    cx.update_text(key, text, deadline, event);
     cx.set_effect(key, text, deadline);
     cx.notify(deadline_event, key);
 }

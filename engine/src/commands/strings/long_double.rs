@@ -2,18 +2,18 @@
 //! that every machine gives the same digits.
 
 use std::io::Write;
-use std::ops::Neg;
+use std::ops::{Add, Neg};
 
 use pinion_resp::number::{parse_i64, round_to};
-use rustc_apfloat::Float;
-use rustc_apfloat::ieee::X87DoubleExtended;
+use rustc_apfloat::ieee::{Double, X87DoubleExtended};
+use rustc_apfloat::{Float, FloatConvert};
 
 const DECIMALS: usize = 17;
 const DECIMAL_SCALE: u128 = 10u128.pow(DECIMALS as u32);
 /// The stored exponent of a number whose 64-bit significand is its value.
 const INTEGER_EXPONENT: i32 = 16_383 + 63;
 
-/// An 80-bit float. Never NaN.
+/// An 80-bit float. Only `+` can give NaN.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub struct LongDouble(X87DoubleExtended);
 
@@ -28,9 +28,86 @@ impl LongDouble {
     /// that underflow to zero are refused.
     pub fn parse(text: &[u8]) -> Option<Self> {
         if let Some(integer) = parse_i64(text) {
-            return Some(Self(X87DoubleExtended::from_i128(integer.into()).value));
+            return Some(integer.into());
         }
-        round_to(text).filter(|read| read.is_in_range).map(|read| Self(read.value))
+        let general =
+            || round_to(text).filter(|read| read.is_in_range).map(|read| Self(read.value));
+        Self::parse_short_fraction(text).or_else(general)
+    }
+
+    /// Reads digits with a point among them, if they fit in 64 bits. That is one exact division, and
+    /// several times as fast as the general way.
+    fn parse_short_fraction(text: &[u8]) -> Option<Self> {
+        let digits = text.strip_prefix(b"-").unwrap_or(text);
+        let point = digits.iter().take(20).position(|&byte| byte == b'.')?;
+        let (whole, fraction) = (&digits[..point], &digits[point + 1..]);
+        let numerator = whole.iter().chain(fraction).try_fold(0u64, |sum, &digit| {
+            sum.checked_mul(10)?.checked_add(char::from(digit).to_digit(10)?.into())
+        })?;
+        let denominator = u128::from(10u64.checked_pow(fraction.len().try_into().ok()?)?);
+        let shift = numerator.checked_ilog2().map(|top_bit| 127 - top_bit)?;
+        let scaled = u128::from(numerator) << shift;
+        let (mut quotient, mut rest, mut shift) =
+            (scaled / denominator, scaled % denominator, shift);
+        // Rounding needs two bits beyond the significand's 64.
+        if quotient < 1 << 72 {
+            quotient = (quotient << 8) | ((rest << 8) / denominator);
+            rest = (rest << 8) % denominator;
+            shift += 8;
+        }
+        let value = X87DoubleExtended::from_u128(quotient | u128::from(rest > 0)).value;
+        let value = Self(value.scalbn(-(shift as i32)));
+        Some(if digits.len() < text.len() { -value } else { value })
+    }
+
+    /// The whole part, if that fits.
+    pub fn truncated(self) -> Option<i64> {
+        let fits = (Self::from(i64::MIN)..=Self::from(i64::MAX)).contains(&self);
+        fits.then(|| self.0.to_i128(64).value as i64)
+    }
+
+    /// Prints as C's `%.17Lg` does.
+    pub fn to_general_text(self) -> String {
+        let sign = if self.0.is_negative() { "-" } else { "" };
+        match self.0 {
+            value if value.is_nan() => return "nan".into(),
+            value if value.is_infinite() => return format!("{sign}inf"),
+            value if value.is_zero() => return format!("{sign}0"),
+            _ => {}
+        }
+        let (digits, exponent) = self.significant_digits();
+        let pad = |count: i32| "0".repeat(count as usize);
+        let split = |whole: usize| match digits.split_at(whole) {
+            (whole, "") => whole.to_owned(),
+            (whole, fraction) => format!("{whole}.{fraction}"),
+        };
+        match exponent {
+            ..-4 | 17.. => format!("{sign}{}e{exponent:+03}", split(1)),
+            ..0 => format!("{sign}0.{}{digits}", pad(-exponent - 1)),
+            _ if digits.len() as i32 > exponent => {
+                format!("{sign}{}", split(exponent as usize + 1))
+            }
+            _ => format!("{sign}{digits}{}", pad(exponent + 1 - digits.len() as i32)),
+        }
+    }
+
+    /// The first 17 digits, rounded and without trailing zeros, and the first one's power of ten.
+    fn significant_digits(self) -> (String, i32) {
+        let bits = self.0.to_bits();
+        let shift = ((bits >> 64) as i32 & 0x7fff).max(1) - INTEGER_EXPONENT;
+        // A half is five tenths.
+        let mut all = Vec::new();
+        write_product(&mut all, bits as u64, if shift < 0 { 5 } else { 2 }, shift.unsigned_abs());
+        let all = &all[all.iter().take_while(|&&digit| digit == b'0').count()..];
+        let (kept, rest) = all.split_at(DECIMALS.min(all.len()));
+        let kept = parse_i64(kept).expect("17 digits fit");
+        let rounds_up = match rest {
+            [b'5', after @ ..] => kept % 2 == 1 || after.iter().any(|&digit| digit != b'0'),
+            _ => rest.first() > Some(&b'5'),
+        };
+        let digits = (kept + i64::from(rounds_up)).to_string();
+        let exponent = (digits.len() + rest.len()) as i32 - 1 + shift.min(0);
+        (digits.trim_end_matches('0').into(), exponent)
     }
 
     /// The sum, if it is finite.
@@ -50,13 +127,33 @@ impl LongDouble {
         text.extend(self.0.is_negative().then_some(b'-'));
         match exponent - INTEGER_EXPONENT {
             _ if self.is_infinite() => text.extend(b"inf"),
-            shift @ 0.. => write_shifted_left(&mut text, significand, shift.unsigned_abs()),
+            shift @ 0.. => write_product(&mut text, significand, 2, shift.unsigned_abs()),
             shift => write_shifted_right(&mut text, significand, shift.unsigned_abs()),
         }
         if text == b"-0" {
             text.remove(0);
         }
         text
+    }
+}
+
+impl From<i64> for LongDouble {
+    fn from(integer: i64) -> Self {
+        Self(X87DoubleExtended::from_i128(integer.into()).value)
+    }
+}
+
+impl From<f64> for LongDouble {
+    fn from(double: f64) -> Self {
+        Self(Double::from_bits(double.to_bits().into()).convert(&mut false).value)
+    }
+}
+
+impl Add for LongDouble {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self((self.0 + other.0).value)
     }
 }
 
@@ -82,19 +179,19 @@ fn write_shifted_right(text: &mut Vec<u8>, significand: u64, shift: u32) {
     }
 }
 
-/// Writes `significand * 2^shift`, which may have thousands of digits.
-fn write_shifted_left(text: &mut Vec<u8>, significand: u64, mut shift: u32) {
+/// Writes `significand * base^power`, which may have thousands of digits.
+fn write_product(text: &mut Vec<u8>, significand: u64, base: u64, mut power: u32) {
     const LIMB: u64 = 1_000_000_000;
     // Nine digits each, the lowest first.
     let mut limbs = vec![significand % LIMB, significand / LIMB % LIMB, significand / LIMB / LIMB];
-    while shift > 0 {
-        let (step, mut carry) = (shift.min(29), 0);
+    while power > 0 {
+        let (step, mut carry) = (power.min(LIMB.ilog(base)), 0);
         for limb in &mut limbs {
-            let wide = (*limb << step) + carry;
+            let wide = *limb * base.pow(step) + carry;
             (*limb, carry) = (wide % LIMB, wide / LIMB);
         }
         limbs.extend((carry > 0).then_some(carry));
-        shift -= step;
+        power -= step;
     }
     for (index, limb) in limbs.iter().rev().enumerate() {
         let width = if index == 0 { 0 } else { 9 };
@@ -125,6 +222,28 @@ mod tests {
             ("-Infinity", "-inf"),
         ] {
             assert_eq!(reprinted(given).as_deref(), Some(printed), "{given}");
+        }
+    }
+
+    #[test]
+    fn short_fractions_read_as_in_the_general_way() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let mut text = format!("{:019}", rng.u64(1..10u64.pow(19)) >> rng.u32(..40) | 1);
+            text.insert(rng.usize(..=19), '.');
+            let expected = round_to(text.as_bytes()).map(|read| LongDouble(read.value));
+            assert_eq!(LongDouble::parse_short_fraction(text.as_bytes()), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn the_general_form_is_that_of_doubles() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let digits = (rng.i64(..) >> rng.u32(..64)) as f64;
+            let (double, mut expected) = (digits * 2f64.powi(rng.i32(-90..20)), Vec::new());
+            pinion_resp::number::write_general_float(&mut expected, double, 17);
+            assert_eq!(LongDouble::from(double).to_general_text().as_bytes(), expected);
         }
     }
 

@@ -1,33 +1,16 @@
 //! A consumer group.
 //!
 //! An entry is pending from its delivery until it is acknowledged. The group lists every pending
-//! entry with its consumer, and each consumer lists the ids of its own.
+//! entry with its consumer, and each consumer lists the ids of its own. An entry that XNACK has
+//! *released* is pending for no consumer.
 
 use std::ops::RangeInclusive;
 
 use imbl::{OrdMap, OrdSet};
 
-use super::{MAX_PARTS_FREED_IN_PLACE, Name, Progress, StreamId, extrapolate};
-
-/// When an entry was last delivered, and how often.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Delivery {
-    pub time_ms: i64,
-    pub count: u64,
-}
-
-impl Delivery {
-    /// How long ago it was; never negative.
-    pub fn idle_ms(self, now_ms: i64) -> i64 {
-        now_ms.saturating_sub(self.time_ms).max(0)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Pending {
-    pub consumer: Name,
-    pub delivery: Delivery,
-}
+use super::pending::PendingList;
+use super::{Delivery, MAX_PARTS_FREED_IN_PLACE, Name, Pending, Progress, StreamId, extrapolate};
+use crate::types::redis_8;
 
 #[derive(Clone)]
 pub struct Consumer {
@@ -52,13 +35,13 @@ impl Consumer {
 #[derive(Clone)]
 pub struct ConsumerGroup {
     pub progress: Progress,
-    pending: OrdMap<StreamId, Pending>,
+    pending: PendingList,
     consumers: OrdMap<Name, Consumer>,
 }
 
 impl ConsumerGroup {
     pub fn new(progress: Progress) -> Self {
-        Self { progress, pending: OrdMap::new(), consumers: OrdMap::new() }
+        Self { progress, pending: PendingList::default(), consumers: OrdMap::new() }
     }
 
     /// The consumers, in order of name.
@@ -87,7 +70,7 @@ impl ConsumerGroup {
     /// Removes a consumer with its pending entries, and returns how many those were.
     pub fn remove_consumer(&mut self, name: &[u8]) -> Option<usize> {
         let consumer = self.consumers.remove(name)?;
-        for id in &consumer.pending {
+        for &id in &consumer.pending {
             self.pending.remove(id);
         }
         Some(consumer.pending.len())
@@ -97,15 +80,30 @@ impl ConsumerGroup {
     pub fn pending(
         &self,
     ) -> impl ExactSizeIterator<Item = (StreamId, &Pending)> + DoubleEndedIterator {
-        self.pending.iter().map(|(id, pending)| (*id, pending))
+        self.pending.by_id().iter().map(|(id, pending)| (*id, pending))
     }
 
     pub fn pending_count(&self) -> usize {
-        self.pending.len()
+        self.pending.by_id().len()
+    }
+
+    pub fn released_count(&self) -> usize {
+        self.pending.released_count()
+    }
+
+    /// The released entries, in the order of their release.
+    pub fn released_ids(&self) -> impl ExactSizeIterator<Item = StreamId> {
+        self.pending.released_ids()
+    }
+
+    /// The released entries, and then the other pending ones in the order of their last deliveries.
+    pub fn oldest_first(&mut self) -> impl Iterator<Item = (StreamId, Delivery)> {
+        self.pending.skip_displaced();
+        self.pending.oldest_first()
     }
 
     pub fn pending_entry(&self, id: StreamId) -> Option<&Pending> {
-        self.pending.get(&id)
+        self.pending.by_id().get(&id)
     }
 
     /// The pending entries within `ids`, which may be an empty range.
@@ -113,8 +111,7 @@ impl ConsumerGroup {
         &self,
         ids: RangeInclusive<StreamId>,
     ) -> impl Iterator<Item = (StreamId, &Pending)> {
-        let range = (!ids.is_empty()).then(|| self.pending.range(ids));
-        range.into_iter().flatten().map(|(id, pending)| (*id, pending))
+        self.pending.range(ids)
     }
 
     /// [`Self::pending_in`] for one consumer, who need not exist.
@@ -125,7 +122,7 @@ impl ConsumerGroup {
     ) -> impl Iterator<Item = (StreamId, &'a Pending)> + use<'a> {
         let consumer = self.consumer(name).filter(|_| !ids.is_empty());
         let range = consumer.map(|consumer| consumer.pending.range(ids));
-        range.into_iter().flatten().map(|id| (*id, &self.pending[id]))
+        range.into_iter().flatten().map(|id| (*id, &self.pending.by_id()[id]))
     }
 
     /// Makes an entry pending for a consumer, who must exist, and for no other.
@@ -133,20 +130,29 @@ impl ConsumerGroup {
         let (name, consumer) = self.consumers.get_key_value_mut(name).expect("the consumer exists");
         consumer.pending.insert(id);
         let name = name.clone();
-        let earlier = self.pending.insert(id, Pending { consumer: name.clone(), delivery });
-        if let Some(earlier) = earlier.filter(|earlier| earlier.consumer != name) {
-            self.release(id, &earlier);
+        let earlier = self.pending.insert(id, Some(name.clone()), delivery);
+        if let Some(earlier) = earlier.filter(|earlier| earlier.consumer.as_ref() != Some(&name)) {
+            self.take_from_consumer(id, &earlier);
+        }
+    }
+
+    /// Makes an entry pending for no consumer, with this `count` of deliveries.
+    pub fn release(&mut self, id: StreamId, count: u64) {
+        redis_8::note_use();
+        if let Some(earlier) = self.pending.insert(id, None, Delivery { time_ms: 0, count }) {
+            self.take_from_consumer(id, &earlier);
         }
     }
 
     /// Ends an entry's being pending, and returns whether it was.
     pub fn acknowledge(&mut self, id: StreamId) -> bool {
-        self.pending.remove(&id).map(|pending| self.release(id, &pending)).is_some()
+        self.pending.remove(id).map(|pending| self.take_from_consumer(id, &pending)).is_some()
     }
 
-    fn release(&mut self, id: StreamId, pending: &Pending) {
-        let owner = self.consumer_mut(&pending.consumer).expect("a pending entry has a consumer");
-        owner.pending.remove(&id);
+    fn take_from_consumer(&mut self, id: StreamId, pending: &Pending) {
+        if let Some(name) = &pending.consumer {
+            self.consumer_mut(name).expect("its consumer exists").pending.remove(&id);
+        }
     }
 
     pub fn is_slow_to_free(&self) -> bool {
@@ -155,14 +161,14 @@ impl ConsumerGroup {
 
     /// A measure of the work of freeing it.
     pub(super) fn part_count(&self) -> usize {
-        1 + self.consumers.len() + self.pending.len()
+        1 + self.consumers.len() + self.pending_count()
     }
 
     pub(super) fn heap_bytes(&self, samples: usize) -> usize {
-        // Keys arrive in rising order, which leaves the maps' chunks half full.
-        let per_pending = 2 * (size_of::<(StreamId, Pending)>() + size_of::<StreamId>());
+        // Ids arrive in rising order, which leaves the consumers' sets half full.
+        let pending = self.pending.heap_bytes() + self.pending_count() * 2 * size_of::<StreamId>();
         let consumers =
             self.consumers().map(|(name, _)| name.len() + size_of::<(Name, Consumer)>());
-        size_of::<Self>() + self.pending.len() * per_pending + extrapolate(consumers, samples)
+        size_of::<Self>() + pending + extrapolate(consumers, samples)
     }
 }

@@ -90,7 +90,7 @@ impl Log {
     }
 
     /// The last node that starts at or before `id`.
-    fn node_for(&self, id: StreamId) -> Option<&Node> {
+    pub(super) fn node_for(&self, id: StreamId) -> Option<&Node> {
         let tail = self.tail.as_ref().filter(|tail| tail.base_id() <= id);
         tail.or_else(|| self.sealed.get_prev(&id).map(|(_, node)| node)).map(Arc::as_ref)
     }
@@ -188,10 +188,18 @@ impl Log {
 
     /// Deletes an entry, and returns whether it existed.
     pub fn delete(&mut self, id: StreamId) -> bool {
+        let existed = self.trim_entry(id);
+        if existed {
+            self.history.max_deleted_id = self.history.max_deleted_id.max(id);
+        }
+        existed
+    }
+
+    /// [`Self::delete`], but it counts as trimming and leaves no trace in the history.
+    pub(super) fn trim_entry(&mut self, id: StreamId) -> bool {
         let Some(node) = self.node_for(id) else { return false };
         let Some((index, _)) = node.find(id) else { return false };
         self.remove(node.base_id(), node.len(), index..index + 1);
-        self.history.max_deleted_id = self.history.max_deleted_id.max(id);
         true
     }
 

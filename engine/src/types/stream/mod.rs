@@ -5,24 +5,30 @@
 
 mod group;
 mod id;
+mod idempotence;
 mod log;
 mod node;
+mod pending;
 mod progress;
+mod references;
 mod restore;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
-pub use group::{Consumer, ConsumerGroup, Delivery, Pending};
+pub use group::{Consumer, ConsumerGroup};
 pub use id::StreamId;
+pub use idempotence::{Idempotence, Message, Producer, Retention};
 use imbl::OrdMap;
 pub use node::{Node, NodeLimits, StreamEntry};
+pub use pending::{Delivery, Pending};
 pub use progress::Progress;
+pub use references::{Acknowledged, References, Trimmed};
 pub use restore::{GroupBuilder, Inconsistent};
 
 pub use self::log::{History, Log, Threshold, Trim};
-use super::Contents;
+use super::{Contents, redis_8};
 
 /// The name of a group or a consumer.
 pub type Name = Arc<[u8]>;
@@ -37,6 +43,8 @@ pub struct Stream(Box<Parts>);
 struct Parts {
     log: Log,
     groups: OrdMap<Name, Arc<ConsumerGroup>>,
+    /// Absent until it is needed, and until then the configuration gives the retention.
+    idempotence: Option<Box<Idempotence>>,
 }
 
 impl Stream {
@@ -75,6 +83,34 @@ impl Stream {
     pub fn remove_group(&mut self, name: &[u8]) -> Option<Arc<ConsumerGroup>> {
         self.0.groups.remove(name)
     }
+
+    pub fn idempotence(&self) -> Option<&Idempotence> {
+        self.0.idempotence.as_deref()
+    }
+
+    /// The records of producers, which start with the `default` retention.
+    pub fn idempotence_mut(&mut self, default: Retention) -> &mut Idempotence {
+        redis_8::note_use();
+        self.0.idempotence.get_or_insert_with(|| Box::new(Idempotence::new(default)))
+    }
+
+    pub fn retention(&self, default: Retention) -> Retention {
+        self.idempotence().map_or(default, Idempotence::retention)
+    }
+
+    /// See [`Idempotence::sweep`].
+    #[inline]
+    pub fn sweep_producers(&mut self, now_ms: i64) {
+        if let Some(idempotence) = &mut self.0.idempotence {
+            idempotence.sweep(now_ms);
+        }
+    }
+
+    /// Whether it holds anything that a stream of Redis 7 cannot.
+    pub fn needs_redis_8(&self) -> bool {
+        self.idempotence().is_some_and(|records| !records.is_blank(Retention::DEFAULT))
+            || self.groups().any(|(_, group)| group.released_count() > 0)
+    }
 }
 
 impl Contents for Stream {
@@ -85,12 +121,16 @@ impl Contents for Stream {
     fn is_slow_to_free(&self) -> bool {
         let groups = self.groups().take(MAX_PARTS_FREED_IN_PLACE + 1);
         let group_parts: usize = groups.map(|(_, group)| group.part_count()).sum();
-        self.log().node_count() + group_parts > MAX_PARTS_FREED_IN_PLACE
+        let producers = self.idempotence().into_iter().flat_map(Idempotence::producers);
+        let producers = producers.take(MAX_PARTS_FREED_IN_PLACE + 1);
+        let records: usize = producers.map(|(_, producer)| producer.records().len()).sum();
+        self.log().node_count() + group_parts + records > MAX_PARTS_FREED_IN_PLACE
     }
 
     fn heap_bytes(&self, samples: usize) -> usize {
         let groups = self.groups().map(|(name, group)| name.len() + group.heap_bytes(samples));
-        size_of::<Parts>() + self.log().heap_bytes(samples) + extrapolate(groups, samples)
+        let records = self.idempotence().map_or(0, |records| records.heap_bytes(samples));
+        size_of::<Parts>() + self.log().heap_bytes(samples) + extrapolate(groups, samples) + records
     }
 
     fn encoding(&self) -> &'static str {

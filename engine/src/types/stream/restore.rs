@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{ConsumerGroup, Delivery, Progress, StreamId};
+use super::{ConsumerGroup, Delivery, Name, Progress, StreamId};
 
 /// Why something cannot be part of a stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -29,22 +29,29 @@ pub enum Inconsistent {
     UnownedPending,
 }
 
-/// Builds a group from its pending entries, followed by its consumers.
+/// Builds a group from its pending entries, followed by its consumers and its released entries.
 pub struct GroupBuilder {
     group: ConsumerGroup,
-    unowned: BTreeMap<StreamId, Delivery>,
+    pending: BTreeMap<StreamId, (Delivery, Owner)>,
+    released: Vec<StreamId>,
+}
+
+enum Owner {
+    Unknown,
+    Consumer(Name),
+    Nobody,
 }
 
 impl GroupBuilder {
     pub fn new(progress: Progress) -> Self {
-        Self { group: ConsumerGroup::new(progress), unowned: BTreeMap::new() }
+        Self { group: ConsumerGroup::new(progress), pending: BTreeMap::new(), released: Vec::new() }
     }
 
     pub fn add_pending(&mut self, id: StreamId, delivery: Delivery) -> Result<(), Inconsistent> {
-        if self.group.pending_entry(id).is_some() || self.unowned.insert(id, delivery).is_some() {
-            return Err(Inconsistent::RepeatedPending);
+        match self.pending.insert(id, (delivery, Owner::Unknown)) {
+            Some(_) => Err(Inconsistent::RepeatedPending),
+            None => Ok(()),
         }
-        Ok(())
     }
 
     /// Adds a consumer, who owns the entries with `pending_ids`.
@@ -58,14 +65,35 @@ impl GroupBuilder {
         if !self.group.add_consumer(name, seen_ms, active_ms) {
             return Err(Inconsistent::RepeatedConsumer);
         }
-        for id in pending_ids {
-            let delivery = self.unowned.remove(&id).ok_or(Inconsistent::UnavailablePending)?;
-            self.group.assign(id, name, delivery);
+        let name = Name::from(name);
+        pending_ids.into_iter().try_for_each(|id| self.give(id, Owner::Consumer(name.clone())))
+    }
+
+    pub fn add_released(&mut self, id: StreamId) -> Result<(), Inconsistent> {
+        self.released.push(id);
+        self.give(id, Owner::Nobody)
+    }
+
+    fn give(&mut self, id: StreamId, owner: Owner) -> Result<(), Inconsistent> {
+        match self.pending.get_mut(&id) {
+            Some((_, place @ Owner::Unknown)) => *place = owner,
+            _ => return Err(Inconsistent::UnavailablePending),
         }
         Ok(())
     }
 
-    pub fn finish(self) -> Result<ConsumerGroup, Inconsistent> {
-        if self.unowned.is_empty() { Ok(self.group) } else { Err(Inconsistent::UnownedPending) }
+    /// Entries go in by id, which is how they were delivered, so that few count as displaced.
+    pub fn finish(mut self) -> Result<ConsumerGroup, Inconsistent> {
+        for (&id, (delivery, owner)) in &self.pending {
+            match owner {
+                Owner::Unknown => return Err(Inconsistent::UnownedPending),
+                Owner::Consumer(name) => self.group.assign(id, name, *delivery),
+                Owner::Nobody => {}
+            }
+        }
+        for id in self.released {
+            self.group.release(id, self.pending[&id].0.count);
+        }
+        Ok(self.group)
     }
 }

@@ -129,7 +129,7 @@ fn the_pending_lists_of_a_group_and_its_consumers_agree() {
             let owned = group.pending_of(&name, id..=StreamId::MAX).map(|(id, _)| id);
             assert!(owned.eq(expected), "seed {seed}");
         }
-        let owners = group.pending().map(|(id, pending)| (id, [pending.consumer[0]]));
+        let owners = group.pending().map(|(id, pending)| (id, [pending.consumer_name()[0]]));
         assert!(owners.eq(model), "seed {seed}");
     }
 }
@@ -171,4 +171,37 @@ fn inconsistent_groups_are_refused() {
     assert_eq!(build(&[], &[("a", &[1])]), Err(Inconsistent::UnavailablePending));
     assert_eq!(build(&[1], &[("a", &[1]), ("b", &[1])]), Err(Inconsistent::UnavailablePending));
     assert_eq!(build(&[], &[("a", &[]), ("a", &[])]), Err(Inconsistent::RepeatedConsumer));
+}
+
+#[test]
+fn pending_entries_come_oldest_first_whatever_the_order_of_their_ids() {
+    for seed in 0..20 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut group = ConsumerGroup::new(Progress::default());
+        group.add_consumer(b"c", 0, None);
+        let mut model: Vec<(i64, StreamId)> = Vec::new();
+        for step in 20..400 {
+            let ms = if rng.bool() { step } else { rng.u64(step - 19..step) };
+            let id = StreamId { ms, seq: 0 };
+            let time_ms = step as i64 / 4 - if rng.u8(..5) == 0 { rng.i64(0..5) } else { 0 };
+            model.retain(|entry| entry.1 != id);
+            match rng.u8(..6) {
+                0 => _ = group.acknowledge(id),
+                1 => {
+                    group.release(id, 1);
+                    model.push((-1, id));
+                }
+                _ => {
+                    group.assign(id, b"c", Delivery { time_ms, count: 1 });
+                    model.push((time_ms, id));
+                }
+            }
+            model.sort_by_key(|entry| entry.0);
+            assert!(
+                group.oldest_first().map(|it| it.0).eq(model.iter().map(|it| it.1)),
+                "seed {seed}"
+            );
+            assert_eq!(group.released_count(), model.iter().filter(|entry| entry.0 < 0).count());
+        }
+    }
 }

@@ -1,5 +1,6 @@
 //! Reading, in two steps: [`Reader`] finds where each key is, and [`Record::decode`] builds it.
 
+mod array;
 mod collections;
 mod hashes;
 mod input;
@@ -29,14 +30,13 @@ pub(super) fn entry(
     if encoding == Encoding::Text {
         return Ok(Some(Entry::text(name, &input.string()?, deadline_ms)));
     }
-    let value = collection(input, encoding, name, settings)?;
+    let value = collection(input, encoding, settings)?;
     Ok((!value.is_vacant()).then(|| Entry::new(name, value, deadline_ms)))
 }
 
 fn collection(
     input: &mut Input,
     encoding: Encoding,
-    name: &[u8],
     settings: &Settings,
 ) -> Result<Value, Problem> {
     use Encoding::*;
@@ -60,7 +60,8 @@ fn collection(
         }
         Module => super::modules::read(input, settings)?,
         Stream1 | Stream2 | Stream3 | Stream4 | Stream5 => {
-            stream::read(input, encoding, name)?.into()
+            stream::read(input, encoding, settings)?.into()
         }
+        Array => array::read(input)?.into(),
     })
 }

@@ -153,7 +153,7 @@ impl<'a> Reader<'a> {
     fn value(&mut self, code: u8) -> Result<(Encoding, &'a [u8]), Problem> {
         let (start, dialect) = (self.input.rest(), self.version.dialect());
         let Some(encoding) = Encoding::from_code(code, dialect) else {
-            return Err(skip::unsupported_type(&mut self.input, code, dialect));
+            return Err(skip::unsupported_type(&mut self.input, code));
         };
         if encoding == Encoding::Module && self.passes_unsupported {
             modules::skip_any(&mut self.input)?;

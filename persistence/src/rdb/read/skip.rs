@@ -1,8 +1,8 @@
 //! Finding the end of a value without decoding it.
 
-use super::{Input, stream};
+use super::{Input, array, stream};
 use crate::rdb::format::Encoding;
-use crate::rdb::{Dialect, Problem, modules};
+use crate::rdb::{Problem, modules};
 
 const TIME_LEN: u64 = 8;
 const SCORE_LEN: u64 = 8;
@@ -36,16 +36,16 @@ fn collection(input: &mut Input, encoding: Encoding) -> Result<(), Problem> {
         }
         TimedHashValkey => input.repeat(|input| pair(input).and_then(|()| input.skip(TIME_LEN))),
         Stream1 | Stream2 | Stream3 | Stream4 | Stream5 => stream::skip(input, encoding),
+        Array => array::skip(input),
         Module => modules::skip(input),
     }
 }
 
 /// Names the type of the value at `input`, whose code has no [`Encoding`].
 #[cold]
-pub fn unsupported_type(input: &mut Input, code: u8, dialect: Dialect) -> Problem {
-    Problem::Unsupported(match (code, dialect, input.length()) {
-        (6, _, Ok(id)) => modules::describe(id),
-        (28, Dialect::Redis, _) => "the type array".into(),
+pub fn unsupported_type(input: &mut Input, code: u8) -> Problem {
+    Problem::Unsupported(match (code, input.length()) {
+        (6, Ok(id)) => modules::describe(id),
         _ => format!("the type with code {code}"),
     })
 }

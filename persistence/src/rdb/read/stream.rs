@@ -1,4 +1,4 @@
-//! Decoding streams. `write/stream.rs` draws the third revision, which Pinion writes.
+//! Decoding streams. `write/stream.rs` draws the newest revision.
 //!
 //! | Revision | Redis | Adds |
 //! |---|---|---|
@@ -8,21 +8,21 @@
 //! | 4 | 8.6 | At the end, the records of idempotent producers |
 //! | 5 | 8.8 | After a group's consumers, the pending entries that XNACK released |
 
+use pinion_engine::Settings;
 use pinion_engine::types::Stream;
 use pinion_engine::types::stream::{
-    ConsumerGroup, Delivery, GroupBuilder, History, Log, Node, Progress, StreamId,
+    ConsumerGroup, Delivery, GroupBuilder, History, Idempotence, Log, Message, Node, Progress,
+    Retention, StreamId,
 };
 
 use super::{Bytes, Input};
 use crate::rdb::Problem;
-use crate::rdb::error::{Quoted, require};
+use crate::rdb::error::require;
 use crate::rdb::format::{Encoding, stream_flag};
 use crate::rdb::packed::{Elements, Layout};
 
 const ID_LEN: u64 = 16;
 const TIME_LEN: u64 = 8;
-/// The seconds and the entries for which Redis remembers a producer, unless it is told otherwise.
-const DEFAULT_IDEMPOTENCE: (u64, u64) = (100, 100);
 const DAMAGED_NODE: &str = "a stream node is damaged";
 
 fn revision(encoding: Encoding) -> u8 {
@@ -51,41 +51,55 @@ pub fn skip(input: &mut Input, encoding: Encoding) -> Result<(), Problem> {
         })?;
         if revision >= 5 { skip_ids(input) } else { Ok(()) }
     })?;
-    if revision >= 4 { skip_idempotence(input).map(drop) } else { Ok(()) }
+    if revision >= 4 { skip_idempotence(input) } else { Ok(()) }
 }
 
-/// Returns whether there was any setting or record to lose.
-fn skip_idempotence(input: &mut Input) -> Result<bool, Problem> {
-    let limits = (input.length()?, input.length()?);
-    let producers = input.peek_count()?;
+fn skip_idempotence(input: &mut Input) -> Result<(), Problem> {
+    input.skip_lengths(2)?;
     input.repeat(|input| {
         input.skip_string()?;
         input.repeat(|input| input.skip_string().and_then(|()| input.skip_lengths(2)))
     })?;
-    input.skip_lengths(2)?;
-    Ok(producers > 0 || limits != DEFAULT_IDEMPOTENCE)
+    input.skip_lengths(2)
 }
 
-pub fn read(input: &mut Input, encoding: Encoding, key: &[u8]) -> Result<Stream, Problem> {
+pub fn read(input: &mut Input, encoding: Encoding, settings: &Settings) -> Result<Stream, Problem> {
     let (mut stream, revision) = (Stream::default(), revision(encoding));
     read_log(input, revision, stream.log_mut())?;
-    let mut released = 0;
     input.repeat(|input| {
         let name = input.string()?;
-        let group = read_group(input, revision, stream.log(), &mut released)?;
+        let group = read_group(input, revision, stream.log())?;
         Ok(stream.add_group(&name, group)?)
     })?;
-    let key = Quoted(key);
-    if revision >= 4 && skip_idempotence(input)? {
-        log::warn!("Stream {key} loses its IDMP settings and records, which Pinion does not have");
-    }
-    if released > 0 {
-        log::warn!(
-            "Stream {key} has {released} pending entries that XNACK released; \
-             they now belong to the consumer \"\", from which they can be claimed"
-        );
+    if revision >= 4 {
+        let records = read_idempotence(input)?;
+        // Redis writes them for every stream. If they say nothing, version 11 can hold it again.
+        if !records.is_blank(settings.stream_retention) || stream.needs_redis_8() {
+            *stream.idempotence_mut(settings.stream_retention) = records;
+        }
     }
     Ok(stream)
+}
+
+fn read_idempotence(input: &mut Input) -> Result<Idempotence, Problem> {
+    let mut limit = |range: std::ops::RangeInclusive<u32>| {
+        let limit = u32::try_from(input.length()?).ok().filter(|limit| range.contains(limit));
+        limit.ok_or(Problem::Malformed("a stream's IDMP setting is out of range"))
+    };
+    let retention =
+        Retention { seconds: limit(Retention::SECONDS)?, messages: limit(Retention::MESSAGES)? };
+    let mut records = Idempotence::new(retention);
+    input.repeat(|input| {
+        let producer = &input.string()?;
+        input.repeat(|input| {
+            let name = &input.string()?;
+            records.record(Message { producer, name }, id(input)?);
+            Ok(())
+        })
+    })?;
+    records.added = input.length()?;
+    records.duplicates = input.length()?;
+    Ok(records)
 }
 
 fn read_log(input: &mut Input, revision: u8, log: &mut Log) -> Result<(), Problem> {
@@ -143,21 +157,7 @@ fn read_words<'a>(
     (0..count).try_for_each(|_| elements.required().map(|word| words.push(word.bytes())))
 }
 
-#[derive(Default)]
-struct Consumer {
-    name: Vec<u8>,
-    seen_ms: i64,
-    active_ms: Option<i64>,
-    pending: Vec<StreamId>,
-}
-
-/// Adds to `released` the number of pending entries that had no consumer.
-fn read_group(
-    input: &mut Input,
-    revision: u8,
-    log: &Log,
-    released: &mut usize,
-) -> Result<ConsumerGroup, Problem> {
+fn read_group(input: &mut Input, revision: u8, log: &Log) -> Result<ConsumerGroup, Problem> {
     let last_id = id(input)?;
     let entries_read = match revision {
         1 => log.added_up_to(last_id),
@@ -170,25 +170,15 @@ fn read_group(
         let count = input.length()?.min(i64::MAX as u64);
         Ok(group.add_pending(id, Delivery { time_ms, count })?)
     })?;
-    let mut consumers = Vec::new();
-    input.repeat(|input| read_consumer(input, revision).map(|one| consumers.push(one)))?;
-    let unowned = if revision >= 5 { raw_ids(input)? } else { Vec::new() };
-    *released += unowned.len();
-    match consumers.iter_mut().find(|consumer| consumer.name.is_empty()) {
-        Some(nameless) => nameless.pending.extend(unowned),
-        None if unowned.is_empty() => {}
-        None => consumers.push(Consumer { pending: unowned, ..Consumer::default() }),
-    }
-    for Consumer { name, seen_ms, active_ms, pending } in consumers {
-        group.add_consumer(&name, seen_ms, active_ms, pending)?;
+    input.repeat(|input| {
+        let (name, seen_ms) = (input.string()?, input.time_ms()?.max(0));
+        let active_ms = if revision >= 3 { input.optional_time_ms()? } else { Some(seen_ms) };
+        Ok(group.add_consumer(&name, seen_ms, active_ms, raw_ids(input)?)?)
+    })?;
+    if revision >= 5 {
+        input.repeat(|input| Ok(group.add_released(raw_id(input)?)?))?;
     }
     Ok(group.finish()?)
-}
-
-fn read_consumer(input: &mut Input, revision: u8) -> Result<Consumer, Problem> {
-    let (name, seen_ms) = (input.string()?.to_vec(), input.time_ms()?.max(0));
-    let active_ms = if revision >= 3 { input.optional_time_ms()? } else { Some(seen_ms) };
-    Ok(Consumer { name, seen_ms, active_ms, pending: raw_ids(input)? })
 }
 
 fn id(input: &mut Input) -> Result<StreamId, Problem> {

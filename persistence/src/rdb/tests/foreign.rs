@@ -86,7 +86,11 @@ pub fn fixtures() -> Vec<Fixture> {
         ),
     ];
     let fixed = fixed.map(|(signature, parts, held)| (signature, parts.concat(), held.into()));
-    fixed.into_iter().chain(streams()).collect()
+    let elements =
+        [&b"\x00\x03\x01a\x01\x02"[..], &2f64.to_le_bytes(), b"\x09\x01", &[0xff; 8]].concat();
+    let array = [b"\x1c\x03\x01\x01", &elements[..]].concat();
+    let array = ("REDIS0014", array, "array 0=a 1=2.0 9=-1 cursor:2".into());
+    fixed.into_iter().chain([array]).chain(streams()).collect()
 }
 
 fn streams() -> [Fixture; 4] {
@@ -118,7 +122,10 @@ fn streams() -> [Fixture; 4] {
         (
             "REDIS0013",
             [b"\x1a", &log[..], history, group, b"\x03\x01", &pending, &new, producers].concat(),
-            held(known, "Some(3) pending:5-1:C:8:2 consumer:C:9:None"),
+            held(
+                known,
+                "Some(3) pending:5-1:C:8:2 consumer:C:9:None kept:100 added:1 sent:p:i:5-1",
+            ),
         ),
         (
             "REDIS0014",
@@ -129,7 +136,8 @@ fn streams() -> [Fixture; 4] {
             .concat(),
             held(
                 known,
-                "Some(3) pending:5-1:C:8:2 pending:6-0::0:1 consumer::0:None consumer:C:9:None",
+                "Some(3) pending:5-1:C:8:2 pending:6-0::0:1 consumer:C:9:None released:6-0 \
+                 kept:100 added:1 sent:p:i:5-1",
             ),
         ),
     ]
@@ -193,7 +201,7 @@ fn a_modules_global_data_is_refused_unless_there_is_none() {
 fn a_missing_type_is_named_with_its_key() {
     for (signature, value, name) in [
         ("REDIS0012", [b"\x07", MODULE_ID].concat(), "the module type TSDB-TYPE"),
-        ("REDIS0014", b"\x1c\x01".to_vec(), "the type array"),
+        ("REDIS0014", b"\x3c\x01".to_vec(), "the type with code 60"),
         ("VALKEY080", b"\x18\x01".to_vec(), "the type with code 24"),
     ] {
         let message = load_on(2, &file_with(signature, &value)).unwrap_err().to_string();

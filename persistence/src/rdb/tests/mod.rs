@@ -103,6 +103,12 @@ pub fn describe(entry: &Entry) -> String {
             set.iter().map(|item| format!("{}={}", text(item.member), item.score)).collect()
         }
         ValueRef::Other(Value::Stream(stream)) => describe_stream(stream),
+        ValueRef::Other(Value::Array(array)) => {
+            let digits = &mut itoa::Buffer::new();
+            let items =
+                array.iter().map(|(index, it)| format!("{index}={}", text(it.bytes(digits))));
+            items.chain([format!("cursor:{}", array.cursor())]).collect()
+        }
         ValueRef::Other(extension) => {
             let mut parts = Vec::new();
             extension.digest_extension(&mut |part| parts.push(text(part)));
@@ -125,11 +131,21 @@ fn describe_stream(stream: &Stream) -> Vec<String> {
         words.push(format!("group:{}:{last_id:?}:{entries_read:?}", text(name)));
         words.extend(group.pending().map(|(id, pending)| {
             let Delivery { time_ms, count } = pending.delivery;
-            format!("pending:{id:?}:{}:{time_ms}:{count}", text(&pending.consumer))
+            format!("pending:{id:?}:{}:{time_ms}:{count}", text(pending.consumer_name()))
         }));
         words.extend(group.consumers().map(|(name, consumer)| {
             format!("consumer:{}:{}:{:?}", text(name), consumer.seen_ms, consumer.active_ms)
         }));
+        words.extend(group.released_ids().map(|id| format!("released:{id:?}")));
+    }
+    if let Some(records) =
+        stream.idempotence().filter(|it| !it.is_blank(stream::Retention::DEFAULT))
+    {
+        words.push(format!("kept:{} added:{}", records.retention().messages, records.added));
+        for (name, producer) in records.producers() {
+            let record = |(message, id)| format!("sent:{}:{}:{id:?}", text(name), text(message));
+            words.extend(producer.records().map(record));
+        }
     }
     words
 }

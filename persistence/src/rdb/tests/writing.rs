@@ -42,7 +42,7 @@ fn chunks_of_several_databases_interleave_with_large_entries() {
         aux: vec![("repl-id".into(), "abc".into())],
         functions: vec![b"first".to_vec(), b"second ".repeat(9)],
         key_counts: vec![KeyCount { keys: 4, volatile: 1 }; 3],
-        has_field_deadlines: true,
+        needs: Needs { field_deadlines: true, ..Needs::default() },
         ..Header::default()
     };
     let mut writer = FileWriter::new(Vec::new(), &header, format).unwrap();
@@ -114,7 +114,8 @@ fn what_an_old_version_cannot_hold_is_named() {
     let (timed, format) = (samples(3).pop().unwrap(), limited_to(9));
     assert_eq!(payload::dump_for(&timed, format).unwrap_err().to_string(), REFUSAL);
 
-    let header = Header { has_field_deadlines: true, ..Header::default() };
+    let header =
+        Header { needs: Needs { field_deadlines: true, redis_8_types: true }, ..Header::default() };
     let mut writer = FileWriter::new(Vec::new(), &header, format).unwrap();
     let mut chunk = Chunk::new(0, format, 0);
     chunk.push(&timed, Usage::Unknown);
@@ -199,4 +200,49 @@ fn a_failed_write_is_reported() {
     let mut writer = writer.unwrap();
     writer.write_entry(0, &samples(50)[3], Usage::Unknown).unwrap();
     assert!(writer.finish().is_err());
+}
+
+/// The entry that some requests leave at `k`.
+fn built_by(requests: &str) -> Entry {
+    let mut engine = crate::commands::standalone(1, Settings::default(), NOW_MS);
+    requests.split("; ").for_each(|line| assert!(!engine.run(line).starts_with('-'), "{line}"));
+    engine.shard.databases()[0].entries().iter().next().unwrap().copied(b"k")
+}
+
+/// The version of an entry's payload, and what that holds.
+fn through_payload(entry: &Entry, format: Format) -> (u16, String) {
+    let bytes = payload::dump_for(entry, format).unwrap();
+    let payload = payload::Payload::open(&bytes).unwrap();
+    (payload.version.number(), describe(&payload.entry(b"k", None, &Settings::default()).unwrap()))
+}
+
+#[test]
+fn a_stream_takes_version_14_only_while_it_needs_it_and_the_receiver_has_it() {
+    let read = "XADD k 1 f v; XADD k 2 f v; XGROUP CREATE k g 0; XREADGROUP GROUP g c STREAMS k >";
+    let valkey = Format { dialect: Dialect::Valkey, ..Format::default() };
+    for (then, version) in [
+        ("XNACK k g FAIL IDS 2 2 1", 14),
+        ("XNACK k g FAIL IDS 1 1; XACKDEL k g IDS 1 1", 11),
+        ("XADD k IDMP p m * f v", 14),
+        ("XCFGSET k IDMP-MAXSIZE 7", 14),
+    ] {
+        let entry = built_by(&format!("{read}; {then}"));
+        assert_eq!(through_payload(&entry, Format::default()), (version, describe(&entry)));
+        assert_eq!(through_payload(&entry, valkey).0, 11, "{then}");
+    }
+    let released = built_by(&format!("{read}; XNACK k g FAIL IDS 1 1"));
+    let (version, held) = through_payload(&released, limited_to(12));
+    assert!(
+        version == 11 && held.contains("pending:1-0::0:1") && held.contains("consumer::0:None")
+    );
+}
+
+#[test]
+fn an_array_is_written_only_for_a_receiver_that_has_arrays() {
+    let array = built_by("ARINSERT k a 1.5 -7 9223372036854775807 abcdefgh; ARSET k 99999999999 z");
+    assert_eq!(through_payload(&array, Format::default()), (14, describe(&array)));
+    for format in [limited_to(12), Format { dialect: Dialect::Valkey, ..Format::default() }] {
+        let refusal = payload::dump_for(&array, format).unwrap_err().to_string();
+        assert_eq!(refusal, "key \"k\" is an array, which only Redis 8.8 and later can load");
+    }
 }

@@ -5,7 +5,7 @@ use std::io::{self, Seek, SeekFrom, Write};
 use crc_fast::Digest;
 use pinion_engine::Entry;
 
-use super::{Chunk, Format, Output, encoding_of, has_field_deadlines};
+use super::{Chunk, Format, Needs, Output, encoding_of};
 use crate::rdb::format::{CRC, SIGNATURE_LEN, opcode};
 use crate::rdb::{TooNew, Usage, Version};
 
@@ -24,9 +24,9 @@ pub struct Header {
     pub functions: Vec<Vec<u8>>,
     /// The size of each database from 0 up, which lets Redis load faster. It may be empty or inexact.
     pub key_counts: Vec<KeyCount>,
-    /// Whether a hash may have a field deadline. If that turns out so after all, only
-    /// [`FileWriter::finish_seekable`] can end the snapshot.
-    pub has_field_deadlines: bool,
+    /// What the data may need. If it turns out to need more, only [`FileWriter::finish_seekable`] can
+    /// end the snapshot.
+    pub needs: Needs,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -58,25 +58,20 @@ pub struct FileWriter<W> {
     /// The version in the signature that has been written.
     version: Version,
     db: Option<usize>,
-    has_field_deadlines: bool,
+    /// Of what has been written.
+    needs: Needs,
 }
 
 impl<W: Write> FileWriter<W> {
     pub fn new(mut out: W, header: &Header, format: Format) -> io::Result<Self> {
-        let version = format.version(header.has_field_deadlines);
+        let version = format.version(header.needs);
         if version < Version::REDIS_7_0 && !header.functions.is_empty() {
             return Err(TooNew::Functions(version).into());
         }
         out.write_all(version.signature().as_bytes())?;
         let body = Body { out, len: 0, digest: format.checksum.then(|| Digest::new(CRC)) };
-        let mut writer = Self {
-            body,
-            buffer: Vec::new(),
-            format,
-            version,
-            db: None,
-            has_field_deadlines: false,
-        };
+        let mut writer =
+            Self { body, buffer: Vec::new(), format, version, db: None, needs: Needs::default() };
         writer.write_header(header)?;
         Ok(writer)
     }
@@ -118,7 +113,7 @@ impl<W: Write> FileWriter<W> {
         if chunk.is_empty() {
             return Ok(());
         }
-        self.has_field_deadlines |= chunk.has_field_deadlines;
+        self.needs.add(chunk.needs);
         self.output_for(chunk.db).raw(&chunk.bytes)
     }
 
@@ -127,7 +122,7 @@ impl<W: Write> FileWriter<W> {
     pub fn write_entry(&mut self, db: usize, entry: &Entry, usage: Usage) -> io::Result<()> {
         let encoding = encoding_of(entry, self.format);
         self.format.admit(entry, encoding)?;
-        self.has_field_deadlines |= has_field_deadlines(encoding);
+        self.needs.add(Needs::of(encoding));
         self.output_for(db).key(entry, encoding, usage)
     }
 
@@ -136,17 +131,17 @@ impl<W: Write> FileWriter<W> {
         (SIGNATURE_LEN + self.buffer.len()) as u64 + self.body.len
     }
 
-    /// Ends and flushes the snapshot. Fails if it has field deadlines that its header denied.
+    /// Ends and flushes the snapshot. Fails if it needs more than its header said.
     pub fn finish(mut self) -> io::Result<W> {
         if self.needed_version() > self.version {
-            return Err(io::Error::other("the snapshot's version cannot hold hash field TTLs"));
+            return Err(io::Error::other("the snapshot's version cannot hold its data"));
         }
         self.write_end()?;
         Ok(self.body.out)
     }
 
     fn needed_version(&self) -> Version {
-        self.format.version(self.has_field_deadlines)
+        self.format.version(self.needs)
     }
 
     fn write_end(&mut self) -> io::Result<()> {

@@ -1,5 +1,6 @@
 //! Writing: keys into chunks, and chunks into a file.
 
+mod array;
 mod file;
 mod output;
 mod stream;
@@ -8,7 +9,7 @@ mod value;
 pub use file::{FileWriter, Header, KeyCount};
 pub(super) use output::Output;
 use pinion_engine::Entry;
-pub(super) use value::{encoding_of, has_field_deadlines};
+pub(super) use value::encoding_of;
 
 use super::format::Encoding;
 use super::{Dialect, TooNew, Usage, Version};
@@ -21,7 +22,7 @@ const SAMPLES: usize = 8;
 /// How to write. Use the same for a file and for its chunks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Format {
-    /// Matters only to hashes with field deadlines.
+    /// Matters only to data that version 11 cannot hold.
     pub dialect: Dialect,
     /// The newest version that the receiver loads.
     pub max_version: Version,
@@ -42,12 +43,39 @@ impl Default for Format {
     }
 }
 
+/// What some data has that version 11 cannot hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Needs {
+    pub field_deadlines: bool,
+    /// Arrays, or streams that [`pinion_engine::types::Stream::needs_redis_8`].
+    pub redis_8_types: bool,
+}
+
+impl Needs {
+    #[inline]
+    pub(super) fn of(encoding: Encoding) -> Self {
+        Self {
+            field_deadlines: matches!(encoding, Encoding::TimedHash | Encoding::TimedHashValkey),
+            redis_8_types: matches!(encoding, Encoding::Stream5 | Encoding::Array),
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, other: Self) {
+        self.field_deadlines |= other.field_deadlines;
+        self.redis_8_types |= other.redis_8_types;
+    }
+}
+
 impl Format {
     /// The version to announce.
-    pub(super) fn version(self, has_field_deadlines: bool) -> Version {
-        match has_field_deadlines && self.holds_field_deadlines() {
-            true => Version::first_with_field_deadlines(self.dialect),
-            false => Version::COMMON.min(self.max_version),
+    pub(super) fn version(self, needs: Needs) -> Version {
+        if needs.redis_8_types && self.holds_redis_8_types() {
+            Version::REDIS_8_8
+        } else if needs.field_deadlines && self.holds_field_deadlines() {
+            Version::first_with_field_deadlines(self.dialect)
+        } else {
+            Version::COMMON.min(self.max_version)
         }
     }
 
@@ -55,12 +83,19 @@ impl Format {
         Version::first_with_field_deadlines(self.dialect) <= self.max_version
     }
 
+    fn holds_redis_8_types(self) -> bool {
+        self.dialect == Dialect::Redis && self.max_version >= Version::REDIS_8_8
+    }
+
     /// Fails unless the receiver can load `entry`, whose [`encoding_of`] is `encoding`.
     #[inline]
     pub(super) fn admit(self, entry: &Entry, encoding: Encoding) -> Result<(), TooNew> {
-        if has_field_deadlines(encoding) && !self.holds_field_deadlines() {
+        if Needs::of(encoding).field_deadlines && !self.holds_field_deadlines() {
             let key = entry.name().to_vec();
             return Err(TooNew::FieldDeadlines { key, version: self.max_version });
+        }
+        if encoding == Encoding::Array && !self.holds_redis_8_types() {
+            return Err(TooNew::Array(entry.name().to_vec()));
         }
         Ok(())
     }
@@ -80,7 +115,7 @@ pub struct Chunk {
     db: usize,
     format: Format,
     bytes: Vec<u8>,
-    has_field_deadlines: bool,
+    needs: Needs,
     /// The first key that the format cannot hold. A data core has nobody to tell, so the writer does.
     refused: Option<TooNew>,
 }
@@ -89,7 +124,7 @@ impl Chunk {
     /// A chunk that allocates nothing more for strings until it holds `capacity` bytes.
     pub fn new(db: usize, format: Format, capacity: usize) -> Self {
         let bytes = Vec::with_capacity(capacity);
-        Self { db, format, bytes, has_field_deadlines: false, refused: None }
+        Self { db, format, bytes, needs: Needs::default(), refused: None }
     }
 
     #[inline]
@@ -114,7 +149,7 @@ impl Chunk {
         if let Err(too_new) = self.format.admit(entry, encoding) {
             self.refused.get_or_insert(too_new);
         }
-        self.has_field_deadlines |= has_field_deadlines(encoding);
+        self.needs.add(Needs::of(encoding));
         Output::in_memory(&mut self.bytes, self.format, |out| out.key(entry, encoding, usage));
     }
 
@@ -122,7 +157,7 @@ impl Chunk {
     pub fn reset(&mut self, db: usize) {
         self.bytes.clear();
         self.db = db;
-        self.has_field_deadlines = false;
+        self.needs = Needs::default();
         self.refused = None;
     }
 }

@@ -1,18 +1,26 @@
-//! Encoding streams, as Redis 7.2 does. A list in brackets starts with its count. The older
-//! revisions, which `read/stream.rs` lists, leave out counters that their servers do not have.
+//! Encoding streams. A list in brackets starts with its count.
+//!
+//! The parts marked * are Redis 8.8's, and are written only if the stream needs them. A receiver that
+//! cannot load them gets the entries all the same: it loses the records of producers, and a consumer
+//! with an empty name has what was released. The oldest revisions, which `read/stream.rs` lists, also
+//! leave out counters that their servers do not have.
 //!
 //! ```text
 //! stream    | [base id, node] | length | last id | first id | greatest deleted id | added | [group] |
-//! group     | name | last id | entries read | [id, delivery time, deliveries] | [consumer] |
+//!           | *seconds | *messages | *[producer, [message, id]] | *recorded | *duplicates |
+//! group     | name | last id | entries read | [id, delivery time, deliveries] | [consumer] | *[id] |
 //! consumer  | name | seen time | active time | [id] |
 //! node      a listpack: | entries | deleted entries | [name] | 0 | entry | … |
 //! entry     | flags | ms - base | seq - base | values, or [name, value] | elements before this one |
 //! ```
 
 use std::io;
+use std::sync::Once;
 
 use pinion_engine::types::Stream;
-use pinion_engine::types::stream::{ConsumerGroup, Node, StreamEntry, StreamId};
+use pinion_engine::types::stream::{
+    ConsumerGroup, Idempotence, Node, Retention, StreamEntry, StreamId,
+};
 
 use super::Output;
 use crate::rdb::format::{Encoding, stream_flag};
@@ -35,10 +43,44 @@ impl Output<'_> {
             self.length(history.entries_added);
         }
         self.count(stream.groups().len());
-        stream.groups().try_for_each(|(name, group)| self.group(name, group, encoding))
+        stream.groups().try_for_each(|(name, group)| self.group(name, group, encoding))?;
+        if encoding == Encoding::Stream5 {
+            self.idempotence(
+                stream.idempotence().unwrap_or(&Idempotence::new(Retention::DEFAULT)),
+            )?;
+        } else if stream.needs_redis_8() {
+            static WARNING: Once = Once::new();
+            WARNING.call_once(|| {
+                log::warn!(
+                    "For a server older than Redis 8.8, streams are written without their IDMP records, \
+                     and entries that XNACK released belong to the consumer \"\""
+                );
+            });
+        }
+        Ok(())
+    }
+
+    fn idempotence(&mut self, records: &Idempotence) -> io::Result<()> {
+        self.length(records.retention().seconds.into());
+        self.length(records.retention().messages.into());
+        self.count(records.producers().len());
+        for (name, producer) in records.producers() {
+            self.string(name)?;
+            self.count(producer.records().len());
+            for (message, id) in producer.records() {
+                self.string(message)?;
+                self.id(id);
+            }
+        }
+        self.length(records.added);
+        self.length(records.duplicates);
+        Ok(())
     }
 
     fn group(&mut self, name: &[u8], group: &ConsumerGroup, encoding: Encoding) -> io::Result<()> {
+        if encoding != Encoding::Stream5 && group.released_count() > 0 {
+            return self.group(name, &with_nameless_consumer(group), encoding);
+        }
         self.string(name)?;
         self.id(group.progress.last_id);
         if encoding != Encoding::Stream1 {
@@ -54,11 +96,15 @@ impl Output<'_> {
         for (name, consumer) in group.consumers() {
             self.string(name)?;
             self.time_ms(consumer.seen_ms);
-            if encoding == Encoding::Stream3 {
+            if matches!(encoding, Encoding::Stream3 | Encoding::Stream5) {
                 self.optional_time_ms(consumer.active_ms);
             }
             self.count(consumer.pending_count());
             consumer.pending_ids().try_for_each(|id| self.raw(&raw(id)))?;
+        }
+        if encoding == Encoding::Stream5 {
+            self.count(group.released_count());
+            group.released_ids().try_for_each(|id| self.raw(&raw(id)))?;
         }
         Ok(())
     }
@@ -67,6 +113,16 @@ impl Output<'_> {
         self.length(id.ms);
         self.length(id.seq);
     }
+}
+
+/// A copy in which the released entries belong to the consumer whose name is empty.
+fn with_nameless_consumer(group: &ConsumerGroup) -> ConsumerGroup {
+    let mut copy = group.clone();
+    copy.add_consumer(b"", 0, None);
+    for id in group.released_ids() {
+        copy.assign(id, b"", group.pending_entry(id).expect("it is pending").delivery);
+    }
+    copy
 }
 
 fn raw(id: StreamId) -> [u8; 16] {

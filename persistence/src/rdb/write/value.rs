@@ -48,16 +48,15 @@ fn encoding_of_value(value: &Value, format: Format) -> Encoding {
         Value::Set(_) => Encoding::Set,
         Value::SortedSet(_) if since_7_0 && is("listpack") => Encoding::SortedSetListpack,
         Value::SortedSet(_) => Encoding::SortedSet,
+        Value::Array(_) => Encoding::Array,
+        Value::Stream(it) if format.holds_redis_8_types() && it.needs_redis_8() => {
+            Encoding::Stream5
+        }
         Value::Stream(_) if since_7_2 => Encoding::Stream3,
         Value::Stream(_) if since_7_0 => Encoding::Stream2,
         Value::Stream(_) => Encoding::Stream1,
         _ => Encoding::Module,
     }
-}
-
-#[inline]
-pub fn has_field_deadlines(encoding: Encoding) -> bool {
-    matches!(encoding, Encoding::TimedHash | Encoding::TimedHashValkey)
 }
 
 impl Output<'_> {
@@ -91,6 +90,7 @@ impl Output<'_> {
             ValueRef::Other(Value::Set(set)) => self.set(set, encoding),
             ValueRef::Other(Value::SortedSet(set)) => self.sorted_set(set, encoding),
             ValueRef::Other(Value::Stream(stream)) => self.stream(stream, encoding),
+            ValueRef::Other(Value::Array(array)) => self.array(array),
             ValueRef::Other(extension) => modules::write(self, extension),
         }
     }

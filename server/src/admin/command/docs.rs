@@ -17,6 +17,7 @@ pub fn group_name(group: Group) -> &'static str {
         Group::SortedSet => "sorted-set",
         Group::Geo => "geo",
         Group::Stream => "stream",
+        Group::Array => "array",
         Group::Extension(kind) => kind.about().group_name,
         Group::Generic => "generic",
         Group::PubSub => "pubsub",

@@ -133,6 +133,7 @@ pub fn access_flags(access: Access) -> &'static [&'static str] {
         Access::Update => &["RW", "update"],
         Access::Trim => &["RW", "delete"],
         Access::ReadWrite => &["RW", "access", "update"],
+        Access::UpdateTrim => &["RW", "update", "delete"],
         Access::ReadInsert => &["RW", "access", "insert"],
         Access::Pop => &["RW", "access", "delete"],
         Access::Overwrite => &["OW", "update"],

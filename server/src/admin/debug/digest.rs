@@ -71,6 +71,18 @@ impl Digest {
                     }
                 }
             }
+            Value::Array(array) => {
+                let mut next = 0;
+                for (index, item) in array.iter() {
+                    // Redis takes in every hole, which for a wide gap would never end.
+                    match index - next {
+                        holes @ ..=64 => (0..holes).for_each(|_| self.append("(null)")),
+                        holes => self.append(holes.to_le_bytes()),
+                    }
+                    self.append(item.bytes(&mut itoa::Buffer::new()));
+                    next = index + 1;
+                }
+            }
             extension => extension.digest_extension(&mut |part| self.append(part)),
         }
     }
@@ -88,6 +100,7 @@ fn type_number(kind: Kind) -> u32 {
         Kind::SortedSet => 3,
         Kind::Hash => 4,
         Kind::Stream => 6,
+        Kind::Array => 7,
         // Redis's number for any module's type.
         _ => 5,
     }

@@ -250,9 +250,8 @@ impl Target {
         let format = match self.format {
             Some(format) => format,
             None => {
-                let common = Format { max_version: Version::COMMON, ..Format::default() };
-                if let Ok(payload) = payload::dump_for(entry, common) {
-                    return Ok(Ok(payload));
+                if payload::is_common(entry) {
+                    return Ok(Ok(payload::dump(entry, Format::default())));
                 }
                 // Redis and Valkey each have their own encoding of what is newer.
                 self.ask_for_format(Version::NEWEST)?
@@ -272,7 +271,10 @@ impl Target {
         let is_valkey = info.has("valkey_version");
         let format = Format {
             dialect: if is_valkey { Dialect::Valkey } else { Dialect::Redis },
-            max_version: info.text("redis_version").map_or(guess, Version::loaded_by),
+            max_version: match info.text("redis_version") {
+                _ if info.has("pinion_version") => Version::NEWEST,
+                version => version.map_or(guess, Version::loaded_by),
+            },
             ..Format::default()
         };
         Ok(*self.format.insert(format))

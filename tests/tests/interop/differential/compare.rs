@@ -14,8 +14,12 @@ pub enum Leeway {
     Content,
     /// The order of strings that are equal up to a zero byte, which `strcoll` takes for ties.
     Ties,
+    /// The sign of a zero score, which Redis keeps or drops by the encoding that a set has come to have.
+    Zeros,
     /// The idle times of XPENDING.
     Idle,
+    /// Those of XREADGROUP with CLAIM.
+    Claims,
     /// The moment at which each server ran the request, in a time left.
     TimeLeft { unit_ms: i64 },
     /// The same in a deadline, if that came from a relative time.
@@ -30,6 +34,7 @@ impl Leeway {
             b"shape" => Self::Content,
             b"ties" => Self::Ties,
             b"idle" => Self::Idle,
+            b"claims" => Self::Claims,
             b"seconds-left" => Self::TimeLeft { unit_ms: 1000 },
             b"milliseconds-left" => Self::TimeLeft { unit_ms: 1 },
             b"deadline-seconds" => Self::Deadline { unit_ms: 1000 },
@@ -46,7 +51,9 @@ impl Leeway {
             }
             Self::Content => [expected, actual].into_iter().for_each(blank),
             Self::Ties => [expected, actual].into_iter().for_each(cut_at_zero),
+            Self::Zeros => [expected, actual].into_iter().for_each(unsign_zeros),
             Self::Idle => [expected, actual].into_iter().for_each(blank_idle_times),
+            Self::Claims => [expected, actual].into_iter().for_each(blank_claim_times),
             Self::TimeLeft { unit_ms } => align_times(expected, actual, unit_ms, i64::MAX),
             Self::Deadline { unit_ms } => {
                 align_times(expected, actual, unit_ms, FIRST_ABSOLUTE_DEADLINE_MS / unit_ms);
@@ -68,6 +75,10 @@ pub fn align_data(expected: &Dump, actual: &mut Dump) {
     for (key, actual) in &mut actual.0 {
         let Some(expected) = expected.0.get(key) else { continue };
         align_time(expected.deadline_ms, &mut actual.deadline_ms, 1, FIRST_ABSOLUTE_DEADLINE_MS);
+        if actual.kind == "zset" && replies_agree(&[Leeway::Zeros], &expected.value, &actual.value)
+        {
+            actual.value = expected.value.clone();
+        }
         if actual.kind == "hash" {
             align_times(&expected.value, &mut actual.value, 1, FIRST_ABSOLUTE_DEADLINE_MS);
         }
@@ -104,6 +115,15 @@ fn blank(value: &mut Value) {
     }
 }
 
+fn unsign_zeros(value: &mut Value) {
+    match value {
+        Value::Bulk(text) if text == b"-0" => _ = text.remove(0),
+        Value::Double(number) => *number += 0.0,
+        Value::Array(items) => items.iter_mut().for_each(unsign_zeros),
+        _ => {}
+    }
+}
+
 fn cut_at_zero(value: &mut Value) {
     match value {
         Value::Bulk(text) => text.truncate(text.iter().take_while(|&&byte| byte != 0).count()),
@@ -120,5 +140,16 @@ fn blank_idle_times(reply: &mut Value) {
         {
             blank(idle);
         }
+    }
+}
+
+fn blank_claim_times(value: &mut Value) {
+    match value {
+        Value::Array(items) => match &mut items[..] {
+            [Value::Bulk(_), Value::Array(_), idle @ Value::Integer(_), _] => blank(idle),
+            items => items.iter_mut().for_each(blank_claim_times),
+        },
+        Value::Map(pairs) => pairs.iter_mut().for_each(|(_, value)| blank_claim_times(value)),
+        _ => {}
     }
 }

@@ -25,6 +25,12 @@ impl Request<'_> {
         String::from_utf8_lossy(&self.words[0]).to_uppercase()
     }
 
+    /// Its tags, and what goes for every command of its kind.
+    pub fn all_leeway(&self) -> Vec<Leeway> {
+        let has_scores = self.name().trim_start_matches('B').starts_with('Z');
+        self.leeway.iter().copied().chain(has_scores.then_some(Leeway::Zeros)).collect()
+    }
+
     pub fn keys(&self) -> impl Iterator<Item = &Word> {
         self.words.iter().filter(|word| word.starts_with(b"k:"))
     }

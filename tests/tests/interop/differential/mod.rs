@@ -131,7 +131,7 @@ fn run_round(
         let keys: Vec<_> = request.keys().collect();
         if keys.iter().any(|key| diverged.contains(key)) {
             diverged.extend(keys);
-        } else if !compare::replies_agree(request.leeway, expected, actual) {
+        } else if !compare::replies_agree(&request.all_leeway(), expected, actual) {
             let contrast = contrast(&expected.to_string(), &actual.to_string());
             mismatches.push(Mismatch {
                 signature: format!("{} {} {}", request.name(), kind(expected), kind(actual)),
@@ -231,10 +231,11 @@ fn redis_agrees_with_itself() {
     compare_with_redis(redis());
 }
 
-/// Rounds of random requests of every family, for tests that need a varied load.
-pub fn random_rounds(seed: u64, count: u64) -> Vec<Vec<Vec<Word>>> {
+/// Rounds of random requests of all families but some, for tests that need a varied load.
+pub fn random_rounds(seed: u64, count: u64, left_out: &[&str]) -> Vec<Vec<Vec<Word>>> {
     let grammar = Grammar::load();
-    let families = grammar.family_names();
+    let mut families = grammar.family_names();
+    families.retain(|name| !left_out.contains(name));
     let round = |index| generate::round(&grammar, &families, seed.wrapping_add(index));
     (0..count)
         .map(|index| round(index).into_iter().map(|request| request.words).collect())

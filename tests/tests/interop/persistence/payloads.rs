@@ -52,7 +52,7 @@ fn values_that_pinion_built_restore_in_both_peers() {
 }
 
 #[test]
-fn stream_state_that_only_redis_8_has_is_reported() {
+fn stream_state_that_only_redis_8_has_is_kept() {
     let (redis, pinion) = (strict(Program::Redis).start(), Setup::pinion(1).start());
     let requests = [
         "XADD s 1-1 a 1",
@@ -63,8 +63,7 @@ fn stream_state_that_only_redis_8_has_is_reported() {
     ];
     run_all(&mut redis.connect(), &requests.map(String::from));
     copy_by_payload(&redis, &pinion);
-    let claim = "XAUTOCLAIM s g other 60000 0 JUSTID";
-    assert_eq!(pinion.connect().run(claim), redis.connect().run(claim));
-    let log = pinion.log();
-    assert!(log.contains("Stream \"s\" loses its IDMP") && log.contains("XNACK released"), "{log}");
+    for request in ["XPENDING s g - + 9", "XADD s IDMP producer id * a 2"] {
+        assert_eq!(pinion.connect().run(request), redis.connect().run(request));
+    }
 }
