@@ -14,7 +14,7 @@ use crate::types::{CHUNK_LEN, Chunks};
 #[derive(Clone)]
 pub enum Cells {
     Own(Box<[u8]>),
-    Shared(Chunks),
+    Shared(Box<Chunks>),
 }
 
 impl Default for Cells {
@@ -27,7 +27,7 @@ impl Cells {
     pub fn zeroed(len: usize) -> Self {
         match len {
             ..=CHUNK_LEN => Self::Own(vec![0; len].into()),
-            _ => Self::Shared(Chunks::zeroed(len)),
+            _ => Self::Shared(Box::new(Chunks::zeroed(len))),
         }
     }
 
