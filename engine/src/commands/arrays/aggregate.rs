@@ -68,34 +68,53 @@ fn arop(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
                 |array: &Array| array.range(span.indexes()).filter(|it| it.1 == wanted).count();
             reply.count(array.map_or(0, count));
         }
-        Operation::Bitwise(join) => match fold(array, span, Number::truncated, join) {
+        Operation::Bitwise(join) => match fold(array, span, truncated, join) {
             Some(bits) => reply.integer(bits),
             None => reply.null(),
         },
         Operation::Arithmetic(how) => {
-            let result = fold(array, span, Some, |total, term| how.join(total, term));
+            let result = how.of_integers(array, span).map(Number::Integer);
+            let result = result.or_else(|| fold(array, span, Number::of, |a, b| how.join(a, b)));
             reply.bulk_or_null(result.map(|number| number.wide().to_general_text()));
         }
     }
     Ok(())
 }
 
-/// Joins what `convert` makes of the elements that are numbers, in the order of the span.
+/// Joins what `convert` makes of the elements, in the order of the span.
 #[inline]
 fn fold<T: Copy>(
     array: Option<&Array>,
     span: Span,
-    convert: impl Fn(Number) -> Option<T>,
+    convert: impl Fn(Item) -> Option<T>,
     join: impl Fn(T, T) -> T,
 ) -> Option<T> {
     let mut total = None;
     span.walk(array, |_, item| {
-        if let Some(term) = Number::of(item).and_then(&convert) {
+        if let Some(term) = convert(item) {
             total = Some(total.map_or(term, |total| join(total, term)));
         }
         true
     });
     total
+}
+
+#[inline]
+fn fold_integers(
+    array: Option<&Array>,
+    span: Span,
+    start: i64,
+    step: impl Fn(i64, i64) -> Option<i64>,
+) -> Option<i64> {
+    let mut total = start;
+    let mut is_whole = false;
+    span.walk(array, |_, item| {
+        let next = if let Item::Integer(term) = item { step(total, term) } else { None };
+        total = next.unwrap_or(total);
+        is_whole = next.is_some();
+        is_whole
+    });
+    is_whole.then_some(total)
 }
 
 #[derive(Clone, Copy)]
@@ -123,17 +142,27 @@ impl Number {
             Self::Wide(value) => value,
         }
     }
+}
 
-    #[inline]
-    fn truncated(self) -> Option<i64> {
-        match self {
-            Self::Integer(value) => Some(value),
-            Self::Wide(value) => value.truncated(),
-        }
+#[inline]
+fn truncated(item: Item) -> Option<i64> {
+    match item {
+        Item::Integer(value) => Some(value),
+        Item::Text(_) => Number::of(item)?.wide().truncated(),
     }
 }
 
 impl Arithmetic {
+    /// The result, if the span has only integers and 64 bits hold every step. It stops at the first
+    /// element that says otherwise.
+    fn of_integers(self, array: Option<&Array>, span: Span) -> Option<i64> {
+        match self {
+            Self::Sum => fold_integers(array, span, 0, i64::checked_add),
+            Self::Min => fold_integers(array, span, i64::MAX, |total, term| Some(total.min(term))),
+            Self::Max => fold_integers(array, span, i64::MIN, |total, term| Some(total.max(term))),
+        }
+    }
+
     #[inline]
     fn join(self, total: Number, term: Number) -> Number {
         if let (Number::Integer(total), Number::Integer(term)) = (total, term) {

@@ -94,9 +94,19 @@ impl Span {
     /// Shows `visit` each element in turn, while it returns true.
     #[inline]
     fn walk<'a>(self, array: Option<&'a Array>, mut visit: impl FnMut(u64, Item<'a>) -> bool) {
-        let Some(mut elements) = array.map(|array| array.range(self.indexes())) else { return };
-        let visit = |(index, item)| visit(index, item);
-        _ = if self.start <= self.end { elements.all(visit) } else { elements.rev().all(visit) };
+        let Some(array) = array else { return };
+        if self.start <= self.end {
+            // Plain loops, which the compiler makes far tighter than a flattened iterator.
+            for run in array.runs(self.indexes()) {
+                for (index, item) in run {
+                    if !visit(index, item) {
+                        return;
+                    }
+                }
+            }
+        } else {
+            array.range(self.indexes()).rev().all(|(index, item)| visit(index, item));
+        }
     }
 
     /// Writes [`Self::len`] replies, with null for each hole.

@@ -55,9 +55,40 @@ impl LongDouble {
             rest = (rest << 8) % denominator;
             shift += 8;
         }
-        let value = X87DoubleExtended::from_u128(quotient | u128::from(rest > 0)).value;
-        let value = Self(value.scalbn(-(shift as i32)));
-        Some(if digits.len() < text.len() { -value } else { value })
+        let is_negative = digits.len() < text.len();
+        Some(Self::rounded(is_negative, quotient | u128::from(rest > 0), -(shift as i32)))
+    }
+
+    /// The nearest to `magnitude * 2^scale`, which must be far from both zero and infinity.
+    #[inline]
+    fn rounded(is_negative: bool, magnitude: u128, scale: i32) -> Self {
+        let shift = magnitude.leading_zeros();
+        let aligned = magnitude << shift;
+        let (kept, dropped) = (aligned >> 64, aligned as u64);
+        let kept = kept + u128::from(dropped > 1 << 63 || (dropped == 1 << 63 && kept % 2 == 1));
+        let carry = (kept >> 64) as u32;
+        let exponent = (INTEGER_EXPONENT + scale + 64 - shift as i32) as u32 + carry;
+        let top = u128::from(is_negative) << 15 | u128::from(exponent);
+        Self(X87DoubleExtended::from_bits(top << 64 | kept >> carry))
+    }
+
+    /// The signed significand and its scale, for a number that is far from both zero and infinity.
+    #[inline]
+    fn parts(self) -> Option<(i128, i32)> {
+        let bits = self.0.to_bits();
+        let (significand, scale) = (i128::from(bits as u64), (bits >> 64) as i32 & 0x7fff);
+        let signed = if self.0.is_negative() { -significand } else { significand };
+        (1000..31_000).contains(&scale).then_some((signed, scale - INTEGER_EXPONENT))
+    }
+
+    /// The sum by way of 128-bit integers, if those hold it exactly. That is several times as fast.
+    #[inline]
+    fn add_near(self, other: Self) -> Option<Self> {
+        let terms = [self.parts()?, other.parts()?];
+        let scale = terms[0].1.min(terms[1].1);
+        (terms[0].1.abs_diff(terms[1].1) <= 60).then_some(())?;
+        let sum: i128 = terms.iter().map(|(significand, own)| significand << (own - scale)).sum();
+        (sum != 0).then(|| Self::rounded(sum < 0, sum.unsigned_abs(), scale))
     }
 
     /// The whole part, if that fits.
@@ -153,7 +184,7 @@ impl Add for LongDouble {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Self((self.0 + other.0).value)
+        self.add_near(other).unwrap_or_else(|| Self((self.0 + other.0).value))
     }
 }
 
@@ -233,6 +264,18 @@ mod tests {
             text.insert(rng.usize(..=19), '.');
             let expected = round_to(text.as_bytes()).map(|read| LongDouble(read.value));
             assert_eq!(LongDouble::parse_short_fraction(text.as_bytes()), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn near_numbers_add_as_in_the_general_way() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let [a, b] = [(); 2].map(|()| {
+                let significand = [rng.u64(1..), u64::MAX, rng.u64(1..9)][rng.usize(..3)];
+                LongDouble::rounded(rng.bool(), significand.into(), rng.i32(-40..40))
+            });
+            assert_eq!((a + b).0.to_bits(), (a.0 + b.0).value.to_bits(), "{a:?} {b:?}");
         }
     }
 

@@ -38,7 +38,14 @@ pub fn text_of_double(value: f64) -> Vec<u8> {
 
 /// The double that Redis keeps in place of `text`, if any. It has room for 62 bits of one.
 pub fn double_of_text(text: &[u8]) -> Option<f64> {
+    // Such a text is the shortest for its value, so a zero at its end is all of its fraction.
+    let is_padded = text.ends_with(b"0") && !text.ends_with(b".0");
     let is_plain = text.iter().all(|&byte| byte == b'-' || byte == b'.' || byte.is_ascii_digit());
-    let value = is_plain.then(|| parse_f64(text))??;
-    (value.to_bits() % 4 == 0 && text_of_double(value) == text).then_some(value)
+    let value = (is_plain && !is_padded).then(|| parse_f64(text))??;
+    let is_spelt_so = || {
+        let printed = format_f64(value);
+        let digits = text.strip_suffix(b".0").unwrap_or(text);
+        printed.as_ref() == digits && (digits.len() == text.len()) == digits.contains(&b'.')
+    };
+    (value.to_bits().is_multiple_of(4) && is_spelt_so()).then_some(value)
 }

@@ -93,13 +93,20 @@ impl Leaf {
         positions.map(|position| (self.offset_at(position), self.item_at(position)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn item_at(&self, position: usize) -> Item<'_> {
-        let bytes = &self.bytes[self.start_of(position)..self.start_of(position + 1)];
+        let start = self.start_of(position);
+        let bytes = &self.bytes[start..self.start_of(position + 1)];
         match self.slots[position] & !END_MASK {
             TEXT => Item::Text(bytes),
             INTEGER => {
-                let zigzag = bytes.iter().rev().fold(0, |sum, &byte| sum << 8 | u64::from(byte));
+                // One load and a mask, unless the leaf's bytes end too soon for that.
+                let zigzag = match self.bytes[start..].first_chunk() {
+                    Some(&word) => {
+                        u64::from_le_bytes(word) & ((1u128 << (8 * bytes.len())) - 1) as u64
+                    }
+                    None => bytes.iter().rev().fold(0, |sum, &byte| sum << 8 | u64::from(byte)),
+                };
                 Item::Integer((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
             }
             _ => Item::Text(self.long[self.long_before(position)].payload()),

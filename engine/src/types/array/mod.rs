@@ -99,8 +99,17 @@ impl Array {
         &self,
         indexes: RangeInclusive<u64>,
     ) -> impl DoubleEndedIterator<Item = (u64, Item<'_>)> {
+        self.runs(indexes).flatten()
+    }
+
+    /// [`Self::range`], a leaf at a time.
+    #[inline]
+    pub fn runs(
+        &self,
+        indexes: RangeInclusive<u64>,
+    ) -> impl DoubleEndedIterator<Item: DoubleEndedIterator<Item = (u64, Item<'_>)>> {
         let (low, high) = indexes.into_inner();
-        self.leaves_between(low, high).flat_map(move |(start, leaf)| {
+        self.leaves_between(low, high).map(move |(start, leaf)| {
             let window = split(start).0;
             let items = leaf.items(leaf.positions(window, low, high));
             items.map(move |(offset, item)| (window + u64::from(offset), item))
