@@ -4,7 +4,7 @@
 use std::path::PathBuf;
 use std::{env, fs, io};
 
-const SOURCE: &str = "src/memory/mimalloc.c";
+const SOURCE: &str = "src/os/memory/mimalloc.c";
 
 /// mimalloc has no setting for its size classes, so two lines give way to those of [`SOURCE`]: a
 /// file, the start of what is replaced, and the replacement. The other files include these.

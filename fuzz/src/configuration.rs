@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use pinion_engine::Registry;
 use pinion_resp::split_words;
-use pinion_server::acl::{Acl, UserName};
+use pinion_server::features::acl::{Acl, UserName};
 use pinion_server::config::{Config, Startup};
 
 use crate::files::directory;
@@ -59,7 +59,7 @@ pub fn defaults() -> Vec<Vec<u8>> {
 pub fn acl(input: &[u8]) {
     static DEFAULTS: LazyLock<Config> = LazyLock::new(Config::default);
     static COMMANDS: LazyLock<&Registry> =
-        LazyLock::new(|| pinion_server::commands::registry(&DEFAULTS).expect("none is renamed"));
+        LazyLock::new(|| pinion_server::assembly::commands::registry(&DEFAULTS).expect("none is renamed"));
     let [file, requests] = parts(input);
     let (directory, mut config) = (directory(&[("users.acl", file)]), DEFAULTS.clone());
     config.aclfile = Some(directory.path().join("users.acl"));

@@ -5,7 +5,7 @@ mod rig;
 use std::time::Duration;
 
 use criterion::{BenchmarkId, Criterion, Throughput};
-use pinion_server::server::Server;
+use pinion_server::runtime::Runtime;
 
 /// Cores and shards. One core with many shards shows what each further part of a batch costs.
 const LAYOUTS: [(usize, usize); 4] = [(1, 1), (2, 2), (1, 16), (1, 64)];
@@ -13,7 +13,7 @@ const LOADS: [(&str, usize); 4] = [("GET", 1), ("GET", 16), ("GET", 256), ("SET"
 const ROUNDS: usize = 15;
 const REQUESTS_PER_ROUND: usize = 1 << 19;
 
-fn time_each(criterion: &mut Criterion, servers: &[&'static Server]) {
+fn time_each(criterion: &mut Criterion, servers: &[&'static Runtime]) {
     let mut group = criterion.benchmark_group("sequencer");
     group.sample_size(10).warm_up_time(Duration::from_millis(500));
     for (command, batch_len) in LOADS {
@@ -29,11 +29,11 @@ fn time_each(criterion: &mut Criterion, servers: &[&'static Server]) {
 }
 
 /// The layouts take turns, so that a machine whose speed drifts still gives true ratios.
-fn compare_layouts(servers: &[&'static Server]) {
+fn compare_layouts(servers: &[&'static Runtime]) {
     println!("Median ns per request, and the rate as a multiple of one core's with one shard");
     for (command, batch_len) in LOADS.into_iter().rev() {
         let (inputs, count) = (rig::inputs(command, batch_len), REQUESTS_PER_ROUND / batch_len);
-        let time = |(&server, (cores, _)): (&&'static Server, (usize, usize))| {
+        let time = |(&server, (cores, _)): (&&'static Runtime, (usize, usize))| {
             let elapsed = rig::run(server, cores, &inputs, count);
             elapsed.as_nanos() as f64 / (cores * REQUESTS_PER_ROUND) as f64
         };

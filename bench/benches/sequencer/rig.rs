@@ -1,5 +1,6 @@
 //! A server without its sockets, whose cores plan, order, run and stitch prepared requests.
 
+use std::rc::Rc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Barrier};
@@ -9,15 +10,14 @@ use pinion_engine::Recipient;
 use pinion_net::Backend;
 use pinion_order::{BATCHES_PER_CORE, Driver};
 use pinion_resp::write_request;
-use pinion_server::acl::Acl;
-use pinion_server::batch::{Batch, Replies};
-use pinion_server::client::Profile;
-use pinion_server::commands;
+use pinion_server::assembly::commands;
 use pinion_server::config::Config;
-use pinion_server::cores::CoreWorker;
-use pinion_server::plan::{Intake, Setting};
-use pinion_server::rules::Rules;
-use pinion_server::server::{Mail, Server};
+use pinion_server::features::acl::Acl;
+use pinion_server::features::cluster::slots::Routing;
+use pinion_server::runtime::batch::Replies;
+use pinion_server::runtime::cores::CoreWorker;
+use pinion_server::runtime::plan::{Intake, Roles, Setting};
+use pinion_server::runtime::{Batch, Mail, Profile, Rules, Runtime};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 const KEYS: usize = 1 << 20;
@@ -39,16 +39,17 @@ pub fn inputs(command: &str, batch_len: usize) -> Vec<Vec<u8>> {
 
 /// Sends `count` of the batches through one core, then serves until the other cores are done too.
 fn run_core(
-    server: &'static Server,
+    server: &'static Runtime,
     core: usize,
     inputs: &[Vec<u8>],
     count: usize,
     busy: &AtomicUsize,
 ) {
     let (rules, shard_count) = (server.rules(), server.cores.len());
-    let setting = Setting { server, rules: &rules, home: core, busy: None, max_ops: usize::MAX };
+    let roles = Roles::new(server.shared.commands);
+    let setting = Setting { runtime: server, rules: &rules, roles: &roles, home: core, busy: None, max_ops: usize::MAX };
     let (mut driver, mut worker) =
-        (Driver::new(&server.sequencer, core), CoreWorker::new(server, None));
+        (Driver::new(&server.sequencer, core), CoreWorker::new(server, Rc::new(|| {})));
     let recipient = Recipient { id: 1, core: core as u32, connection: 0 };
     let mut intake = Intake::new(recipient, Profile::default(), true, false);
     intake.max_ops = usize::MAX / 2;
@@ -89,7 +90,7 @@ fn run_core(
 }
 
 /// The time that all cores take to send `count` batches each.
-pub fn run(server: &'static Server, cores: usize, inputs: &[Vec<u8>], count: usize) -> Duration {
+pub fn run(server: &'static Runtime, cores: usize, inputs: &[Vec<u8>], count: usize) -> Duration {
     let allowed = sched_getaffinity(None).unwrap();
     let processors = Vec::from_iter((0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)));
     assert!(cores <= processors.len(), "each core needs a processor");
@@ -109,12 +110,13 @@ pub fn run(server: &'static Server, cores: usize, inputs: &[Vec<u8>], count: usi
     })
 }
 
-pub fn filled_server(shards: usize) -> &'static Server {
+pub fn filled_server(shards: usize) -> &'static Runtime {
     let mut config = Config::default();
     config.threads = shards;
     let commands = commands::registry(&config).unwrap();
     let acl = Acl::load(&config, commands).unwrap();
-    let server = Server::new(Rules::new(config, acl), commands, Backend::Epoll).unwrap();
+    let rules = Rules::new(config, Arc::new(acl), Routing::default().into());
+    let server = Runtime::new(rules, commands, Backend::Epoll).unwrap();
     let sets = inputs("SET", 1);
     run(server, 1, &sets, sets.len());
     server

@@ -6,10 +6,13 @@ use pinion_engine::{Args, Arity, Command, CommandResult, Context, Error, glob};
 use pinion_resp::Reply;
 
 use super::{OPERATOR, OPERATOR_IN_EPOCH, OPERATOR_ON_ALL_SHARDS, info};
+use crate::admin::Admin;
 use crate::config::{Config, RewriteError, SetError};
-use crate::host::ServerContext;
-use crate::tls::Tls;
-use crate::{acl, cluster, eviction, logging, replication, startup, storage};
+use crate::features::{acl, cluster, eviction, replication, storage};
+use crate::in_epoch;
+use crate::os::{descriptors, logging};
+use crate::os::tls::Tls;
+use crate::runtime::{Epoch, RuntimeContext};
 
 pub const COMMANDS: &[Command] = &[GET, SET, REWRITE, RESETSTAT];
 
@@ -33,17 +36,16 @@ fn get(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult {
     Ok(())
 }
 
-const SET: Command = Command {
+const SET: Command = in_epoch!(set, Command {
     name: "config|set",
     syntax: "parameter value [parameter value ...]",
     summary: "Changes directives at once: all of them, or none if one fails.",
     arity: Arity::AtLeast(4),
     flags: OPERATOR_IN_EPOCH,
-    run: set,
     ..Command::BASE
-};
+});
 
-fn set(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
+fn set(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
     let mut pairs = Vec::new();
     while let Some(name) = args.next() {
         pairs.push((name, args.bytes()?));
@@ -68,7 +70,7 @@ fn set(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
 }
 
 /// To set any `tls-*` directive, even to the value that it has, reads the certificates again.
-fn reload_tls(cx: &mut Context, new: &Config, pairs: &[(&[u8], &[u8])]) -> Result<(), SetError> {
+fn reload_tls(cx: &mut Epoch, new: &Config, pairs: &[(&[u8], &[u8])]) -> Result<(), SetError> {
     let mut names = pairs.iter().map(|(name, _)| String::from_utf8_lossy(name).to_lowercase());
     let Some(name) = names.find(|name| name.starts_with("tls-")) else { return Ok(()) };
     let tls = Tls::reload(new).map_err(|error| {
@@ -79,10 +81,10 @@ fn reload_tls(cx: &mut Context, new: &Config, pairs: &[(&[u8], &[u8])]) -> Resul
 }
 
 /// Makes something that follows the configuration go from the first one to the second.
-type Step = fn(&mut Context, &Config, &Arc<Config>) -> Result<(), SetError>;
+type Step = fn(&mut Epoch, &Config, &Arc<Config>) -> Result<(), SetError>;
 
 /// Puts `new` into effect or, if a step fails, takes back the steps before it.
-fn switch(cx: &mut Context, old: &Arc<Config>, new: &Arc<Config>) -> Result<(), SetError> {
+fn switch(cx: &mut Epoch, old: &Arc<Config>, new: &Arc<Config>) -> Result<(), SetError> {
     const STEPS: [Step; 6] = [fit_clients, adopt, listen, enter_directory, follow_log, persist];
     for (done, step) in STEPS.iter().enumerate() {
         let Err(error) = step(cx, old, new) else { continue };
@@ -93,18 +95,17 @@ fn switch(cx: &mut Context, old: &Arc<Config>, new: &Arc<Config>) -> Result<(), 
         }
         return Err(error);
     }
-    for follow in
-        [acl::reconfigure, replication::reconfigure, cluster::reconfigure, eviction::reconfigure]
-    {
-        follow(cx, old);
-    }
+    acl::reconfigure(cx, old);
+    replication::reconfigure(cx, old);
+    cluster::reconfigure(cx, old);
+    eviction::reconfigure(cx, old);
     cx.fit_tracking_table();
-    cx.server().admin.slowlog.lock().reconfigure(new);
+    Admin::of(cx).slowlog.lock().reconfigure(new);
     Ok(())
 }
 
-fn fit_clients(_: &mut Context, old: &Config, new: &Arc<Config>) -> Result<(), SetError> {
-    let room = startup::client_descriptors(new);
+fn fit_clients(_: &mut Epoch, old: &Config, new: &Arc<Config>) -> Result<(), SetError> {
+    let room = descriptors::room_for_clients(new);
     if new.maxclients > old.maxclients.max(room) {
         let reason = format!(
             "The operating system is not able to handle the specified number of clients, try with \
@@ -115,12 +116,12 @@ fn fit_clients(_: &mut Context, old: &Config, new: &Arc<Config>) -> Result<(), S
     Ok(())
 }
 
-fn adopt(cx: &mut Context, _: &Config, new: &Arc<Config>) -> Result<(), SetError> {
+fn adopt(cx: &mut Epoch, _: &Config, new: &Arc<Config>) -> Result<(), SetError> {
     cx.change_rules(|rules| rules.config = new.clone());
     Ok(())
 }
 
-fn listen(cx: &mut Context, old: &Config, new: &Arc<Config>) -> Result<(), SetError> {
+fn listen(cx: &mut Epoch, old: &Config, new: &Arc<Config>) -> Result<(), SetError> {
     let failure = if new.port != old.port {
         SetError::failed("port", "Unable to listen on this port. Check server logs.")
     } else if new.tls_port != old.tls_port {
@@ -130,27 +131,27 @@ fn listen(cx: &mut Context, old: &Config, new: &Arc<Config>) -> Result<(), SetEr
     } else {
         return Ok(());
     };
-    cx.server().acceptor.listen(new.clone()).map_err(|error| {
+    Admin::of(cx).acceptor.listen(new.clone()).map_err(|error| {
         log::warn!("{error:#}");
         failure
     })
 }
 
-fn enter_directory(_: &mut Context, old: &Config, new: &Arc<Config>) -> Result<(), SetError> {
+fn enter_directory(_: &mut Epoch, old: &Config, new: &Arc<Config>) -> Result<(), SetError> {
     if new.dir == old.dir {
         return Ok(());
     }
     std::env::set_current_dir(&new.dir).map_err(|error| SetError::failed("dir", error))
 }
 
-fn follow_log(_: &mut Context, old: &Config, new: &Arc<Config>) -> Result<(), SetError> {
+fn follow_log(_: &mut Epoch, old: &Config, new: &Arc<Config>) -> Result<(), SetError> {
     if new.loglevel == old.loglevel && new.dir == old.dir {
         return Ok(());
     }
     logging::apply(new).map_err(|error| SetError::failed("loglevel", error))
 }
 
-fn persist(cx: &mut Context, old: &Config, _: &Arc<Config>) -> Result<(), SetError> {
+fn persist(cx: &mut Epoch, old: &Config, _: &Arc<Config>) -> Result<(), SetError> {
     storage::reconfigure(cx, old)
 }
 

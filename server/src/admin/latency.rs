@@ -8,9 +8,9 @@ use pinion_resp::Reply;
 
 use super::OPERATOR_ON_ALL_SHARDS;
 use super::info::command_stats;
-use crate::clock;
-use crate::host::ServerContext;
-use crate::server::Server;
+use crate::admin::Admin;
+use crate::os::clock;
+use crate::runtime::RuntimeContext;
 
 pub(super) const COMMANDS: &[Command] = &[LATEST, HISTORY, RESET, GRAPH, DOCTOR, HISTOGRAM];
 
@@ -58,11 +58,11 @@ impl Series {
 pub(super) struct Events(BTreeMap<&'static [u8], Series>);
 
 /// Notes that `event` took `duration`, if that reaches the threshold. Any thread may call it.
-pub fn record(server: &Server, event: &'static str, duration: Duration) {
+pub fn record(admin: &Admin, event: &'static str, duration: Duration) {
     let ms = duration.as_millis() as u64;
-    if (1..=ms).contains(&server.rules().config.latency_monitor_threshold) {
+    if (1..=ms).contains(&admin.runtime.rules().config.latency_monitor_threshold) {
         let spike = Spike { unix_seconds: clock::unix_ms() / 1000, ms: ms as i64 };
-        server.admin.latency.lock().0.entry(event.as_bytes()).or_default().add(spike);
+        admin.latency.lock().0.entry(event.as_bytes()).or_default().add(spike);
     }
 }
 
@@ -76,7 +76,7 @@ const LATEST: Command = Command {
 };
 
 fn latest(cx: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
-    let events = &cx.server().admin.latency.lock().0;
+    let events = &Admin::of(cx).latency.lock().0;
     reply.array(events.len());
     for (name, series) in events {
         reply.array(4);
@@ -98,7 +98,7 @@ const HISTORY: Command = Command {
 };
 
 fn history(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    let (events, none) = (&cx.server().admin.latency.lock().0, VecDeque::new());
+    let (events, none) = (&Admin::of(cx).latency.lock().0, VecDeque::new());
     let spikes = events.get(args.bytes()?).map_or(&none, |series| &series.spikes);
     reply.array(spikes.len());
     for spike in spikes {
@@ -119,7 +119,7 @@ const RESET: Command = Command {
 };
 
 fn reset(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult {
-    let events = &mut cx.server().admin.latency.lock().0;
+    let events = &mut Admin::of(cx).latency.lock().0;
     let earlier_len = events.len();
     events.retain(|event, _| !args.is_done() && args.clone().all(|name| name != *event));
     reply.count(earlier_len - events.len());
@@ -134,7 +134,7 @@ const GRAPH: Command = Command {
 };
 
 fn graph(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    let (events, name) = (&cx.server().admin.latency.lock().0, args.bytes()?);
+    let (events, name) = (&Admin::of(cx).latency.lock().0, args.bytes()?);
     let unknown = || Error::quoting("ERR No samples available for event '", name, "'");
     let series = events.get(name).ok_or_else(unknown)?;
     let (low, high) =
@@ -160,7 +160,7 @@ const DOCTOR: Command = Command {
 
 fn doctor(cx: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
     let threshold_ms = cx.rules().config.latency_monitor_threshold;
-    let events = &cx.server().admin.latency.lock().0;
+    let events = &Admin::of(cx).latency.lock().0;
     let mut text = String::new();
     for (name, series) in events {
         let (name, count) = (name.escape_ascii(), series.spikes.len());

@@ -1,14 +1,16 @@
-//! Commands that inspect and manage the server.
+//! The commands that inspect and manage the whole server. They look across the features, and so lie
+//! above them.
 
 mod about;
 mod client;
 mod command;
 mod config;
+mod connection;
 mod debug;
 mod info;
-pub mod latency;
+mod latency;
+pub mod lifecycle;
 mod monitor;
-pub mod pause;
 mod redaction;
 mod slowlog;
 
@@ -16,19 +18,19 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 pub use client::client_name;
-pub use debug::Subcommand;
-pub use monitor::monitor;
+pub use info::info_all;
 use parking_lot::{Mutex, RwLock};
 pub use pinion_engine::REDIS_VERSION;
-use pinion_engine::{Caller, Command, Context, Flag, Recipient, Registered};
+use pinion_engine::{Caller, Command, Context, Flag, Outputs, Recipient, Registered};
 use pinion_resp::Request;
 
-use crate::client::Client;
 use crate::config::Config;
-use crate::host::ServerContext;
-use crate::pubsub;
-use crate::rules::Rules;
-use crate::server::Server;
+use crate::features::cluster::Cluster;
+use crate::features::eviction::Eviction;
+use crate::features::replication::Replication;
+use crate::features::storage::Storage;
+use crate::runtime::{Client, ClientHook, Observer, Rules, Runtime, RuntimeContext};
+use crate::runtime::acceptor::Acceptor;
 
 pub const COMMANDS: &[&[Command]] = &[
     about::COMMANDS,
@@ -37,9 +39,11 @@ pub const COMMANDS: &[&[Command]] = &[
     client::session::COMMANDS,
     command::COMMANDS,
     config::COMMANDS,
+    connection::COMMANDS,
     debug::COMMANDS,
     info::COMMANDS,
     latency::COMMANDS,
+    lifecycle::COMMANDS,
     monitor::COMMANDS,
     slowlog::COMMANDS,
 ];
@@ -53,21 +57,38 @@ const OPERATOR_IN_EPOCH: &[Flag] =
 
 /// What these commands keep.
 pub struct Admin {
+    runtime: &'static Runtime,
+    acceptor: &'static Acceptor,
+    storage: &'static Storage,
+    replication: &'static Replication,
+    cluster: &'static Cluster,
+    eviction: &'static Eviction,
+    lifecycle: lifecycle::Lifecycle,
     /// Forty hexadecimal digits that tell this run of the server from every other.
     pub run_id: String,
-    pauses: Mutex<pause::Pauses>,
-    pub samples: Mutex<info::Samples>,
+    samples: Mutex<info::Samples>,
     slowlog: Mutex<slowlog::Slowlog>,
     latency: Mutex<latency::Events>,
     /// Changed only with every shard held.
     monitors: RwLock<BTreeSet<Recipient>>,
 }
 
-impl Default for Admin {
-    fn default() -> Self {
+impl Admin {
+    /// For its commands and jobs.
+    pub fn of(cx: &mut Context) -> &'static Self {
+        cx.feature()
+    }
+
+    pub fn new(runtime: &'static Runtime, acceptor: &'static Acceptor, storage: &'static Storage, replication: &'static Replication, cluster: &'static Cluster, eviction: &'static Eviction, ) -> Self {
         Self {
+runtime,
+acceptor,
+storage,
+replication,
+cluster,
+eviction,
+lifecycle: lifecycle::Lifecycle::default(),
             run_id: hex::encode(std::array::from_fn::<_, 20, _>(|_| fastrand::u8(..))),
-            pauses: Mutex::default(),
             samples: Mutex::default(),
             slowlog: Mutex::default(),
             latency: Mutex::default(),
@@ -77,8 +98,8 @@ impl Default for Admin {
 }
 
 /// Starts the periodic jobs.
-pub fn start(server: &Server) {
-    info::keep_sampling(server);
+pub fn start(admin: &Admin) {
+    info::keep_sampling(admin);
 }
 
 /// The kind of server, as HELLO and INFO name it.
@@ -92,22 +113,24 @@ pub fn mode(config: &Config) -> &'static str {
     }
 }
 
-/// See [`pinion_engine::Host::slow`].
-pub fn slow(
-    server: &Server,
-    rules: &Rules,
-    caller: &Caller,
-    command: &Registered,
-    request: Request,
-    nanos: u64,
-) {
-    slowlog::consider(server, &rules.config, caller, command, request, (nanos / 1000) as i64);
-    let event = if command.has(Flag::Fast) { "fast-command" } else { "command" };
-    latency::record(server, event, Duration::from_nanos(nanos));
+impl Observer for Admin {
+    fn monitor(&self, caller: &Caller, command: &Registered, request: Request, out: &mut Outputs) {
+        monitor::monitor(self, caller, command, request, out);
+    }
+
+    fn slow(&self, rules: &Rules, caller: &Caller, command: &Registered, request: Request, nanos: u64) {
+        slowlog::consider(self, &rules.config, caller, command, request, (nanos / 1000) as i64);
+        let event = if command.has(Flag::Fast) { "fast-command" } else { "command" };
+        latency::record(self, event, Duration::from_nanos(nanos));
+    }
+
+    fn latency(&self, event: &'static str, duration: Duration) {
+        latency::record(self, event, duration);
+    }
 }
 
-/// Ends the subscriptions, tracking and monitoring of a client. Holds every shard.
-pub fn forget_client(cx: &mut Context, client: &Client) {
-    pubsub::forget_client(cx, client);
-    monitor::stop(cx.server(), client);
+impl ClientHook for Admin {
+    fn stop_listening(&'static self, _: &mut Context, client: &Client) {
+        monitor::stop(self, client);
+    }
 }

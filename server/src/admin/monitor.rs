@@ -11,28 +11,26 @@ use pinion_resp::{Reply, Request};
 
 use super::OPERATOR_IN_EPOCH;
 use super::redaction::redacted;
-use crate::client::{Client, Modes};
-use crate::host::ServerContext;
-use crate::job::Job;
-use crate::server::Server;
+use crate::admin::Admin;
+use crate::in_epoch;
+use crate::runtime::{Client, Epoch, Job, Modes, RuntimeContext};
 
 pub(super) const COMMANDS: &[Command] = &[MONITOR];
 
-const MONITOR: Command = Command {
+const MONITOR: Command = in_epoch!(start, Command {
     name: "monitor",
     summary: "Streams every command that the server runs, other than the administrative ones.",
     arity: Arity::Exactly(1),
     flags: OPERATOR_IN_EPOCH,
-    run: start,
     ..Command::BASE
-};
+});
 
-fn start(cx: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
+fn start(cx: &mut Epoch, _: Args, reply: &mut Reply) -> CommandResult {
     if !cx.caller.may_block() {
         return Err(Error::fixed("ERR MONITOR isn't allowed for DENY BLOCKING client"));
     }
     // As in Redis, a second MONITOR has no reply.
-    if cx.server().admin.monitors.write().insert(cx.caller.client) {
+    if Admin::of(cx).monitors.write().insert(cx.caller.client) {
         cx.edit_session(|session| session.profile.modes |= Modes::MONITOR);
         cx.change_rules(|rules| rules.monitored = true);
         reply.ok();
@@ -41,10 +39,10 @@ fn start(cx: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
 }
 
 /// Stops sending lines to a client. It needs no epoch: a job tells the shards later.
-pub(super) fn stop(server: &'static Server, client: &Client) {
-    if server.admin.monitors.write().remove(&client.recipient) {
-        server.submit(Job::epoch(server.cores.len(), |cx| {
-            cx.change_rules(|rules| rules.monitored = !server.admin.monitors.read().is_empty());
+pub(super) fn stop(admin: &'static Admin, client: &Client) {
+    if admin.monitors.write().remove(&client.recipient) {
+        admin.runtime.submit(admin.runtime.epoch_job(|cx| {
+            cx.change_rules(|rules| rules.monitored = !admin.monitors.read().is_empty());
         }));
     }
 }
@@ -54,22 +52,22 @@ pub(super) fn stop(server: &'static Server, client: &Client) {
 /// Redis marks EVAL and its kin `skip_monitor` only to show them before they run, and here every
 /// command is shown before it runs.
 pub fn monitor(
-    server: &Server,
+    admin: &Admin,
     caller: &Caller,
     command: &Registered,
     request: Request,
     outputs: &mut Outputs,
 ) {
-    if command.has(Flag::Admin) || caller.is(CallerFlags::REPLAY) && server.rules().loading {
+    if command.has(Flag::Admin) || caller.is(CallerFlags::REPLAY) && admin.runtime.rules().loading {
         return;
     }
-    let monitors = server.admin.monitors.read();
+    let monitors = admin.monitors.read();
     outputs.send(monitors.iter().copied(), NoticeKind::Line, |reply| {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         let (seconds, micros, origin) =
-            (now.as_secs(), now.subsec_micros(), origin(server, caller));
+            (now.as_secs(), now.subsec_micros(), origin(admin, caller));
         let mut line = format!("{seconds}.{micros:06} [{} {origin}]", caller.db).into_bytes();
-        for word in redacted(server.shared.commands, command, request) {
+        for word in redacted(admin.runtime.shared.commands, command, request) {
             line.push(b' ');
             quote(word, &mut line);
         }
@@ -77,11 +75,11 @@ pub fn monitor(
     });
 }
 
-fn origin(server: &Server, caller: &Caller) -> String {
+fn origin(admin: &Admin, caller: &Caller) -> String {
     if caller.is(CallerFlags::IN_SCRIPT) {
         return "lua".into();
     }
-    match server.clients.get(caller.client.id).as_ref().and_then(|c| c.addresses.as_ref()) {
+    match admin.runtime.clients.get(caller.client.id).as_ref().and_then(|c| c.addresses.as_ref()) {
         Some((_, Address::Unix(path))) => format!("unix:{}", path.display()),
         Some((peer, _)) => peer.to_string(),
         None => "master".into(),

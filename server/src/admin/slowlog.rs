@@ -9,10 +9,10 @@ use pinion_resp::{OwnedRequest, Reply, Request};
 
 use super::client::addresses;
 use super::redaction::redacted;
-use crate::clock;
+use crate::admin::Admin;
 use crate::config::Config;
-use crate::host::ServerContext;
-use crate::server::Server;
+use crate::os::clock;
+use crate::runtime::RuntimeContext;
 
 pub const COMMANDS: &[Command] = &[GET, LEN, RESET];
 
@@ -38,7 +38,7 @@ pub struct Slowlog {
 
 /// Logs a command if it took as long as the configuration says.
 pub fn consider(
-    server: &Server,
+    admin: &Admin,
     config: &Config,
     caller: &Caller,
     command: &Registered,
@@ -49,11 +49,11 @@ pub fn consider(
     if !is_slow || config.slowlog_max_len == 0 || command.has(Flag::SkipSlowlog) {
         return;
     }
-    let client = server.clients.get(caller.client.id);
+    let client = admin.runtime.clients.get(caller.client.id);
     let (peer, client_name) =
         client.map(|c| (addresses(&c).0, c.session.lock().name.clone())).unwrap_or_default();
-    let (unix_seconds, words) = (clock::unix_ms() / 1000, abridged(server, command, request));
-    let log = &mut *server.admin.slowlog.lock();
+    let (unix_seconds, words) = (clock::unix_ms() / 1000, abridged(admin, command, request));
+    let log = &mut *admin.slowlog.lock();
     log.entries.push_front(Entry {
         id: log.next_id,
         unix_seconds,
@@ -72,10 +72,10 @@ impl Slowlog {
     }
 }
 
-fn abridged(server: &Server, command: &Registered, request: Request) -> OwnedRequest {
+fn abridged(admin: &Admin, command: &Registered, request: Request) -> OwnedRequest {
     let kept = if request.len() > MAX_WORDS { MAX_WORDS - 1 } else { request.len() };
     let mut words = OwnedRequest::default();
-    for word in redacted(server.shared.commands, command, request).take(kept) {
+    for word in redacted(admin.runtime.shared.commands, command, request).take(kept) {
         match word.split_at_checked(MAX_WORD_BYTES) {
             Some((start, rest)) if !rest.is_empty() => {
                 words
@@ -108,7 +108,7 @@ fn get(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
         1 => usize::try_from(args.integer_in(-1.., BAD_COUNT)?).unwrap_or(usize::MAX),
         _ => return Err(args.subcommand_syntax()),
     };
-    let entries = &cx.server().admin.slowlog.lock().entries;
+    let entries = &Admin::of(cx).slowlog.lock().entries;
     reply.array(count.min(entries.len()));
     for entry in entries.iter().take(count) {
         reply.array(6);
@@ -132,7 +132,7 @@ const LEN: Command = Command {
 };
 
 fn len(cx: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
-    reply.count(cx.server().admin.slowlog.lock().entries.len());
+    reply.count(Admin::of(cx).slowlog.lock().entries.len());
     Ok(())
 }
 
@@ -140,7 +140,7 @@ const RESET: Command =
     Command { name: "slowlog|reset", summary: "Empties the slow log.", run: reset, ..LEN };
 
 fn reset(cx: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
-    cx.server().admin.slowlog.lock().entries.clear();
+    Admin::of(cx).slowlog.lock().entries.clear();
     reply.ok();
     Ok(())
 }

@@ -4,13 +4,12 @@ use pinion_engine::{Args, Arity, ClientId, Command, CommandResult, Context, Erro
 use pinion_resp::Reply;
 
 use super::{CLIENT, Kind, listed_addresses};
-use crate::admin::pause::{self, Purpose};
-use crate::admin::{OPERATOR_IN_EPOCH, OPERATOR_ON_ALL_SHARDS};
-use crate::client::{Client, Modes};
-use crate::clock;
-use crate::host::ServerContext;
-use crate::rules::Pause;
-use crate::waits;
+use crate::admin::{Admin, OPERATOR_IN_EPOCH, OPERATOR_ON_ALL_SHARDS};
+use crate::features::acl::Acl;
+use crate::in_epoch;
+use crate::os::clock;
+use crate::runtime::{Client, Epoch, Modes, Pause, RuntimeContext};
+use crate::runtime::pause::{self, Purpose};
 
 pub const COMMANDS: &[Command] = &[KILL, PAUSE, UNPAUSE, UNBLOCK];
 
@@ -38,13 +37,13 @@ fn kill(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
 }
 
 fn kill_matching(cx: &mut Context, filter: &Filter) -> usize {
-    let mut clients = cx.server().clients.present();
+    let mut clients = cx.runtime().clients.present();
     clients.retain(|client| filter.passes(cx, client));
     for client in &clients {
         if client.recipient == cx.caller.client {
             cx.edit_session(|session| session.profile.modes |= Modes::QUITTING);
         } else {
-            cx.server().kill(client);
+            cx.runtime().kill(client);
         }
     }
     clients.len()
@@ -81,7 +80,7 @@ impl<'a> Filter<'a> {
                 b"addr" => filter.peer = args.next(),
                 b"laddr" => filter.local = args.next(),
                 b"user" => match args.bytes()? {
-                    user if cx.rules().acl.has_user(user) => filter.user = Some(user),
+                    user if Acl::of(&cx.rules()).has_user(user) => filter.user = Some(user),
                     user => return Err(Error::quoting("ERR No such user '", user, "'")),
                 },
                 b"skipme" => {
@@ -95,10 +94,10 @@ impl<'a> Filter<'a> {
     }
 
     fn passes(&self, cx: &mut Context, client: &Client) -> bool {
-        let (peer, local) = listed_addresses(cx.server(), client);
+        let (peer, local) = listed_addresses(Admin::of(cx), client);
         let age_seconds = (clock::steady_ms() - client.created_ms) / 1000;
         self.id.is_none_or(|id| id == client.recipient.id)
-            && self.kind.is_none_or(|kind| kind == Kind::of(cx.server(), client))
+            && self.kind.is_none_or(|kind| kind == Kind::of(Admin::of(cx), client))
             && self.user.is_none_or(|user| user == client.session.lock().profile.user.as_bytes())
             && self.peer.is_none_or(|address| address == peer.as_bytes())
             && self.local.is_none_or(|address| address == local.as_bytes())
@@ -107,15 +106,14 @@ impl<'a> Filter<'a> {
     }
 }
 
-const PAUSE: Command = Command {
+const PAUSE: Command = in_epoch!(pause, Command {
     name: "client|pause",
     syntax: "timeout [WRITE | ALL]",
     summary: "Holds back all commands, or those that may write, for some milliseconds.",
-    run: pause,
     ..KILL
-};
+});
 
-fn pause(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
+fn pause(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
     let mut timeout = args.clone();
     args.next();
     let pause = match args.len() {
@@ -131,16 +129,15 @@ fn pause(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     Ok(())
 }
 
-const UNPAUSE: Command = Command {
+const UNPAUSE: Command = in_epoch!(unpause, Command {
     name: "client|unpause",
     syntax: "",
     summary: "Ends a CLIENT PAUSE early.",
     arity: Arity::Exactly(2),
-    run: unpause,
     ..KILL
-};
+});
 
-fn unpause(cx: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
+fn unpause(cx: &mut Epoch, _: Args, reply: &mut Reply) -> CommandResult {
     pause::end(cx, Purpose::ClientPause);
     reply.ok();
     Ok(())
@@ -165,6 +162,6 @@ fn unblock(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult
             .ok_or(Error::fixed("ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR"))?,
         _ => return Err(args.subcommand_syntax()),
     };
-    reply.flag(waits::end(cx, id? as ClientId, with_error.then_some(&UNBLOCKED)));
+    reply.flag(cx.end_wait(id? as ClientId, with_error.then_some(&UNBLOCKED)));
     Ok(())
 }

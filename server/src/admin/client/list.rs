@@ -10,11 +10,10 @@ use pinion_net::Address;
 use pinion_resp::{Protocol, Reply};
 
 use super::{CLIENT, Kind, listed_addresses};
-use crate::admin::OPERATOR_ON_ALL_SHARDS;
-use crate::client::{Activity, Client, Modes};
-use crate::clock;
-use crate::host::ServerContext;
-use crate::{pubsub, replication};
+use crate::admin::{Admin, OPERATOR_ON_ALL_SHARDS};
+use crate::features::{pubsub, replication};
+use crate::os::clock;
+use crate::runtime::{Activity, Client, Modes, RuntimeContext};
 
 pub const COMMANDS: &[Command] = &[LIST, INFO];
 
@@ -34,12 +33,12 @@ const LIST: Command = Command {
 
 fn list(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     collect_script_calls(cx);
-    let server = cx.server();
-    let all = &server.clients;
+    let admin = Admin::of(cx);
+    let all = &admin.runtime.clients;
     let mut clients = Vec::new();
     if args.len() == 2 && args.keyword("TYPE") {
         let kind = Kind::named(args.bytes()?)?;
-        clients.extend(all.present().into_iter().filter(|client| Kind::of(server, client) == kind));
+        clients.extend(all.present().into_iter().filter(|client| Kind::of(admin, client) == kind));
     } else if args.len() >= 2 && args.keyword("ID") {
         while !args.is_done() {
             let id = args.integer_in(.., Error::fixed("ERR Invalid client ID"))?;
@@ -73,7 +72,7 @@ fn info(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult {
 /// Moves the shards' counts of calls from scripts to the clients. Counting in the shards spares each
 /// script a look-up of its client.
 pub fn collect_script_calls(cx: &mut Context) {
-    let clients = &cx.server().clients;
+    let clients = &cx.runtime().clients;
     for (id, calls) in cx.shards_mut().iter_mut().flat_map(|shard| shard.stats.script_calls.drain())
     {
         if let Some(client) = clients.get(id) {
@@ -93,7 +92,7 @@ fn describe(cx: &mut Context, client: &Client, command: &'static Registered) -> 
         (activity.last_command, activity.last_active_ms) = (Some(command), now_ms);
         activity.db = cx.caller.db;
     }
-    if let Some(unsent_bytes) = replication::unsent_bytes(cx.server(), id) {
+    if let Some(unsent_bytes) = replication::unsent_bytes(Admin::of(cx).replication, id) {
         activity.unsent_bytes = unsent_bytes as usize;
     }
     if activity.unsent_bytes < MIN_BACKLOG_BYTES {
@@ -101,9 +100,9 @@ fn describe(cx: &mut Context, client: &Client, command: &'static Registered) -> 
     }
     let (tracking_flags, redirect) = pubsub::tracking_summary(cx, id);
     let (watched, is_doomed) = cx.watches_of(id);
-    let kind = Kind::of(cx.server(), client);
+    let kind = Kind::of(Admin::of(cx), client);
     let flags = flag_letters(client, kind, &activity, &tracking_flags, is_doomed);
-    let (peer, local) = listed_addresses(cx.server(), client);
+    let (peer, local) = listed_addresses(Admin::of(cx), client);
     let subscriptions = cx.shared().subscriptions.read();
     let subscribed = |topic| subscriptions.of(topic).count_of(id);
     let seconds_since = |then_ms: i64| (now_ms - then_ms).max(0) / 1000;

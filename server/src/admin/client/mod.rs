@@ -7,9 +7,9 @@ pub(super) mod session;
 use pinion_engine::{CallerFlags, Command, Error, Flag, Group};
 pub use session::client_name;
 
-use crate::client::Client;
-use crate::replication;
-use crate::server::Server;
+use crate::admin::Admin;
+use crate::features::replication;
+use crate::runtime::Client;
 
 /// What the subcommands have in common.
 const CLIENT: Command = Command {
@@ -38,10 +38,10 @@ impl Kind {
         }
     }
 
-    fn of(server: &Server, client: &Client) -> Self {
+    fn of(admin: &Admin, client: &Client) -> Self {
         if client.addresses.is_none() {
             Self::Master
-        } else if replication::unsent_bytes(server, client.recipient.id).is_some() {
+        } else if replication::unsent_bytes(admin.replication, client.recipient.id).is_some() {
             Self::Replica
         } else if client.session.lock().profile.flags.contains(CallerFlags::SUBSCRIBED) {
             Self::PubSub
@@ -52,8 +52,8 @@ impl Kind {
 }
 
 /// As [`addresses`], but a master has those of its link.
-fn listed_addresses(server: &Server, client: &Client) -> (String, String) {
-    let link = replication::master_addresses(server, client.recipient.id);
+fn listed_addresses(admin: &Admin, client: &Client) -> (String, String) {
+    let link = replication::master_addresses(admin.replication, client.recipient.id);
     link.map_or_else(|| addresses(client), |(peer, local)| (peer.to_string(), local.to_string()))
 }
 

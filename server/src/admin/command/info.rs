@@ -4,7 +4,8 @@ use pinion_engine::{Access, Arity, Flag, Keys, Registered};
 use pinion_resp::Reply;
 
 use super::write_flags;
-use crate::acl;
+use crate::admin::Admin;
+use crate::features::acl;
 
 /// The flags that Redis shows, in its order.
 const FLAG_NAMES: &[(Flag, &str)] = &[

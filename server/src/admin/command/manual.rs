@@ -48,7 +48,7 @@ fn page(commands: &Registry) -> String {
 #[test]
 fn the_manual_is_up_to_date() {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/commands.md");
-    let page = page(crate::commands::registry(&Config::default()).unwrap());
+    let page = page(crate::assembly::commands::registry(&Config::default()).unwrap());
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(&path, &page).unwrap();
     }

@@ -14,7 +14,7 @@ use pinion_engine::{
 };
 use pinion_resp::Reply;
 
-use crate::acl;
+use crate::features::acl;
 
 pub const COMMANDS: &[Command] = &[COMMAND, INFO, COUNT, LIST, DOCS, GETKEYS, GETKEYSANDFLAGS];
 

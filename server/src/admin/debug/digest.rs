@@ -8,8 +8,8 @@ use pinion_engine::{Args, CommandResult, Context, Entry, Key};
 use pinion_resp::Reply;
 use pinion_resp::number::format_f64;
 
-use super::Subcommand;
 use super::keys::stored;
+use crate::runtime::{DebugCommand, Epoch};
 
 #[derive(Clone, Copy, Default)]
 struct Digest([u8; 20]);
@@ -116,7 +116,7 @@ fn score_text(score: f64) -> Vec<u8> {
     }
 }
 
-pub const DIGEST: Subcommand = Subcommand {
+pub const DIGEST: DebugCommand = DebugCommand {
     name: "DIGEST",
     syntax: "",
     summary: "Returns a digest of all the data, the same as Redis's for the same data.",
@@ -124,7 +124,7 @@ pub const DIGEST: Subcommand = Subcommand {
     run: digest,
 };
 
-fn digest(cx: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
+fn digest(cx: &mut Epoch, _: Args, reply: &mut Reply) -> CommandResult {
     let mut total = Digest::default();
     for db in 0..cx.shared().database_count {
         let entries = cx.shards().iter().flat_map(|shard| shard.databases()[db].entries().iter());
@@ -139,7 +139,7 @@ fn digest(cx: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
     Ok(())
 }
 
-pub const DIGEST_VALUE: Subcommand = Subcommand {
+pub const DIGEST_VALUE: DebugCommand = DebugCommand {
     name: "DIGEST-VALUE",
     syntax: "[key ...]",
     summary: "Returns a digest of each key's value.",
@@ -147,7 +147,7 @@ pub const DIGEST_VALUE: Subcommand = Subcommand {
     run: digest_value,
 };
 
-fn digest_value(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult {
+fn digest_value(cx: &mut Epoch, args: Args, reply: &mut Reply) -> CommandResult {
     reply.array(args.len());
     for name in args {
         let digest = stored(cx, Key::new(name)).map(|entry| Digest::default().with_contents(entry));

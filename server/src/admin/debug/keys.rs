@@ -6,8 +6,7 @@ use pinion_engine::{Args, CommandResult, Context, Deadline, Entry, Error, Event,
 use pinion_persistence::rdb::{Format, payload};
 use pinion_resp::Reply;
 
-use super::Subcommand;
-use crate::host::ServerContext;
+use crate::runtime::{DebugCommand, Epoch, RuntimeContext};
 
 /// What a DUMP payload has around the value: a type, a version and a checksum.
 const PAYLOAD_FRAME_BYTES: usize = 1 + 2 + 8;
@@ -20,7 +19,7 @@ pub fn stored<'a>(cx: &'a Context, key: Key) -> Option<&'a Entry> {
     shard.databases()[cx.caller.db].entries().get(key.hash, key.name)
 }
 
-pub const OBJECT: Subcommand = Subcommand {
+pub const OBJECT: DebugCommand = DebugCommand {
     name: "OBJECT",
     syntax: "key",
     summary: "Describes how a key is stored, even one that has expired and is not yet deleted.",
@@ -28,7 +27,7 @@ pub const OBJECT: Subcommand = Subcommand {
     run: object,
 };
 
-fn object(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
+fn object(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
     let entry = stored(cx, args.key()?).ok_or(Error::NO_SUCH_KEY)?;
     let serialized_len = payload::dump(entry, Format::default()).len() - PAYLOAD_FRAME_BYTES;
     let idle_seconds = entry.recency().idle_seconds(cx.now_ms()) as i64;
@@ -42,7 +41,7 @@ fn object(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult 
     Ok(())
 }
 
-pub const POPULATE: Subcommand = Subcommand {
+pub const POPULATE: DebugCommand = DebugCommand {
     name: "POPULATE",
     syntax: "count [prefix [size]]",
     summary: "Creates the strings `key:0`, `key:1` and so on, where they do not exist.",
@@ -51,7 +50,7 @@ pub const POPULATE: Subcommand = Subcommand {
 };
 
 /// Unlike Redis it records its writes, so that the log and replicas still agree with the data.
-fn populate(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
+fn populate(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
     let (count, prefix) = (args.amount()?, args.next().unwrap_or(b"key"));
     let size = if args.is_done() { 0 } else { args.amount()? };
     if size > cx.settings().max_string_len {

@@ -11,31 +11,22 @@ use pinion_engine::{Args, Arity, Command, CommandResult, Context, Error, glob};
 use pinion_resp::Reply;
 
 use super::OPERATOR_IN_EPOCH;
-use crate::host::ServerContext;
-use crate::{cluster, replication, storage};
+use crate::features::{cluster, replication, storage};
+use crate::in_epoch;
+use crate::runtime::{DebugCommand, Epoch, RuntimeContext};
 
 pub const COMMANDS: &[Command] = &[DEBUG];
 
-const DEBUG: Command = Command {
+const DEBUG: Command = in_epoch!(debug, Command {
     name: "debug",
     syntax: "subcommand [arg ...]",
     summary: "Inspects or disturbs the server, for tests. Needs `enable-debug-command`.",
     arity: Arity::AtLeast(2),
     flags: OPERATOR_IN_EPOCH,
-    run: debug,
     ..Command::BASE
-};
+});
 
-pub struct Subcommand {
-    pub name: &'static str,
-    pub syntax: &'static str,
-    pub summary: &'static str,
-    /// How many arguments may follow the name.
-    pub arguments: RangeInclusive<usize>,
-    pub run: fn(&mut Context, Args, &mut Reply) -> CommandResult,
-}
-
-const OWN: &[Subcommand] = &[
+const OWN: &[DebugCommand] = &[
     digest::DIGEST,
     digest::DIGEST_VALUE,
     protocol::ERROR,
@@ -57,19 +48,19 @@ const OWN: &[Subcommand] = &[
     HELP,
 ];
 
-pub(super) fn subcommands() -> impl Iterator<Item = &'static Subcommand> {
+pub(super) fn subcommands() -> impl Iterator<Item = &'static DebugCommand> {
     [replication::DEBUG_SUBCOMMANDS, cluster::DEBUG_SUBCOMMANDS, OWN].into_iter().flatten()
 }
 
-fn debug(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
+fn debug(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
     match subcommands().find(|subcommand| args.keyword(subcommand.name)) {
         Some(found) if found.arguments.contains(&args.len()) => (found.run)(cx, args, reply),
         _ => Err(args.subcommand_syntax()),
     }
 }
 
-const fn meaningless(name: &'static str) -> Subcommand {
-    Subcommand {
+const fn meaningless(name: &'static str) -> DebugCommand {
+    DebugCommand {
         name,
         syntax: "arg [arg ...]",
         summary: "Does nothing: it tunes a part of Redis that Pinion does not have.",
@@ -81,7 +72,7 @@ const fn meaningless(name: &'static str) -> Subcommand {
     }
 }
 
-const HELP: Subcommand = Subcommand {
+const HELP: DebugCommand = DebugCommand {
     name: "HELP",
     syntax: "",
     summary: "Lists the subcommands.",
@@ -89,17 +80,17 @@ const HELP: Subcommand = Subcommand {
     run: help,
 };
 
-fn help(_: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
+fn help(_: &mut Epoch, _: Args, reply: &mut Reply) -> CommandResult {
     reply.array(1 + 2 * subcommands().count());
     reply.simple("DEBUG <subcommand> [<arg> [value] [opt] ...]. Subcommands are:");
-    for Subcommand { name, syntax, summary, .. } in subcommands() {
+    for DebugCommand { name, syntax, summary, .. } in subcommands() {
         reply.simple(format!("{name} {syntax}").trim_end());
         reply.simple(format!("    {summary}"));
     }
     Ok(())
 }
 
-const RELOAD: Subcommand = Subcommand {
+const RELOAD: DebugCommand = DebugCommand {
     name: "RELOAD",
     syntax: "[NOSAVE]",
     summary: "Saves a snapshot, and loads the data from it again.",
@@ -107,7 +98,7 @@ const RELOAD: Subcommand = Subcommand {
     run: storage::debug_reload,
 };
 
-const LOG: Subcommand = Subcommand {
+const LOG: DebugCommand = DebugCommand {
     name: "LOG",
     syntax: "message",
     summary: "Writes a warning to the server's log.",
@@ -115,13 +106,13 @@ const LOG: Subcommand = Subcommand {
     run: log_message,
 };
 
-fn log_message(_: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
+fn log_message(_: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
     log::warn!("DEBUG LOG: {}", String::from_utf8_lossy(args.bytes()?));
     reply.ok();
     Ok(())
 }
 
-const PANIC: Subcommand = Subcommand {
+const PANIC: DebugCommand = DebugCommand {
     name: "PANIC",
     syntax: "[BACKGROUND]",
     summary: "Ends the server as a bug would, on this core or on another thread.",
@@ -129,10 +120,10 @@ const PANIC: Subcommand = Subcommand {
     run: panic,
 };
 
-fn panic(_: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
+fn panic(_: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
     let crash: fn() = || panic!("DEBUG PANIC was called");
     if args.keyword("BACKGROUND") {
-        crate::threads::spawn("background", crash).map_err(Error::new)?;
+        crate::os::threads::spawn("background", crash).map_err(Error::new)?;
     } else {
         args.finish()?;
         crash();
@@ -141,7 +132,7 @@ fn panic(_: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     Ok(())
 }
 
-const REPLICATE: Subcommand = Subcommand {
+const REPLICATE: DebugCommand = DebugCommand {
     name: "REPLICATE",
     syntax: "command [arg ...]",
     summary: "Sends a command to the log and to replicas without running it.",
@@ -149,13 +140,13 @@ const REPLICATE: Subcommand = Subcommand {
     run: replicate,
 };
 
-fn replicate(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult {
+fn replicate(cx: &mut Epoch, args: Args, reply: &mut Reply) -> CommandResult {
     cx.effect_with(|effect| effect.bulks(args));
     reply.ok();
     Ok(())
 }
 
-const SET_ACTIVE_EXPIRE: Subcommand = Subcommand {
+const SET_ACTIVE_EXPIRE: DebugCommand = DebugCommand {
     name: "SET-ACTIVE-EXPIRE",
     syntax: "<0 | 1>",
     summary: "Stops or resumes deleting the expired keys that no command touches.",
@@ -163,20 +154,20 @@ const SET_ACTIVE_EXPIRE: Subcommand = Subcommand {
     run: set_active_expire,
 };
 
-fn set_active_expire(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult {
+fn set_active_expire(cx: &mut Epoch, args: Args, reply: &mut Reply) -> CommandResult {
     cx.change_rules(|rules| rules.active_expiry = is_on(args));
     reply.ok();
     Ok(())
 }
 
-const SET_DISABLE_DENY_SCRIPTS: Subcommand = Subcommand {
+const SET_DISABLE_DENY_SCRIPTS: DebugCommand = DebugCommand {
     name: "SET-DISABLE-DENY-SCRIPTS",
     summary: "With 1, lets scripts call most of the commands that are denied to them.",
     run: set_disable_deny_scripts,
     ..SET_ACTIVE_EXPIRE
 };
 
-fn set_disable_deny_scripts(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult {
+fn set_disable_deny_scripts(cx: &mut Epoch, args: Args, reply: &mut Reply) -> CommandResult {
     cx.shared().scripts.allow_no_script_commands(is_on(args));
     reply.ok();
     Ok(())
@@ -187,7 +178,7 @@ fn is_on(mut args: Args) -> bool {
     args.integer().is_ok_and(|number| number != 0)
 }
 
-const SLEEP: Subcommand = Subcommand {
+const SLEEP: DebugCommand = DebugCommand {
     name: "SLEEP",
     syntax: "seconds",
     summary: "Holds up every client. The seconds may have a fraction.",
@@ -195,14 +186,14 @@ const SLEEP: Subcommand = Subcommand {
     run: sleep,
 };
 
-fn sleep(_: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
+fn sleep(_: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
     let seconds = args.float().unwrap_or(0.0);
     std::thread::sleep(Duration::try_from_secs_f64(seconds).unwrap_or_default());
     reply.ok();
     Ok(())
 }
 
-const STRINGMATCH_TEST: Subcommand = Subcommand {
+const STRINGMATCH_TEST: DebugCommand = DebugCommand {
     name: "STRINGMATCH-TEST",
     syntax: "",
     summary: "Matches random patterns against random names, to show that none stops the server.",
@@ -210,7 +201,7 @@ const STRINGMATCH_TEST: Subcommand = Subcommand {
     run: stringmatch_test,
 };
 
-fn stringmatch_test(cx: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
+fn stringmatch_test(cx: &mut Epoch, _: Args, reply: &mut Reply) -> CommandResult {
     const ALPHABET: &[u8] = b"ab*?[]^-\\";
     let mut rng = cx.rng();
     let mut word = || -> Vec<u8> {

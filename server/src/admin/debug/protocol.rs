@@ -3,9 +3,10 @@
 use pinion_engine::{Args, CommandResult, Context, Error};
 use pinion_resp::Reply;
 
-use super::Subcommand;
+use crate::runtime::{DebugCommand, Epoch};
 
-pub const ERROR: Subcommand = Subcommand {
+
+pub const ERROR: DebugCommand = DebugCommand {
     name: "ERROR",
     syntax: "text",
     summary: "Answers with this error.",
@@ -13,7 +14,7 @@ pub const ERROR: Subcommand = Subcommand {
     run: |_, mut args, _| Err(Error::coded(args.bytes()?)),
 };
 
-pub const PROTOCOL: Subcommand = Subcommand {
+pub const PROTOCOL: DebugCommand = DebugCommand {
     name: "PROTOCOL",
     syntax: "type",
     summary: "Answers with a sample of a RESP3 type.",
@@ -21,7 +22,7 @@ pub const PROTOCOL: Subcommand = Subcommand {
     run: protocol,
 };
 
-fn protocol(_: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
+fn protocol(_: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
     match &args.bytes()?.to_ascii_lowercase()[..] {
         b"string" => reply.bulk("Hello World"),
         b"integer" => reply.integer(12345),

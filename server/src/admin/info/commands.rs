@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use pinion_engine::stats::CommandStats;
 use pinion_engine::{Context, Registered};
 
-use crate::fields::Fields;
-use crate::host::ServerContext;
+use crate::runtime::{Fields, RuntimeContext};
 
 /// A command's statistics over all shards.
 pub fn command_stats(cx: &Context, command: &Registered) -> CommandStats {

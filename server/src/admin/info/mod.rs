@@ -6,6 +6,8 @@ mod samples;
 mod state;
 mod stats;
 
+use std::time::Duration;
+
 pub(super) use commands::command_stats;
 use pinion_engine::{Args, Command, CommandResult, Context, Flag};
 use pinion_resp::Reply;
@@ -13,9 +15,8 @@ pub(super) use samples::{Samples, keep_sampling};
 pub(super) use stats::reset_stats;
 
 use super::Admin;
-use crate::fields::Fields;
-use crate::host::ServerContext;
-use crate::{replication, sentinel, storage};
+use crate::features::{replication, sentinel, storage};
+use crate::runtime::{Fields, RuntimeContext};
 
 pub const COMMANDS: &[Command] = &[INFO];
 
@@ -27,12 +28,12 @@ struct Section {
 }
 
 const SECTIONS: &[Section] = &[
-    Section { title: "Server", is_default: true, fill: process::server },
+    Section { title: "Server", is_default: true, fill: process::server_section },
     Section { title: "Clients", is_default: true, fill: state::clients },
     Section { title: "Memory", is_default: true, fill: process::memory },
     Section { title: "Persistence", is_default: true, fill: storage::info },
     Section { title: "Stats", is_default: true, fill: stats::stats },
-    Section { title: "Replication", is_default: true, fill: replication::info },
+    Section { title: "Replication", is_default: true, fill: replication_section },
     Section { title: "CPU", is_default: true, fill: process::cpu },
     Section { title: "Cores", is_default: false, fill: stats::cores },
     Section { title: "Modules", is_default: true, fill: |_, _| {} },
@@ -68,10 +69,17 @@ fn info(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult {
     Ok(())
 }
 
-impl Admin {
-    /// The text of INFO ALL. Holds every shard.
-    pub fn info_all(cx: &mut Context) -> String {
-        report(cx, |_| true)
+/// The text of INFO ALL. Holds every shard.
+pub fn info_all(cx: &mut Context) -> String {
+    report(cx, |_| true)
+}
+
+/// Replication's own fields, and how long a shutdown will still wait for replicas.
+fn replication_section(cx: &mut Context, fields: &mut Fields) {
+    replication::info(cx, fields);
+    if let Some(waited) = Admin::of(cx).lifecycle.time_waited() {
+        let left = Duration::from_secs(cx.rules().config.shutdown_timeout).saturating_sub(waited);
+        fields.add("shutdown_in_milliseconds", left.as_millis());
     }
 }
 

@@ -7,17 +7,16 @@ use pinion_engine::scripting::Summary;
 use pinion_net::Backend;
 
 use crate::VERSION;
-use crate::admin::{self, REDIS_VERSION};
-use crate::eviction::{self, Breakdown};
-use crate::fields::Fields;
-use crate::host::ServerContext;
-use crate::usage::ProcessorTime;
+use crate::admin::{self, Admin, REDIS_VERSION};
+use crate::features::eviction::{self, Breakdown};
+use crate::os::usage::ProcessorTime;
+use crate::runtime::{Fields, RuntimeContext};
 
-pub fn server(cx: &mut Context, fields: &mut Fields) {
-    let (server, rules, system) = (cx.server(), cx.rules(), rustix::system::uname());
+pub fn server_section(cx: &mut Context, fields: &mut Fields) {
+    let (admin, rules, system) = (Admin::of(cx), cx.rules(), rustix::system::uname());
     let os = [system.sysname(), system.release(), system.machine()].map(|s| s.to_string_lossy());
-    let uptime_seconds = server.started.elapsed().as_secs();
-    let api = if server.backend == Backend::Epoll { "epoll" } else { "io_uring" };
+    let uptime_seconds = admin.runtime.started.elapsed().as_secs();
+    let api = if admin.runtime.backend == Backend::Epoll { "epoll" } else { "io_uring" };
     fields
         .add("redis_version", REDIS_VERSION)
         .add("pinion_version", VERSION)
@@ -25,9 +24,9 @@ pub fn server(cx: &mut Context, fields: &mut Fields) {
         .add("os", os.join(" "))
         .add("arch_bits", usize::BITS)
         .add("multiplexing_api", api)
-        .add("threads", server.cores.len())
+        .add("threads", admin.runtime.cores.len())
         .add("process_id", std::process::id())
-        .add("run_id", &server.admin.run_id)
+        .add("run_id", &admin.run_id)
         .add("tcp_port", rules.config.reported_port())
         .add("server_time_usec", cx.now_ms() * 1000)
         .add("uptime_in_seconds", uptime_seconds)
@@ -37,7 +36,7 @@ pub fn server(cx: &mut Context, fields: &mut Fields) {
 }
 
 pub fn memory(cx: &mut Context, fields: &mut Fields) {
-    let (server, rules, memory) = (cx.server(), cx.rules(), Breakdown::measure(cx));
+    let (admin, rules, memory) = (Admin::of(cx), cx.rules(), Breakdown::measure(cx));
     add_size(fields, "used_memory", memory.used_bytes as u64);
     add_size(fields, "used_memory_peak", memory.peak_bytes as u64);
     fields
@@ -60,15 +59,15 @@ pub fn memory(cx: &mut Context, fields: &mut Fields) {
     let backlog_bytes = memory.replication_bytes.min(rules.config.repl_backlog_size as usize);
     fields
         .add("maxmemory_policy", rules.config.maxmemory_policy.name())
-        .add("mem_not_counted_for_evict", eviction::exempt_bytes(server, &server.rules().config))
+        .add("mem_not_counted_for_evict", eviction::exempt_bytes(admin.eviction, &admin.runtime.rules().config))
         .add("mem_replication_backlog", backlog_bytes)
         .add("mem_total_replication_buffers", memory.replication_bytes)
         .add("mem_clients_slaves", memory.replication_bytes - backlog_bytes)
         .add("mem_clients_normal", memory.client_bytes)
         .add("mem_allocator", "mimalloc")
-        .flag("active_defrag_running", server.eviction.is_compacting())
-        .add("lazyfree_pending_objects", server.reclaimer.pending())
-        .add("lazyfreed_objects", eviction::lazily_freed(server));
+        .flag("active_defrag_running", admin.eviction.is_compacting())
+        .add("lazyfree_pending_objects", admin.runtime.reclaimer.pending())
+        .add("lazyfreed_objects", eviction::lazily_freed(admin.eviction));
 }
 
 fn add_scripts(fields: &mut Fields, scripts: Summary) {

@@ -4,11 +4,10 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use super::stats::Traffic;
+use crate::admin::Admin;
 use crate::admin::client::list::collect_script_calls;
-use crate::host::ServerContext;
-use crate::job::Job;
-use crate::memory;
-use crate::server::Server;
+use crate::os::memory;
+use crate::runtime::{Job, RuntimeContext};
 
 const PERIOD: Duration = Duration::from_millis(200);
 /// Rates are means over this many periods.
@@ -17,16 +16,9 @@ const WINDOW: usize = 8;
 #[derive(Default)]
 pub struct Samples {
     recent: VecDeque<(Instant, Traffic)>,
-    peak_memory_bytes: u64,
 }
 
 impl Samples {
-    /// Returns the peak so far.
-    pub fn note_memory(&mut self, used_bytes: u64) -> u64 {
-        self.peak_memory_bytes = self.peak_memory_bytes.max(used_bytes);
-        self.peak_memory_bytes
-    }
-
     /// The recent growth of a count, per second.
     pub(super) fn rate(&self, count: fn(&Traffic) -> u64) -> f64 {
         match (self.recent.front(), self.recent.back()) {
@@ -38,17 +30,17 @@ impl Samples {
     }
 }
 
-pub fn keep_sampling(server: &Server) {
-    let job = Job::on(server.all_shards(), |cx| {
+pub fn keep_sampling(admin: &Admin) {
+    let job = Job::on(admin.runtime.all_shards(), |cx| {
         collect_script_calls(cx);
-        let (server, traffic) = (cx.server(), Traffic::count(cx));
-        let samples = &mut *server.admin.samples.lock();
-        samples.note_memory(memory::used_bytes() as u64);
+        let (admin, traffic) = (Admin::of(cx), Traffic::count(cx));
+        let samples = &mut *admin.samples.lock();
+        admin.eviction.note_memory(memory::used_bytes());
         if samples.recent.len() > WINDOW {
             samples.recent.pop_front();
         }
         samples.recent.push_back((Instant::now(), traffic));
-        keep_sampling(server);
+        keep_sampling(admin);
     });
-    server.submit_after(PERIOD, job);
+    admin.runtime.submit_after(PERIOD, job);
 }

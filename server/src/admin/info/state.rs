@@ -2,14 +2,12 @@
 
 use pinion_engine::Context;
 
-use crate::client::Activity;
-use crate::fields::Fields;
-use crate::host::ServerContext;
-use crate::rules::Pause;
-use crate::{pubsub, replication};
+use crate::admin::Admin;
+use crate::features::{pubsub, replication};
+use crate::runtime::{Activity, Fields, Pause, RuntimeContext};
 
 pub fn clients(cx: &mut Context, fields: &mut Fields) {
-    let (clients, rules) = (cx.server().clients.present(), cx.rules());
+    let (clients, rules) = (cx.runtime().clients.present(), cx.rules());
     let activities: Vec<_> = clients.iter().map(|client| *client.activity.lock()).collect();
     let largest = |size: fn(&Activity) -> usize| activities.iter().map(size).max().unwrap_or(0);
     // A core reports that a client is blocked, or no longer is, some time after the fact. So those
@@ -25,7 +23,7 @@ pub fn clients(cx: &mut Context, fields: &mut Fields) {
     fields
         .add(
             "connected_clients",
-            clients.len().saturating_sub(replication::replica_count(cx.server())),
+            clients.len().saturating_sub(replication::replica_count(Admin::of(cx).replication)),
         )
         .add("maxclients", rules.config.maxclients)
         .add("client_recent_max_input_buffer", largest(|activity| activity.input_capacity))

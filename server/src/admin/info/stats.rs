@@ -6,9 +6,10 @@ use pinion_engine::Context;
 use pinion_engine::stats::Stats;
 
 use super::Samples;
-use crate::fields::Fields;
-use crate::host::ServerContext;
-use crate::{acl, eviction, pubsub, replication, threads};
+use crate::admin::Admin;
+use crate::features::{acl, cluster, eviction, pubsub, replication};
+use crate::os::threads;
+use crate::runtime::{Fields, RuntimeContext};
 
 /// The totals of which INFO also shows rates.
 pub struct Traffic {
@@ -19,7 +20,7 @@ pub struct Traffic {
 
 impl Traffic {
     pub fn count(cx: &mut Context) -> Self {
-        let cores = &cx.server().cores;
+        let cores = &cx.runtime().cores;
         Self {
             commands: total(cx, call_count),
             received_bytes: cores.iter().map(|core| core.received_bytes.load(Relaxed)).sum(),
@@ -37,9 +38,9 @@ fn total(cx: &Context, count: fn(&Stats) -> u64) -> u64 {
 }
 
 pub fn stats(cx: &mut Context, fields: &mut Fields) {
-    let (server, traffic) = (cx.server(), Traffic::count(cx));
-    let counters = &server.counters;
-    let rate = |count| server.admin.samples.lock().rate(count);
+    let (admin, traffic) = (Admin::of(cx), Traffic::count(cx));
+    let counters = &admin.runtime.counters;
+    let rate = |count| admin.samples.lock().rate(count);
     let kib_rate = |count| format!("{:.2}", rate(count) / 1024.0);
     fields
         .add("total_connections_received", counters.connections_received.load(Relaxed))
@@ -56,22 +57,22 @@ pub fn stats(cx: &mut Context, fields: &mut Fields) {
         .add("evicted_scripts", cx.shared().scripts.summary().evicted_scripts)
         .add("keyspace_hits", total(cx, |stats| stats.hits))
         .add("keyspace_misses", total(cx, |stats| stats.misses));
-    eviction::info_stats(server, fields);
-    replication::info_stats(server, fields);
+    eviction::info_stats(admin.eviction, fields);
+    replication::info_stats(admin.replication, fields);
     pubsub::info_stats(cx, fields);
-    crate::cluster::migration::info_stats(server, fields);
+    cluster::migration::info_stats(admin.cluster, fields);
     let (query, output) =
         (&counters.query_limit_disconnections, &counters.output_limit_disconnections);
     fields
         .add("total_error_replies", total(cx, |stats| stats.errors))
         .add("client_query_buffer_limit_disconnections", query.load(Relaxed))
         .add("client_output_buffer_limit_disconnections", output.load(Relaxed));
-    acl::info_stats(server, fields);
+    acl::info_stats(admin.runtime, fields);
 }
 
 /// Commands and keys are those of the core's shard, whichever core ran them.
 pub fn cores(cx: &mut Context, fields: &mut Fields) {
-    let cores = &cx.server().cores;
+    let cores = &cx.runtime().cores;
     for (index, (shard, core)) in cx.shards().iter().zip(cores).enumerate() {
         let cpu_seconds = threads::core_cpu_time(index).unwrap_or_default().as_secs_f64();
         let (commands, connections) = (call_count(&shard.stats), core.connections.load(Relaxed));
@@ -86,19 +87,19 @@ pub fn cores(cx: &mut Context, fields: &mut Fields) {
 /// Holds every shard.
 pub fn reset_stats(cx: &mut Context) {
     cx.shards_mut().iter_mut().for_each(|shard| shard.stats.reset());
-    let server = cx.server();
-    let counters = &server.counters;
+    let admin = Admin::of(cx);
+    let counters = &admin.runtime.counters;
     let rare = [
         &counters.connections_received,
         &counters.connections_rejected,
         &counters.query_limit_disconnections,
         &counters.output_limit_disconnections,
     ];
-    let by_core = server.cores.iter().flat_map(|core| [&core.received_bytes, &core.sent_bytes]);
+    let by_core = admin.runtime.cores.iter().flat_map(|core| [&core.received_bytes, &core.sent_bytes]);
     by_core.chain(rare).for_each(|counter| counter.store(0, Relaxed));
-    *server.admin.samples.lock() = Samples::default();
-    acl::reset_stats(server);
-    eviction::reset_stats(server);
-    replication::reset_stats(server);
+    *admin.samples.lock() = Samples::default();
+    acl::reset_stats(admin.runtime);
+    eviction::reset_stats(admin.eviction);
+    replication::reset_stats(admin.replication);
     cx.shared().scripts.reset_stats();
 }

@@ -1,0 +1,137 @@
+//! The commands about slots and their keys.
+
+use std::ops::RangeInclusive;
+
+use pinion_engine::keyspace::{SLOTS, slot};
+use pinion_engine::{
+    Args, Arity, CallerFlags, Command, CommandResult, Context, Entry, Error, Flag, Group,
+};
+use pinion_resp::Reply;
+
+use super::stats::SLOT_STATS;
+use crate::features::cluster::Cluster;
+use crate::runtime::{OneShot, RuntimeContext};
+
+pub const COMMANDS: &[Command] =
+    &[ASKING, READONLY, READWRITE, KEYSLOT, COUNTKEYSINSLOT, GETKEYSINSLOT, SLOT_STATS];
+
+/// How many keys clients can find in a slot, whose shard is held.
+pub fn key_count(cx: &Context, slot: u16) -> usize {
+    if cx.settings().hides_slot(slot) { 0 } else { cx.slot_keys(slot).slot_len(slot) }
+}
+
+fn as_slot(number: i64) -> Option<u16> {
+    u16::try_from(number).ok().filter(|&slot| usize::from(slot) < SLOTS)
+}
+
+pub fn read_slot(args: &mut Args) -> Result<u16, Error> {
+    let slot = args.integer().ok().and_then(as_slot);
+    slot.ok_or(Error::fixed("ERR Invalid or out of range slot"))
+}
+
+/// Reads a first and a last slot.
+pub fn slot_range(args: &mut Args) -> Result<RangeInclusive<u16>, Error> {
+    match (read_slot(args)?, read_slot(args)?) {
+        (first, last) if first <= last => Ok(first..=last),
+        (first, last) => Err(Error::new(format_args!(
+            "Start slot number {first} is greater than end slot number {last}"
+        ))),
+    }
+}
+
+const ASKING: Command = Command {
+    name: "asking",
+    summary: "Lets the next command or transaction use a slot that this node is importing.",
+    group: Group::Cluster,
+    also_in: &[Group::Connection],
+    arity: Arity::Exactly(1),
+    flags: &[Flag::Fast, Flag::Session],
+    run: asking,
+    ..Command::BASE
+};
+
+/// A script's commands are routed as the script itself was, so in one these change nothing.
+fn is_for_connection(cx: &Context) -> bool {
+    !cx.caller.is(CallerFlags::IN_SCRIPT)
+}
+
+fn asking(cx: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
+    if is_for_connection(cx) {
+        cx.edit_session(|session| session.one_shot |= OneShot::ASKING);
+    }
+    reply.ok();
+    Ok(())
+}
+
+const READONLY: Command = Command {
+    name: "readonly",
+    summary: "Lets a replica answer the connection's reads of its master's slots.",
+    flags: &[Flag::Loading, Flag::Stale, Flag::Fast, Flag::Session],
+    run: |cx, _, reply| set_reads_replica(cx, true, reply),
+    ..ASKING
+};
+
+const READWRITE: Command = Command {
+    name: "readwrite",
+    summary: "Undoes READONLY.",
+    run: |cx, _, reply| set_reads_replica(cx, false, reply),
+    ..READONLY
+};
+
+fn set_reads_replica(cx: &mut Context, on: bool, reply: &mut Reply) -> CommandResult {
+    if is_for_connection(cx) {
+        cx.edit_session(|session| session.profile.flags.set(CallerFlags::READS_REPLICA, on));
+    }
+    reply.ok();
+    Ok(())
+}
+
+const KEYSLOT: Command = Command {
+    name: "cluster|keyslot",
+    syntax: "key",
+    summary: "Returns the slot of a key.",
+    group: Group::Cluster,
+    arity: Arity::Exactly(3),
+    flags: &[Flag::Loading, Flag::Stale],
+    run: keyslot,
+    ..Command::BASE
+};
+
+fn keyslot(_: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
+    reply.integer(slot(args.bytes()?).into());
+    Ok(())
+}
+
+const COUNTKEYSINSLOT: Command = Command {
+    name: "cluster|countkeysinslot",
+    syntax: "slot",
+    summary: "Returns how many keys of a slot this node has.",
+    flags: &[Flag::Stale, Flag::AllShards],
+    run: countkeysinslot,
+    ..KEYSLOT
+};
+
+fn countkeysinslot(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
+    let slot = as_slot(args.integer()?).ok_or(Error::fixed("ERR Invalid slot"))?;
+    reply.count(key_count(cx, slot));
+    Ok(())
+}
+
+const GETKEYSINSLOT: Command = Command {
+    name: "cluster|getkeysinslot",
+    syntax: "slot count",
+    summary: "Returns the names of some keys of a slot.",
+    arity: Arity::Exactly(4),
+    run: getkeysinslot,
+    ..COUNTKEYSINSLOT
+};
+
+fn getkeysinslot(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
+    let slot = as_slot(args.integer()?);
+    let count = usize::try_from(args.integer()?).ok();
+    let (slot, count) =
+        slot.zip(count).ok_or(Error::fixed("ERR Invalid slot or number of keys"))?;
+    let entries = cx.slot_keys(slot).in_slot(slot, count.min(key_count(cx, slot)));
+    reply.bulks(entries.into_iter().map(Entry::name));
+    Ok(())
+}

@@ -1,0 +1,224 @@
+//! The two threads of a replica's connection: one sends to it, and one hears its acknowledgements.
+//!
+//! Until the stream starts, the sender is handed [`Parcel`]s. After that it reads the backlog by
+//! itself. When either thread ends, the replica is dropped, which ends the other.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::net::Shutdown;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::time::Duration;
+
+use parking_lot::MutexGuard;
+use pinion_cluster::replication::{Generation, Pace};
+use pinion_engine::ClientId;
+use pinion_net::{Address, Socket, Stream};
+
+use super::State;
+use super::driver::drive;
+use crate::features::replication::{Replication, waits};
+use crate::os::{clock, threads};
+use crate::os::dial::{Dialer, Peer, PeerError};
+use crate::runtime::Client;
+
+/// A sender that has caught up rests this long, so that a busy master sends long runs.
+const LINGER: Duration = Duration::from_micros(250);
+/// How often a replica that waits for its snapshot is shown that the master lives.
+const KEEPALIVE_PERIOD: Duration = Duration::from_secs(1);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
+const PARCELS_IN_FLIGHT: usize = 16;
+
+/// What a replica's sender is to do next.
+pub(super) enum Parcel {
+    /// Find out the generation of the server at this port.
+    Probe(u16),
+    /// The answer to PSYNC, which the stream follows.
+    Resume(String),
+    /// The answer to PSYNC, which a snapshot follows.
+    Answer(String),
+    Run(Arc<[u8]>),
+    /// The end of the runs.
+    Mark(String),
+    /// The whole snapshot, in place of runs.
+    File(File),
+}
+
+/// How other threads reach a replica's connection.
+pub(super) struct ReplicaHandle {
+    client: Arc<Client>,
+    stream: Arc<Stream>,
+    /// A snapshot takes it, so that the sender learns if that fails.
+    pub parcels: Option<SyncSender<Parcel>>,
+}
+
+impl ReplicaHandle {
+    pub fn close(self, replication: &Replication) {
+        unlist(replication, &self.client);
+        drop(self.stream.socket().shutdown(Shutdown::Both));
+    }
+}
+
+impl State {
+    /// For the few parcels that precede a snapshot, which never fill the channel.
+    pub(super) fn post(&self, id: ClientId, parcel: Parcel) {
+        if let Some(parcels) = self.replicas.get(&id).and_then(|replica| replica.parcels.as_ref()) {
+            drop(parcels.try_send(parcel));
+        }
+    }
+}
+
+/// Takes a client that no core has off the list. Must precede the closing of its socket.
+fn unlist(replication: &Replication, client: &Client) {
+    client.gone.store(true, Relaxed);
+    *client.descriptor.lock() = None;
+    replication.runtime.clients.remove(client.recipient.id);
+}
+
+/// Takes over the connection of a client that has sent PSYNC or SYNC.
+pub fn adopt(replication: &'static Replication, client: Arc<Client>, socket: Socket) {
+    let (id, stream) = (client.recipient.id, Arc::new(Stream::from(socket)));
+    if replication.runtime.rules().config.repl_disable_tcp_nodelay {
+        // A Unix socket has no such option.
+        drop(stream.socket().set_nodelay(false));
+    }
+    let peer_host = match &client.addresses {
+        Some((Address::Tcp(peer), _)) => peer.ip().to_canonical().to_string(),
+        _ => "?".into(),
+    };
+    let mut state = replication.lock();
+    let introduction = state.introductions.remove(&id).unwrap_or_default();
+    if client.gone.load(Relaxed) {
+        return unlist(replication, &client);
+    }
+    let (sender, parcels) = mpsc::sync_channel(PARCELS_IN_FLIGHT);
+    let connection = ReplicaConnection { replication, client: client.clone(), stream: stream.clone() };
+    state.replicas.insert(id, ReplicaHandle { client, stream, parcels: Some(sender) });
+    state.replicator.handle_replica(id, introduction, peer_host);
+    state.carry_out(replication);
+    drop(state);
+    connection.spawn("replica-acks", ReplicaConnection::hear);
+    connection.spawn("replica-sender", move |connection| {
+        connection.send_opening(&parcels)?;
+        connection.send_stream()
+    });
+}
+
+#[derive(Clone)]
+struct ReplicaConnection {
+    replication: &'static Replication,
+    client: Arc<Client>,
+    stream: Arc<Stream>,
+}
+
+impl ReplicaConnection {
+    fn id(&self) -> ClientId {
+        self.client.recipient.id
+    }
+
+    fn spawn(&self, name: &str, work: impl FnOnce(&Self) -> io::Result<()> + Send + 'static) {
+        let this = self.clone();
+        if let Err(error) = threads::spawn(name, move || this.end(work(&this))) {
+            self.end(Err(error));
+        }
+    }
+
+    fn end(&self, result: io::Result<()>) {
+        let reason = result.map_or_else(|error| error.to_string(), |()| "it is done".into());
+        drive(self.replication, |replicator| replicator.handle_replica_lost(self.id(), &reason));
+    }
+
+    fn write(&self, bytes: &[u8]) -> io::Result<()> {
+        self.replication.sent_bytes.fetch_add(bytes.len() as u64, Relaxed);
+        (&*self.stream).write_all(bytes)
+    }
+
+    /// Sends all that precedes the stream.
+    fn send_opening(&self, parcels: &Receiver<Parcel>) -> io::Result<()> {
+        let (replication, id) = (self.replication, self.id());
+        let mut has_begun = false;
+        loop {
+            let parcel = parcels.recv_timeout(KEEPALIVE_PERIOD);
+            let timeout = Duration::from_secs(replication.runtime.rules().config.repl_timeout);
+            self.stream.socket().set_write_timeout(Some(timeout))?;
+            if !has_begun && matches!(parcel, Ok(Parcel::Run(_) | Parcel::File(_))) {
+                drive(replication, |replicator| replicator.handle_snapshot_sending(id));
+                has_begun = true;
+            }
+            match parcel {
+                Ok(Parcel::Probe(port)) => {
+                    let generation = self.probe(port).unwrap_or_else(|error| {
+                        log::info!("Cannot ask a replica its version at port {port}: {error:?}");
+                        Generation::Current
+                    });
+                    drive(replication, |replicator| replicator.handle_probed(id, generation));
+                }
+                Ok(Parcel::Resume(line)) => return self.write(line.as_bytes()),
+                Ok(Parcel::Answer(line)) => self.write(line.as_bytes())?,
+                Ok(Parcel::Run(bytes)) => self.write(&bytes)?,
+                Ok(Parcel::Mark(mark)) => break self.write(mark.as_bytes())?,
+                Ok(Parcel::File(mut file)) => {
+                    self.write(format!("${}\r\n", file.metadata()?.len()).as_bytes())?;
+                    let len = self.stream.send_file(&mut file)?;
+                    replication.sent_bytes.fetch_add(len, Relaxed);
+                    break;
+                }
+                Err(RecvTimeoutError::Timeout) if has_begun => {}
+                Err(RecvTimeoutError::Timeout) => self.write(b"\n")?,
+                Err(RecvTimeoutError::Disconnected) => {
+                    return Err(io::Error::other("its snapshot failed"));
+                }
+            }
+        }
+        drive(replication, |replicator| replicator.handle_snapshot_sent(id));
+        Ok(())
+    }
+
+    /// It dials the address that the replica came from and never one that it announced, so a
+    /// client cannot aim the master at a third host.
+    fn probe(&self, port: u16) -> Result<Generation, PeerError> {
+        let host = self.stream.socket().peer_addr().map_err(PeerError::Write)?.ip().to_canonical();
+        let rules = self.replication.runtime.rules();
+        let dialer = Dialer::new(&rules.config, &rules.tls.replication);
+        let mut peer = Peer::open(&dialer, (&host.to_string(), port), PROBE_TIMEOUT)?;
+        Generation::PROBES.iter().for_each(|(name, _)| peer.queue(&[name]));
+        let errors = Generation::PROBES.iter().map(|_| match peer.receive() {
+            Err(PeerError::Refused(error)) => Ok(error),
+            other => other.map(|_| String::new()),
+        });
+        Ok(Generation::from_probes(&errors.collect::<Result<Vec<_>, _>>()?))
+    }
+
+    fn send_stream(&self) -> io::Result<()> {
+        self.stream.socket().set_write_timeout(None)?;
+        let (replication, mut run) = (self.replication, Vec::new());
+        let mut state = replication.state.lock();
+        loop {
+            match state.replicator.read_stream(self.id(), &mut run) {
+                Pace::Never => return Ok(()),
+                Pace::WhenGrown => replication.grown.wait(&mut state),
+                pace => {
+                    MutexGuard::unlocked(&mut state, || self.write(&run))?;
+                    if pace == Pace::AtLeisure && !state.replicator.is_urgent(self.id()) {
+                        replication.urgent.wait_for(&mut state, LINGER);
+                    }
+                }
+            }
+        }
+    }
+
+    fn hear(&self) -> io::Result<()> {
+        let mut chunk = [0; 1024];
+        loop {
+            let len = match (&*self.stream).read(&mut chunk) {
+                Ok(0) => return Err(io::Error::other("it closed the connection")),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                result => result?,
+            };
+            self.client.activity.lock().last_active_ms = clock::steady_ms();
+            drive(self.replication, |it| it.handle_replica_bytes(self.id(), &chunk[..len]));
+            waits::review(self.replication);
+        }
+    }
+}

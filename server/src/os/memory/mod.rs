@@ -1,0 +1,36 @@
+//! The process's memory: what is allocated, and what is resident.
+//!
+//! `maxmemory` is a budget for the whole process, and is consulted for every batch. So all blocks,
+//! OpenSSL's too, come from one allocator that counts them, and reading the count is one load.
+
+mod allocator;
+mod count;
+mod exemption;
+mod libraries;
+
+pub use allocator::{is_in_sparse_page, postpone_purges, purge, statistics};
+pub use count::{report, used_bytes};
+pub use exemption::Exemption;
+pub use libraries::configure_libraries;
+use procfs::FromRead;
+use procfs::process::StatM;
+
+/// The memory that the process has in RAM.
+#[derive(Clone, Copy, Default)]
+pub struct Resident {
+    pub total_bytes: usize,
+    /// Without mapped files, such as the program and the log, which the kernel can take back.
+    pub anonymous_bytes: usize,
+}
+
+impl Resident {
+    /// `None` where `/proc` is not mounted.
+    pub fn read() -> Option<Self> {
+        let pages = StatM::from_file("/proc/self/statm").ok()?;
+        let bytes = |pages: u64| (pages * procfs::page_size()) as usize;
+        Some(Self {
+            total_bytes: bytes(pages.resident),
+            anonymous_bytes: bytes(pages.resident.saturating_sub(pages.shared)),
+        })
+    }
+}

@@ -1,0 +1,330 @@
+//! A batch: the requests that one core read in one turn, divided among the shards.
+//!
+//! ```text
+//! shares    connection 7            connection 9
+//! ops       0 SET a   1 GET b       2 RENAME a b   3 GET a
+//! shard 0   0                       2 (loan)       3
+//! shard 1             1             2 (loan)
+//! ```
+//!
+//! Planning fills a batch. Once it is published only its [`Part`]s and its [`Outcome`] change.
+
+mod job;
+mod outcome;
+mod record;
+pub(in crate::runtime) mod replies;
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
+
+use crossbeam_utils::CachePadded;
+pub use job::Job;
+pub use record::{LogWriter, NumberedLog, RecordLog};
+pub use outcome::{Bulletin, Effects, Fences, Outcome};
+use parking_lot::Mutex;
+use pinion_engine::{Caller, Outputs, Registered, ShardSet};
+use pinion_order::Work;
+use pinion_resp::{Attachment, Request, Span};
+pub use replies::{Replies, Sink};
+
+use crate::os::clock;
+use crate::runtime::rules::{Route, Rules};
+
+/// A part of up to this many operations runs on whichever core finds its shard free.
+const SMALL_PART_OPS: usize = 256;
+/// A request, an effect or a reply of this length is handed on in its buffer rather than copied,
+/// and the buffer is not used again.
+pub const HUGE_BYTES: usize = 4 << 20;
+
+/// A resolved request.
+#[derive(Clone)]
+pub struct Call {
+    pub command: &'static Registered,
+    /// In [`Batch::spans`].
+    pub words: Range<u32>,
+    /// The hash of word 1, if that is the only key.
+    pub hash: Option<u64>,
+}
+
+pub enum Action {
+    Call(Call),
+    /// A split command, for one key. The first piece has the words of the whole request.
+    Piece {
+        call: Call,
+        whole: Range<u32>,
+    },
+    /// A call whose keys are checked against a moving slot first, or whose cost is counted by slot.
+    Guarded(Call, Route),
+    /// EXEC and its commands, which are in [`Batch::queued`] with EXEC last. It may be guarded too.
+    Transaction(Range<u32>, Option<Route>),
+    Job(Arc<Job>),
+    /// Nothing but serving the shard's waiters.
+    Settle,
+    /// A reply that planning wrote in [`Batch::bytes`]. No shard sees it.
+    Canned(Range<u32>),
+}
+
+/// What becomes of an operation's reply.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Join {
+    Whole,
+    Dropped,
+    /// It is an array of one element, which is kept.
+    Element,
+    /// It is 0 or 1, and counts towards the next `Total`.
+    Addend,
+    Total,
+}
+
+pub struct Op {
+    pub action: Action,
+    /// In [`Batch::senders`].
+    pub sender: u32,
+    /// The first operation of the command or transaction that this one belongs to.
+    pub unit: u32,
+    /// In `Batch::loans`, if the operation needs several shards.
+    pub loan: Option<u16>,
+    /// The shard, or a loan's lowest, whose part gets what the operation produces.
+    pub shard: u8,
+    pub join: Join,
+    /// Whether waiters are served after it.
+    pub settles: bool,
+}
+
+/// An operation as one of its shards meets it, with what that needs to prefetch its key.
+#[derive(Clone, Copy)]
+pub(in crate::runtime) struct Step {
+    pub(in crate::runtime) op: u32,
+    /// No database's number, if there is nothing to prefetch.
+    pub(in crate::runtime) db: u32,
+    pub(in crate::runtime) hash: u64,
+}
+
+/// A caller, for a run of operations.
+pub struct Sender {
+    pub caller: Caller,
+    /// Set when the operations are taken back, which is safe only while a script that comes before
+    /// them holds every shard.
+    pub withdrawn: AtomicBool,
+}
+
+/// One connection's operations.
+pub struct Share {
+    pub connection: usize,
+    pub ops: Range<usize>,
+    pub senders: Range<usize>,
+    /// A master's bytes, which end at no point inside a transaction. Empty for anyone else.
+    pub relayed: Vec<u8>,
+}
+
+/// What one shard has done of a batch.
+#[derive(Default)]
+pub struct Part {
+    /// How many of its steps have run.
+    pub(in crate::runtime) done: usize,
+    pub(in crate::runtime) replies: Vec<u8>,
+    /// Where each reply ends.
+    pub(in crate::runtime) reply_ends: Vec<usize>,
+    pub(in crate::runtime) attachments: Vec<Attachment>,
+    pub(in crate::runtime) outputs: Outputs,
+}
+
+pub struct Batch {
+    /// The core that planned it, and that sends its replies.
+    pub core: usize,
+    pub rules: Arc<Rules>,
+    pub raises_epoch: bool,
+    /// Whether it has jobs that belong to no connection.
+    pub has_jobs: bool,
+    /// Whether it takes no further request.
+    pub is_closed: bool,
+    /// Whether clients that have hung up are dropped earlier in it.
+    pub has_dropped_departed: bool,
+    /// Whether memory was over its limit, with nothing to free, as it was planned.
+    pub out_of_memory: bool,
+    /// Where keys may not be evicted: the memory in use past which writes are refused as they run.
+    pub memory_ceiling: Option<usize>,
+    /// The words of the requests, and canned replies.
+    pub bytes: Vec<u8>,
+    pub spans: Vec<Span>,
+    pub ops: Vec<Op>,
+    pub queued: Vec<Call>,
+    pub senders: Vec<Sender>,
+    pub shares: Vec<Share>,
+    pub(in crate::runtime) loans: Vec<ShardSet>,
+    shards: ShardSet,
+    /// Whether any call names a member or a field.
+    pub(in crate::runtime) has_elements: bool,
+    /// For each shard, the operations that it takes part in.
+    pub(in crate::runtime) steps: Vec<Vec<Step>>,
+    pub(in crate::runtime) parts: Vec<CachePadded<Mutex<Part>>>,
+    ticket: AtomicU64,
+    now_ms: AtomicI64,
+    pub(in crate::runtime) has_outcome: AtomicBool,
+    pub outcome: Mutex<Outcome>,
+}
+
+impl Batch {
+    pub fn new(core: usize, shard_count: usize, rules: Arc<Rules>) -> Self {
+        Self {
+            core,
+            rules,
+            raises_epoch: false,
+            has_jobs: false,
+            is_closed: false,
+            has_dropped_departed: false,
+            out_of_memory: false,
+            memory_ceiling: None,
+            bytes: Vec::new(),
+            spans: Vec::new(),
+            ops: Vec::new(),
+            queued: Vec::new(),
+            senders: Vec::new(),
+            shares: Vec::new(),
+            loans: Vec::new(),
+            shards: ShardSet::EMPTY,
+            has_elements: false,
+            steps: vec![Vec::new(); shard_count],
+            parts: (0..shard_count).map(|_| CachePadded::default()).collect(),
+            ticket: AtomicU64::new(0),
+            now_ms: AtomicI64::new(0),
+            has_outcome: AtomicBool::new(false),
+            outcome: Mutex::default(),
+        }
+    }
+
+    /// Empties the batch and keeps its buffers.
+    pub fn clear(&mut self) {
+        for shard in std::mem::take(&mut self.shards).iter() {
+            self.steps[shard].clear();
+            self.parts[shard].get_mut().clear();
+        }
+        self.raises_epoch = false;
+        self.has_jobs = false;
+        self.has_elements = false;
+        self.is_closed = false;
+        self.has_dropped_departed = false;
+        self.bytes.clear();
+        self.spans.clear();
+        self.ops.clear();
+        self.queued.clear();
+        self.senders.clear();
+        self.shares.clear();
+        self.loans.clear();
+        if std::mem::take(self.has_outcome.get_mut()) {
+            self.outcome.get_mut().clear();
+        }
+    }
+
+    /// Roughly the memory that the batch keeps when it is cleared.
+    pub fn buffer_bytes(&self) -> usize {
+        let parts: usize = self.parts.iter().map(|part| part.lock().buffer_bytes()).sum();
+        let effects = self.outcome.lock().effects.buffer_bytes();
+        parts + effects + self.bytes.capacity() + self.ops.capacity() * size_of::<Op>()
+    }
+
+    /// Adds an operation for the latest sender, to run with `shards` held. A canned reply has none.
+    #[inline]
+    pub fn push(&mut self, action: Action, shards: ShardSet, unit: u32, join: Join, settles: bool) {
+        let index = self.ops.len() as u32;
+        let lookup = match &action {
+            Action::Call(call) | Action::Guarded(call, _) | Action::Piece { call, .. } => {
+                self.has_elements |= call.command.element_at.is_some();
+                call.hash
+            }
+            _ => None,
+        };
+        let db = self
+            .senders
+            .last()
+            .filter(|_| lookup.is_some())
+            .map_or(u32::MAX, |s| s.caller.db as u32);
+        let step = Step { op: index, db, hash: lookup.unwrap_or(0) };
+        shards.iter().for_each(|shard| self.steps[shard].push(step));
+        self.shards |= shards;
+        let loan = shards.has_several().then(|| {
+            self.loans.push(shards);
+            u16::try_from(self.loans.len() - 1).expect("a batch ends long before this many loans")
+        });
+        let (sender, shard) = (self.senders.len() as u32 - 1, shards.first().unwrap_or(0) as u8);
+        self.ops.push(Op { action, sender, unit, loan, shard, join, settles });
+    }
+
+    /// [`Self::push`] of a call on one key of `db` that is a unit by itself.
+    #[inline(always)]
+    pub fn push_call(&mut self, call: Call, shard: usize, db: usize) {
+        let (unit, sender) = (self.ops.len() as u32, self.senders.len() as u32 - 1);
+        let steps = &mut self.steps[shard];
+        if steps.is_empty() {
+            self.shards.insert(shard);
+        }
+        self.has_elements |= call.command.element_at.is_some();
+        steps.push(Step { op: unit, db: db as u32, hash: call.hash.unwrap_or(0) });
+        let (action, shard) = (Action::Call(call), shard as u8);
+        self.ops.push(Op {
+            action,
+            sender,
+            unit,
+            loan: None,
+            shard,
+            join: Join::Whole,
+            settles: true,
+        });
+    }
+
+    /// Gives `shard` an empty part if no shard has one, so that the batch can take a ticket.
+    pub fn ensure_part(&mut self, shard: usize) {
+        if self.shards.is_empty() {
+            self.shards.insert(shard);
+        }
+    }
+
+    #[inline]
+    pub fn request(&self, words: &Range<u32>) -> Request<'_> {
+        Request::new(&self.bytes, &self.spans[words.start as usize..words.end as usize])
+    }
+
+    pub fn ticket(&self) -> u64 {
+        self.ticket.load(Relaxed)
+    }
+
+    /// The Unix time at which it took its ticket.
+    pub fn stamped_ms(&self) -> i64 {
+        self.now_ms.load(Relaxed)
+    }
+
+    /// Adds what its operations have asked for, and leaves `requests` empty.
+    pub fn add_requests(&self, requests: &mut Outcome) {
+        self.outcome.lock().add_requests(requests);
+        self.has_outcome.store(true, Relaxed);
+    }
+
+    pub fn is_withdrawn(&self, share: &Share) -> bool {
+        self.senders[share.senders.start].withdrawn.load(Relaxed)
+    }
+
+    pub fn withdraw(&self, share: &Share) {
+        self.senders[share.senders.clone()].iter().for_each(|s| s.withdrawn.store(true, Relaxed));
+    }
+}
+
+impl Work for Batch {
+    fn shards(&self) -> ShardSet {
+        self.shards
+    }
+
+    fn is_small(&self, shard: usize) -> bool {
+        self.steps[shard].len() <= SMALL_PART_OPS
+    }
+
+    fn raises_epoch(&self) -> bool {
+        self.raises_epoch
+    }
+
+    fn stamp(&self, ticket: u64) {
+        self.ticket.store(ticket, Relaxed);
+        self.now_ms.store(clock::unix_ms(), Relaxed);
+    }
+}

@@ -1,0 +1,193 @@
+//! Reading a batch's replies back in the order of its operations.
+//!
+//! Each part has the replies of its own operations, one after the other. Long runs of bytes are not
+//! among them but *attached*: they stay where they are, in a stored value or a buffer of their own,
+//! until the socket has taken them. So a request for a large value costs no memory of that size,
+//! however often it is repeated and however slowly it is read.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use bytes::Bytes;
+use pinion_resp::{Attachment, Protocol, Reply};
+
+use super::{Action, Batch, Join, Part};
+
+/// A reply that is this long gets a buffer of its own, so that the part's stays small.
+pub const LONG_REPLY_BYTES: usize = 64 << 10;
+
+/// Where replies go.
+pub trait Sink {
+    /// The buffer to append to. It may be another after each [`Self::attach`].
+    fn buffer(&mut self) -> &mut Vec<u8>;
+
+    fn attach(&mut self, bytes: Bytes);
+}
+
+impl Sink for Vec<u8> {
+    #[inline]
+    fn buffer(&mut self) -> &mut Vec<u8> {
+        self
+    }
+
+    fn attach(&mut self, bytes: Bytes) {
+        self.extend_from_slice(&bytes);
+    }
+}
+
+#[derive(Default)]
+struct Source {
+    bytes: Vec<u8>,
+    ends: Vec<usize>,
+    attachments: VecDeque<Attachment>,
+    /// The next reply, and where it starts.
+    next: usize,
+    start: usize,
+}
+
+/// A cursor over the replies of all parts.
+pub struct Replies {
+    by_shard: Vec<Source>,
+    sum: usize,
+    has_attachments: bool,
+}
+
+impl Replies {
+    pub fn new(shard_count: usize) -> Self {
+        let by_shard = (0..shard_count).map(|_| Source::default()).collect();
+        Self { by_shard, sum: 0, has_attachments: false }
+    }
+
+    /// Takes a batch's reply buffers. Called again, it gives them back.
+    pub fn exchange(&mut self, batch: &Batch) {
+        let had_attachments = std::mem::take(&mut self.has_attachments);
+        for shard in batch.shards.iter() {
+            let (source, part) = (&mut self.by_shard[shard], &mut *batch.parts[shard].lock());
+            std::mem::swap(&mut source.bytes, &mut part.replies);
+            std::mem::swap(&mut source.ends, &mut part.reply_ends);
+            source.next = 0;
+            source.start = 0;
+            if had_attachments || !part.attachments.is_empty() {
+                source.attachments = std::mem::take(&mut part.attachments).into();
+                self.has_attachments |= !source.attachments.is_empty();
+            }
+        }
+    }
+
+    /// Appends the replies of `ops`, which follow those that were last written or skipped. Returns
+    /// their length.
+    #[inline]
+    pub fn write(&mut self, batch: &Batch, ops: Range<usize>, sink: &mut impl Sink) -> usize {
+        if self.has_attachments {
+            return ops.map(|op| self.write_with_attachments(batch, op, sink)).sum();
+        }
+        self.join(batch, ops, sink.buffer())
+    }
+
+    fn write_with_attachments(
+        &mut self,
+        batch: &Batch,
+        index: usize,
+        sink: &mut impl Sink,
+    ) -> usize {
+        let op = &batch.ops[index];
+        let source = &mut self.by_shard[usize::from(op.shard)];
+        if matches!(op.action, Action::Canned(_)) || !matches!(op.join, Join::Whole | Join::Element)
+        {
+            return self.join(batch, index..index + 1, sink.buffer());
+        }
+        // No reply starts with an attachment, so these belong to ones that were dropped or skipped.
+        while source.attachments.pop_front_if(|it| it.position <= source.start).is_some() {}
+        let mut at = source.start + if op.join == Join::Element { ELEMENT_HEADER_LEN } else { 0 };
+        let end = source.ends[source.next];
+        let mut len = end - at;
+        while let Some(attachment) = source.attachments.pop_front_if(|it| it.position <= end) {
+            sink.buffer().extend_from_slice(&source.bytes[at..attachment.position]);
+            at = attachment.position;
+            len += attachment.bytes.len();
+            sink.attach(attachment.bytes);
+        }
+        sink.buffer().extend_from_slice(&source.bytes[at..end]);
+        source.take();
+        len
+    }
+
+    #[inline]
+    fn join(&mut self, batch: &Batch, ops: Range<usize>, out: &mut Vec<u8>) -> usize {
+        let earlier_len = out.len();
+        for op in &batch.ops[ops] {
+            let bytes = match &op.action {
+                Action::Canned(bytes) => &batch.bytes[bytes.start as usize..bytes.end as usize],
+                _ => self.by_shard[usize::from(op.shard)].take(),
+            };
+            match op.join {
+                Join::Whole => out.extend_from_slice(bytes),
+                Join::Dropped => {}
+                Join::Element => out.extend_from_slice(&bytes[ELEMENT_HEADER_LEN..]),
+                Join::Addend => self.sum += usize::from(bytes == b":1\r\n"),
+                Join::Total => {
+                    let total = std::mem::take(&mut self.sum) + usize::from(bytes == b":1\r\n");
+                    Reply::new(out, Protocol::Resp2).count(total);
+                }
+            }
+        }
+        out.len() - earlier_len
+    }
+
+    pub fn skip(&mut self, batch: &Batch, ops: Range<usize>) {
+        for op in batch.ops[ops].iter().filter(|op| !matches!(op.action, Action::Canned(_))) {
+            self.by_shard[usize::from(op.shard)].take();
+        }
+    }
+}
+
+const ELEMENT_HEADER_LEN: usize = b"*1\r\n".len();
+
+impl Source {
+    #[inline]
+    fn take(&mut self) -> &[u8] {
+        let end = self.ends[self.next];
+        self.next += 1;
+        &self.bytes[std::mem::replace(&mut self.start, end)..end]
+    }
+}
+
+/// Moves the latest reply of a part, which begins at `start`, out of the part's buffer and attaches
+/// it. Of the reply and what precedes it, the shorter is copied.
+#[cold]
+pub fn set_aside(start: usize, replies: &mut Vec<u8>, attachments: &mut Vec<Attachment>) {
+    let inner = attachments.split_off(attachments.partition_point(|it| it.position <= start));
+    // The first bytes stay, since delivery may have to cut off the header of an element.
+    let start = start + ELEMENT_HEADER_LEN;
+    let len = replies.len() - start;
+    let reply = if len >= super::HUGE_BYTES && len > start {
+        let earlier = replies[..start].to_vec();
+        Bytes::from(std::mem::replace(replies, earlier)).slice(start..)
+    } else {
+        Bytes::from(replies.split_off(start))
+    };
+    let mut at = 0;
+    let mut attach = |bytes| attachments.push(Attachment { position: start, bytes });
+    for Attachment { position, bytes } in inner {
+        attach(reply.slice(at..position - start));
+        attach(bytes);
+        at = position - start;
+    }
+    attach(reply.slice(at..));
+}
+
+impl Part {
+    pub(super) fn clear(&mut self) {
+        self.done = 0;
+        self.replies.clear();
+        self.reply_ends.clear();
+        self.attachments.clear();
+        self.outputs.clear();
+    }
+
+    pub(super) fn buffer_bytes(&self) -> usize {
+        self.replies.capacity()
+            + self.outputs.effect_bytes.capacity()
+            + self.outputs.notice_bytes.capacity()
+    }
+}

@@ -1,0 +1,337 @@
+//! Writing the replies and notices of batches to their connections, in order.
+//!
+//! A connection has at most one share in flight, and a core gets batches back in ticket order. So
+//! appending as they come gives each connection its replies and pushes in the server's order.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use bytes::Bytes;
+use pinion_engine::tracking::Alert;
+use pinion_engine::{CallerFlags, Notice, NoticeKind};
+use pinion_order::Fence;
+use pinion_resp::{Protocol, Reply};
+
+use super::connection::{Block, Link};
+use super::front::Front;
+use super::held::Wait;
+use super::timers::Timer;
+use crate::os::clock;
+use crate::runtime::batch::{Batch, Bulletin, Fences, HUGE_BYTES, Join, Share, Sink};
+use crate::runtime::clients::Profile;
+use crate::runtime::plan::{BATCH_OPS, Stop};
+
+/// The next share of a connection is sized to produce about this much output.
+const SHARE_OUTPUT_BYTES: usize = 1 << 20;
+/// Under `maxmemory` no share has more operations, since the last share's replies may foretell
+/// nothing. Past the clients' allowance, the second figure holds.
+pub(super) const LIMITED_SHARE_OPS: usize = 256;
+const SHORT_SHARE_OPS: usize = 32;
+/// A notice of this length is sent from the batch's one copy.
+const SHARED_NOTICE_BYTES: usize = 16 << 10;
+/// A core keeps no more batches for reuse than this.
+const SPARE_BATCHES: usize = 16;
+
+/// The notices of a batch that are yet to be delivered.
+struct Pending<'a> {
+    notices: &'a [Notice],
+    bytes: &'a Bytes,
+    /// The connections that have got one.
+    notified: Vec<usize>,
+    wait: Wait,
+}
+
+impl<'a> Pending<'a> {
+    #[inline]
+    fn new(bulletin: Option<&'a Bulletin>, wait: Wait) -> Self {
+        static NO_BYTES: Bytes = Bytes::new();
+        let (notices, bytes) = bulletin.map_or((&[][..], &NO_BYTES), |b| (&b.notices, &b.bytes));
+        Self { notices, bytes, notified: Vec::new(), wait }
+    }
+}
+
+impl Front {
+    /// Delivers one of the core's own batches.
+    pub(super) fn take_back(
+        &mut self,
+        batch: Arc<Batch>,
+        bulletin: Option<&Bulletin>,
+        fences: Fences,
+    ) {
+        let oldest = self.in_flight.pop_front();
+        debug_assert!(oldest.is_some_and(|oldest| Arc::ptr_eq(&oldest, &batch)));
+        self.deliver(batch, bulletin, fences);
+    }
+
+    pub(super) fn deliver(
+        &mut self,
+        batch: Arc<Batch>,
+        bulletin: Option<&Bulletin>,
+        fences: Fences,
+    ) {
+        let wait = Wait::new(fences, Some(&batch), &self.runtime.watermarks);
+        let (mut pending, mut next_op, mut sent_bytes) = (Pending::new(bulletin, wait), 0, 0);
+        self.replies.exchange(&batch);
+        for share in batch.shares.iter().filter(|share| !batch.is_withdrawn(share)) {
+            self.replies.skip(&batch, next_op..share.ops.start);
+            next_op = share.ops.end;
+            sent_bytes += self.deliver_share(&batch, share, &mut pending);
+        }
+        self.replies.exchange(&batch);
+        self.runtime.cores[self.index].sent_bytes.fetch_add(sent_bytes as u64, Relaxed);
+        self.turn_bytes += sent_bytes;
+        self.finish_notices(pending);
+        let is_huge =
+            batch.bytes.len().max(sent_bytes) >= HUGE_BYTES && batch.buffer_bytes() >= HUGE_BYTES;
+        if !is_huge && self.spare_batches.len() < SPARE_BATCHES {
+            self.spare_batches.push(batch);
+        }
+    }
+
+    pub(super) fn deliver_notices(&mut self, bulletin: &Bulletin, fence: Fence) {
+        let fences = Fences { all: fence, own: Fence::NONE };
+        let wait = Wait::new(fences, None, &self.runtime.watermarks);
+        self.finish_notices(Pending::new(Some(bulletin), wait));
+    }
+
+    /// The most operations for a connection's next share.
+    #[inline]
+    pub(super) fn share_ops_limit(&self) -> usize {
+        match &*self.rules.config {
+            config if config.maxmemory == 0 => BATCH_OPS,
+            config if self.runtime.account.is_past_allowance(config) => SHORT_SHARE_OPS,
+            _ => LIMITED_SHARE_OPS,
+        }
+    }
+
+    /// Returns the bytes of the replies.
+    #[inline]
+    fn deliver_share(&mut self, batch: &Batch, share: &Share, pending: &mut Pending) -> usize {
+        let (key, mut start, mut len) = (share.connection, share.ops.start, 0);
+        // A notice follows the whole reply of the command or transaction that caused it.
+        while let Some(notice) =
+            pending.notices.first().filter(|notice| (notice.op as usize) < share.ops.end)
+        {
+            let (op, unit) = (notice.op as usize, batch.ops[notice.op as usize].unit);
+            let unit_end =
+                op + batch.ops[op..].iter().take_while(|other| other.unit == unit).count();
+            if unit_end > start {
+                len += self.write_replies(batch, share, start..unit_end, &pending.wait);
+                start = unit_end;
+            }
+            self.write_notices(pending, unit_end);
+        }
+        len += self.write_replies(batch, share, start..share.ops.end, &pending.wait);
+
+        let connection = &mut self.connections[key];
+        if let Some(block) = &mut connection.block {
+            block.muted = batch.ops[share.ops.end - 1].join == Join::Dropped;
+        }
+        connection.share_request_bytes = connection.intake.planned_bytes();
+        connection.held.add_requests(connection.share_request_bytes);
+        connection.intake.commit();
+        if connection.stop == Stop::Full || len > SHARE_OUTPUT_BYTES {
+            let fitting = share.ops.len() * SHARE_OUTPUT_BYTES / len.max(1);
+            connection.intake.max_ops = fitting.clamp(1, BATCH_OPS);
+        }
+        connection.in_flight = false;
+        connection.share_reply_bytes = len;
+        connection.sent_bytes += len as u64;
+        connection.report_to_feed();
+        if connection.stop == Stop::Session {
+            connection.renew_profile();
+            if connection.intake.profile().flags.contains(CallerFlags::SUBSCRIBED) {
+                self.watch_for_departure(key);
+            }
+        }
+        self.review(key);
+        len
+    }
+
+    #[inline]
+    fn write_replies(
+        &mut self,
+        batch: &Batch,
+        share: &Share,
+        ops: Range<usize>,
+        wait: &Wait,
+    ) -> usize {
+        let connection = &mut self.connections[share.connection];
+        if !wait.holds(connection, batch, share) {
+            return self.replies.write(batch, ops, &mut connection.link.sink(&mut self.reactor));
+        }
+        self.begin_holding(share.connection, wait.fence);
+        self.connections[share.connection].held.add_replies(&mut self.replies, wait, batch, ops)
+    }
+
+    fn watch_for_departure(&mut self, key: usize) {
+        let connection = &mut self.connections[key];
+        if let Link::Socket(conn) = connection.link
+            && !std::mem::replace(&mut connection.is_watched, true)
+        {
+            self.runtime.departures.watch(connection.client.recipient.id, self.reactor.socket(conn));
+        }
+    }
+
+    #[inline]
+    fn finish_notices(&mut self, mut pending: Pending) {
+        if pending.notices.is_empty() && pending.notified.is_empty() {
+            return;
+        }
+        self.write_notices(&mut pending, usize::MAX);
+        pending.notified.sort_unstable();
+        pending.notified.dedup();
+        pending.notified.into_iter().for_each(|key| self.review(key));
+    }
+
+    /// Delivers the notices of the operations before `end_op`.
+    fn write_notices(&mut self, pending: &mut Pending, end_op: usize) {
+        // Broadcast invalidations make one message for each connection and prefix.
+        let mut broadcasts: BTreeMap<(usize, &[u8]), BTreeSet<&[u8]>> = BTreeMap::new();
+        while let Some((notice, rest)) =
+            pending.notices.split_first().filter(|(n, _)| (n.op as usize) < end_op)
+        {
+            pending.notices = rest;
+            let Some(key) = self.key_of(notice.recipient) else { continue };
+            let bytes = &pending.bytes[notice.bytes.clone()];
+            pending.notified.push(key);
+            if notice.kind == NoticeKind::Invalidation
+                && let Alert::Broadcast { prefix_len, key: name } = Alert::decode(bytes)
+            {
+                broadcasts.entry((key, &name[..prefix_len])).or_default().insert(name);
+            } else if self.follow_notice(key, notice.kind) {
+                // The first byte of a push depends on the protocol, and the rest can be shared.
+                let is_shared = bytes.len() >= SHARED_NOTICE_BYTES
+                    && !matches!(notice.kind, NoticeKind::Invalidation | NoticeKind::Flush);
+                let own_len = if is_shared { 1 } else { bytes.len() };
+                let rest = pending.bytes.slice(notice.bytes.start + own_len..notice.bytes.end);
+                self.write_unasked(key, pending.wait.fence, rest, |dialect, reply| {
+                    dialect.write(notice.kind, &bytes[..own_len], reply);
+                });
+            }
+        }
+        for ((key, _), names) in broadcasts {
+            self.write_unasked(key, pending.wait.fence, Bytes::new(), |dialect, reply| {
+                dialect.invalidate(reply, |reply| reply.bulks(names));
+            });
+        }
+    }
+
+    /// Follows a client into or out of a wait. Returns whether the notice is to be written.
+    fn follow_notice(&mut self, key: usize, kind: NoticeKind) -> bool {
+        let connection = &mut self.connections[key];
+        let mut muted = false;
+        match kind {
+            NoticeKind::Blocked { deadline_ms, shards } => {
+                let delay = |deadline_ms: i64| {
+                    Duration::from_millis((deadline_ms - clock::unix_ms()).max(0) as u64)
+                };
+                let timer = deadline_ms
+                    .map(|deadline_ms| self.timers.add(delay(deadline_ms), Timer::Timeout(key)));
+                connection.block = Some(Block { shards, timer, muted: false });
+                self.watch_for_departure(key);
+            }
+            NoticeKind::Unblocked => {
+                let block = connection.block.take().expect("only a blocked client is unblocked");
+                block.timer.into_iter().for_each(|timer| self.timers.cancel(timer));
+                muted = block.muted;
+                connection.last_active_ms = self.now_ms;
+            }
+            _ => {}
+        }
+        !muted
+    }
+
+    /// Sends what `write` writes and then `rest`, once `fence` is passed.
+    fn write_unasked(
+        &mut self,
+        key: usize,
+        fence: Fence,
+        rest: Bytes,
+        write: impl FnOnce(Dialect, &mut Reply),
+    ) {
+        let connection = &mut self.connections[key];
+        // A command of this batch may have changed the session since the core last looked.
+        let profile = match connection.stop {
+            Stop::Session if connection.in_flight => {
+                &connection.client.session.lock().profile.clone()
+            }
+            _ => connection.intake.profile(),
+        };
+        let (dialect, protocol) = (Dialect::of(profile), profile.protocol);
+        let write = |sink: &mut dyn Sink| {
+            let out = sink.buffer();
+            let earlier_len = out.len();
+            write(dialect, &mut Reply::new(out, protocol));
+            let len = out.len() - earlier_len + rest.len();
+            if !rest.is_empty() {
+                sink.attach(rest);
+            }
+            len
+        };
+        let len = if connection.held.is_empty() && fence == Fence::NONE {
+            write(&mut connection.link.sink(&mut self.reactor))
+        } else {
+            self.begin_holding(key, fence);
+            self.connections[key].held.add(fence, write)
+        } as u64;
+        self.connections[key].sent_bytes += len;
+        self.runtime.cores[self.index].sent_bytes.fetch_add(len, Relaxed);
+    }
+}
+
+/// How a connection can be sent what it did not ask for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Dialect {
+    Resp3,
+    Resp2Subscriber,
+    Resp2,
+}
+
+impl Dialect {
+    fn of(profile: &Profile) -> Self {
+        match profile.protocol {
+            Protocol::Resp3 => Self::Resp3,
+            Protocol::Resp2 if profile.flags.contains(CallerFlags::SUBSCRIBED) => {
+                Self::Resp2Subscriber
+            }
+            Protocol::Resp2 => Self::Resp2,
+        }
+    }
+
+    fn write(self, kind: NoticeKind, bytes: &[u8], reply: &mut Reply) {
+        match kind {
+            NoticeKind::Push if self != Self::Resp3 => {
+                reply.raw(b"*");
+                reply.raw(&bytes[1..]);
+            }
+            NoticeKind::Flush => self.invalidate(reply, |reply| reply.null()),
+            NoticeKind::Invalidation => match Alert::decode(bytes) {
+                Alert::Key(key) | Alert::Broadcast { key, .. } => {
+                    self.invalidate(reply, |reply| reply.bulks([key]));
+                }
+                Alert::BrokenRedirect(id) if self == Self::Resp3 => {
+                    reply.push(2);
+                    reply.bulk("tracking-redir-broken");
+                    reply.integer(id as i64);
+                }
+                Alert::BrokenRedirect(_) => {}
+            },
+            _ => reply.raw(bytes),
+        }
+    }
+
+    fn invalidate(self, reply: &mut Reply, write_keys: impl FnOnce(&mut Reply)) {
+        let heading: &[&str] = match self {
+            Self::Resp3 => &["invalidate"],
+            Self::Resp2Subscriber => &["message", "__redis__:invalidate"],
+            Self::Resp2 => return,
+        };
+        reply.push(heading.len() + 1);
+        heading.iter().for_each(|word| reply.bulk(word));
+        write_keys(reply);
+    }
+}

@@ -1,0 +1,250 @@
+//! Output that waits behind a fence.
+//!
+//! A reply that shows a write must not leave before the write is safe. It waits in its own
+//! connection, with everything that follows it there, and holds up nothing else: the connection
+//! itself runs on until [`MAX_HELD_BYTES`] of its requests and replies are waiting.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use bytes::Bytes;
+use pinion_engine::{Error, Flag, Group};
+use pinion_order::{Fence, Mark, Watermarks};
+use pinion_resp::{Protocol, Reply};
+
+use super::connection::Connection;
+use super::front::Front;
+use crate::runtime::batch::{Action, Batch, Fences, Replies, Share, Sink};
+
+/// Requests count too, since their effects wait in the log's queue.
+pub const MAX_HELD_BYTES: usize = 1 << 20;
+
+/// A stretch of output with one fence.
+#[derive(Default)]
+struct Stretch {
+    fence: Fence,
+    bytes: Vec<u8>,
+    /// Each with its position in `bytes`.
+    attachments: Vec<(usize, Bytes)>,
+    /// The replies that an error replaces if a position fails, in rising order.
+    writes: Vec<(Range<usize>, Fence)>,
+    output_bytes: usize,
+    request_bytes: usize,
+}
+
+impl Sink for Stretch {
+    fn buffer(&mut self) -> &mut Vec<u8> {
+        &mut self.bytes
+    }
+
+    fn attach(&mut self, bytes: Bytes) {
+        self.attachments.push((self.bytes.len(), bytes));
+    }
+}
+
+impl Stretch {
+    fn send(self, watermarks: &Watermarks<Error>, sink: &mut impl Sink) {
+        let mut attachments = VecDeque::from(self.attachments);
+        let mut copy = |range: Range<usize>, sink: &mut dyn Sink| {
+            let mut at = range.start;
+            // No reply starts with an attachment, so these belong to one that was replaced.
+            while attachments.pop_front_if(|it| it.0 <= range.start).is_some() {}
+            while let Some((position, bytes)) = attachments.pop_front_if(|it| it.0 <= range.end) {
+                sink.buffer().extend_from_slice(&self.bytes[at..position]);
+                sink.attach(bytes);
+                at = position;
+            }
+            sink.buffer().extend_from_slice(&self.bytes[at..range.end]);
+        };
+        let (mut at, mut verdict) = (0, (Fence::NONE, None));
+        for (reply, fence) in self.writes {
+            if verdict.0 != fence {
+                let failure = |mark| watermarks.failure(mark, fence.position(mark));
+                verdict = (fence, Mark::ALL.into_iter().find_map(failure));
+            }
+            if let Some(error) = &verdict.1 {
+                copy(at..reply.start, sink);
+                Reply::new(sink.buffer(), Protocol::Resp2).error(error.text());
+                at = reply.end;
+            }
+        }
+        copy(at..self.bytes.len(), sink);
+    }
+}
+
+/// All the output of one connection that waits, oldest first.
+#[derive(Default)]
+pub struct Held {
+    stretches: VecDeque<Stretch>,
+    output_bytes: usize,
+    request_bytes: usize,
+}
+
+impl Held {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.stretches.is_empty()
+    }
+
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.output_bytes + self.request_bytes >= MAX_HELD_BYTES
+    }
+
+    #[inline]
+    pub fn output_bytes(&self) -> usize {
+        self.output_bytes
+    }
+
+    /// The stretch for output that waits for `fence`, and for all output before it.
+    fn stretch(&mut self, fence: Fence) -> &mut Stretch {
+        if !self.stretches.back().is_some_and(|last| last.fence.covers(fence)) {
+            self.stretches.push_back(Stretch { fence, ..Stretch::default() });
+        }
+        self.stretches.back_mut().expect("there is one by now")
+    }
+
+    /// Adds what `write` writes, whose length it returns.
+    pub fn add(&mut self, fence: Fence, write: impl FnOnce(&mut dyn Sink) -> usize) -> usize {
+        let stretch = self.stretch(fence);
+        let len = write(stretch);
+        stretch.output_bytes += len;
+        self.output_bytes += len;
+        len
+    }
+
+    /// Counts requests whose replies are the latest that were added.
+    pub fn add_requests(&mut self, len: usize) {
+        if let Some(last) = self.stretches.back_mut() {
+            last.request_bytes += len;
+            self.request_bytes += len;
+        }
+    }
+
+    /// Adds the replies of `ops`, and notes those that depend on the batch's own positions.
+    pub fn add_replies(
+        &mut self,
+        replies: &mut Replies,
+        wait: &Wait,
+        batch: &Batch,
+        ops: Range<usize>,
+    ) -> usize {
+        let stretch = self.stretch(wait.fence);
+        let (mut start, mut len) = (ops.start, 0);
+        for unit in batch.ops[ops].chunk_by(|a, b| a.unit == b.unit) {
+            let earlier_len = stretch.bytes.len();
+            len += replies.write(batch, start..start + unit.len(), stretch);
+            start += unit.len();
+            let mut own = Fence::NONE;
+            if wait.writing_units.binary_search(&unit[0].unit).is_ok() {
+                own = own.with(Mark::Logged, wait.own.position(Mark::Logged));
+            }
+            // Only the operation that ends an epoch asks for a save.
+            if start == batch.ops.len() {
+                own = own.with(Mark::Saved, wait.own.position(Mark::Saved));
+            }
+            if own != Fence::NONE && stretch.bytes.len() > earlier_len {
+                stretch.writes.push((earlier_len..stretch.bytes.len(), own));
+            }
+        }
+        stretch.output_bytes += len;
+        self.output_bytes += len;
+        len
+    }
+
+    /// Sends on what waits for no more than `reached`. Returns whether there was any.
+    pub fn release(
+        &mut self,
+        reached: Fence,
+        watermarks: &Watermarks<Error>,
+        sink: &mut impl Sink,
+    ) -> bool {
+        let earlier_count = self.stretches.len();
+        while let Some(stretch) = self.stretches.pop_front_if(|it| reached.covers(it.fence)) {
+            self.output_bytes -= stretch.output_bytes;
+            self.request_bytes -= stretch.request_bytes;
+            stretch.send(watermarks, sink);
+        }
+        self.stretches.len() < earlier_count
+    }
+}
+
+/// What the output of the batch that is being delivered must wait for.
+#[derive(Default)]
+pub struct Wait {
+    /// [`Fence::NONE`] if it need not.
+    pub fence: Fence,
+    own: Fence,
+    writing_units: Vec<u32>,
+}
+
+impl Wait {
+    #[inline]
+    pub fn new(fences: Fences, batch: Option<&Batch>, watermarks: &Watermarks<Error>) -> Self {
+        // A position of its own may have been passed by failing, which only holding it finds out.
+        if fences.own == Fence::NONE && watermarks.reached().covers(fences.all) {
+            return Self::default();
+        }
+        let writer = batch.filter(|_| fences.own.position(Mark::Logged) > 0);
+        let writing_units = writer.map(Batch::writing_units).unwrap_or_default();
+        Self { fence: fences.all, own: fences.own, writing_units }
+    }
+
+    /// Whether a share's replies must be held.
+    #[inline]
+    pub fn holds(&self, connection: &Connection, batch: &Batch, share: &Share) -> bool {
+        !connection.held.is_empty() || self.fence != Fence::NONE && shows_data(batch, share)
+    }
+}
+
+/// What a server answers while it has no data, such as PING and INFO, waits for no write. That is
+/// how a master with a slow disk is still seen to be alive.
+fn shows_data(batch: &Batch, share: &Share) -> bool {
+    batch.ops[share.ops.clone()].iter().any(|op| {
+        let Action::Call(call) = &op.action else { return true };
+        let command = call.command;
+        let needs_no_data = command.has(Flag::Loading) && command.has(Flag::Stale)
+            || command.group == Group::Connection && !command.has(Flag::Blocking);
+        !needs_no_data
+            || command.has(Flag::Admin)
+            || command.has(Flag::Epoch)
+            || command.group == Group::Transactions
+    })
+}
+
+impl Front {
+    /// Has [`Self::pass_fences`] look at a connection that is about to hold output.
+    pub(super) fn begin_holding(&mut self, key: usize, fence: Fence) {
+        if self.connections[key].held.is_empty() {
+            self.holding.push(key);
+            // No mail comes for a fence that was passed, by failing, before the batch came back.
+            self.is_watching_fences &= !self.runtime.watermarks.reached().covers(fence);
+        }
+    }
+
+    /// Sends on the output whose fences have been passed, and asks to hear of the rest.
+    pub(super) fn pass_fences(&mut self) {
+        let watermarks = &self.runtime.watermarks;
+        while !self.holding.is_empty() {
+            let reached = watermarks.reached();
+            for key in std::mem::take(&mut self.holding) {
+                // The key may have gone to another connection, which does no harm.
+                let Some(connection) = self.connections.get_mut(key) else { continue };
+                let mut sink = connection.link.sink(&mut self.reactor);
+                let has_moved = connection.held.release(reached, watermarks, &mut sink);
+                if !connection.held.is_empty() {
+                    self.holding.push(key);
+                }
+                if has_moved {
+                    connection.report_to_feed();
+                    self.review(key);
+                }
+            }
+            self.is_watching_fences =
+                !self.holding.is_empty() && watermarks.watch(self.index, reached);
+            if self.is_watching_fences {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! The loop that each core runs: read, plan, order, run, hand back, reply.
+
+mod buffers;
+mod busy;
+mod closing;
+mod connection;
+mod delivery;
+mod front;
+mod held;
+mod planning;
+mod timers;
+
+use std::cell::RefCell;
+use std::io;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use front::Front;
+use pinion_engine::{Shard, ShardSet};
+use pinion_order::{Driver, Loan, WayOut, Worker};
+
+use crate::runtime::batch::Batch;
+use crate::runtime::hub::{CoreHost, Journal, Runtime};
+use crate::runtime::plan::BATCH_BYTES;
+
+/// How many batches a core plans before it sends their replies and reads again.
+const BATCHES_PER_TURN: usize = 8;
+
+/// Runs core `index` for the life of the process.
+pub fn run(runtime: &'static Runtime, index: usize) -> io::Result<()> {
+    let front = Rc::new(RefCell::new(Front::new(runtime, index)?));
+    let busy_front = front.clone();
+    let mut worker = CoreWorker::new(runtime, Rc::new(move || busy_front.borrow_mut().serve_while_busy()));
+    let mut driver = Driver::new(&runtime.sequencer, index);
+    // `front` is never borrowed while the driver runs, since a busy script borrows it from there.
+    loop {
+        // Jobs such as the steps of a snapshot come without end, so one batch of them ends a turn.
+        // Large replies end it too, so that they are sent while they are in the cache.
+        let mut ran_jobs = false;
+        for _ in 0..BATCHES_PER_TURN {
+            let has_part = front.borrow_mut().read_mail();
+            let is_over = ran_jobs || front.borrow().turn_bytes >= BATCH_BYTES;
+            let batch = if is_over { None } else { front.borrow_mut().publish_batch() };
+            ran_jobs |= batch.as_ref().is_some_and(|batch| batch.has_jobs);
+            match &batch {
+                Some(batch) => driver.start(batch, &mut worker),
+                None if !has_part => break,
+                None => {}
+            }
+            drop(batch);
+            if has_part {
+                driver.run_home(&mut worker);
+            }
+            worker.wake_sleepers();
+        }
+        let front = &mut *front.borrow_mut();
+        let idle = !front.has_work() && runtime.cores[index].inbox.try_sleep();
+        front.turn(if idle { front.until_next_timer() } else { Duration::ZERO })?;
+    }
+}
+
+/// Runs real batches for the sequencer.
+pub struct CoreWorker {
+    runtime: &'static Runtime,
+    host: CoreHost,
+    /// Cores that got mail in the ordered stages, and are woken once their lock is released.
+    sleepers: ShardSet,
+}
+
+impl CoreWorker {
+    pub fn new(runtime: &'static Runtime, serve_clients: Rc<dyn Fn()>) -> Self {
+        Self { runtime, host: CoreHost::new(runtime, serve_clients), sleepers: ShardSet::EMPTY }
+    }
+
+    fn wake_sleepers(&mut self) {
+        self.runtime.wake(std::mem::take(&mut self.sleepers));
+    }
+}
+
+impl Worker<Arc<Batch>, Box<Shard>> for CoreWorker {
+    fn run_part(&mut self, batch: &Arc<Batch>, shard: &mut Box<Shard>) -> Option<Loan> {
+        self.wake_sleepers();
+        self.host.within(batch, |host| batch.run_part(shard, host))
+    }
+
+    fn run_loan(&mut self, batch: &Arc<Batch>, loan: Loan, shards: &mut [Box<Shard>]) {
+        self.host.within(batch, |host| batch.run_loan(loan, shards, host));
+    }
+
+    fn wake(&mut self, core: usize) {
+        let core = &self.runtime.cores[core];
+        if core.inbox.post_part() {
+            core.waker.wake();
+        }
+    }
+}
+
+impl WayOut<Arc<Batch>, Journal> for CoreWorker {
+    fn merge(&mut self, batch: &Arc<Batch>) {
+        batch.merge();
+        if batch.raises_epoch {
+            self.runtime.open_epoch(batch.rules.epoch + 1);
+        }
+    }
+
+    fn place(&mut self, journal: &mut Journal, batch: &Arc<Batch>) -> bool {
+        journal.place(batch)
+    }
+
+    fn copy(&mut self, batch: &Arc<Batch>) {
+        self.wake_sleepers();
+        batch.outcome.lock().copy_record();
+    }
+
+    fn hand_back(&mut self, journal: &mut Journal, batch: Arc<Batch>) {
+        journal.hand_back(self.runtime, batch);
+        self.sleepers |= journal.take_sleepers();
+    }
+}

@@ -1,0 +1,177 @@
+//! Which shards a command needs, and splitting it where it can be split.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use pinion_engine::keyspace::{hash, shard_of_slot, slot, with_slot_hint};
+use pinion_engine::{CallerFlags, Flag, Group, Keys, Registered, ShardSet, Split};
+use pinion_resp::Request;
+
+use super::Planner;
+use crate::runtime::batch::{Action, Call, Job, Join};
+use crate::runtime::hub::RuntimeContext;
+use crate::runtime::rules::{Route, links};
+
+/// Whether a request can end up waiting.
+pub fn may_block(command: &Registered, request: Request) -> bool {
+    let optional = command.group == Group::Stream;
+    command.has(Flag::Blocking)
+        && (!optional || request.iter().any(|word| word.eq_ignore_ascii_case(b"block")))
+}
+
+impl Planner<'_> {
+    /// Plans a command outside a transaction.
+    #[inline]
+    pub(super) fn command(
+        &mut self,
+        command: &'static Registered,
+        words: Range<u32>,
+        route: Route,
+    ) {
+        if self.needs_guard(route) || self.may_reveal_slot(command) {
+            return self.guarded(command, words, route, CallerFlags::empty());
+        }
+        let (unit, slot) = (self.begin_unit(CallerFlags::empty()), route.slot());
+        self.intake.cursor.last_command = Some(command);
+        self.dispatch(self.resolved(command, words, slot), slot, unit, true);
+    }
+
+    /// Here and below, `slot` is that of all the keys, if cluster mode has worked it out.
+    #[inline]
+    pub(super) fn resolved(
+        &self,
+        command: &'static Registered,
+        words: Range<u32>,
+        slot: Option<u16>,
+    ) -> Call {
+        let hash =
+            command.has_single_key.then(|| key_hash(self.batch.request(&words).word(1), slot));
+        Call { command, words, hash }
+    }
+
+    /// Adds the operations of a call.
+    #[inline]
+    pub(super) fn dispatch(&mut self, call: Call, slot: Option<u16>, unit: u32, settles: bool) {
+        if let Some(split) = split_of(&call) {
+            return self.split(&call, split, slot, unit, settles);
+        }
+        let shards = self.shards_of(&call, slot);
+        self.push(Action::Call(call), shards, unit, Join::Whole, settles);
+    }
+
+    /// The shards that a call needs if it is not split.
+    #[inline]
+    pub(super) fn shards_of(&self, call: &Call, slot: Option<u16>) -> ShardSet {
+        if self.setting.runtime.shared.shard_count == 1 || self.setting.busy.is_some() {
+            return self.home();
+        }
+        let (command, request) = (call.command, self.batch.request(&call.words));
+        if command.has_single_key {
+            return self.shards_of_key(request.word(1), slot);
+        }
+        let mut shards = ShardSet::EMPTY;
+        let everywhere = command.has(Flag::AllShards)
+            || command
+                .needs_all_shards
+                .is_some_and(|needs| needs(request, &self.setting.runtime.shared))
+            || !command.visit_keys(request, |position, _| {
+                shards |= self.shards_of_key(request.word(position), slot)
+            });
+        match shards {
+            _ if everywhere => self.setting.runtime.all_shards(),
+            ShardSet::EMPTY => self.home(),
+            shards => shards,
+        }
+    }
+
+    #[inline]
+    fn shards_of_key(&self, name: &[u8], known_slot: Option<u16>) -> ShardSet {
+        if self.setting.runtime.shared.shard_count == 1 {
+            return self.home();
+        }
+        self.shards_of_slot(known_slot.unwrap_or_else(|| slot(name)))
+    }
+
+    #[inline]
+    pub(super) fn shards_of_slot(&self, slot: u16) -> ShardSet {
+        let (shard_count, links) =
+            (self.setting.runtime.shared.shard_count, &self.setting.rules.links);
+        if links.has(slot) { links.shards } else { ShardSet::one(shard_of_slot(slot, shard_count)) }
+    }
+
+    /// Whether a call can run as operations that each need one shard, and no linked key.
+    pub(super) fn needs_no_loan(&self, call: &Call) -> bool {
+        let shards = self.shards_of(call, None);
+        let links = &self.setting.rules.links;
+        let linked = !links.shards.is_empty() && shards.includes(links.shards);
+        !linked && (!shards.has_several() || split_of(call).is_some())
+    }
+
+    fn split(
+        &mut self,
+        call: &Call,
+        (split, step): (Split, usize),
+        slot: Option<u16>,
+        unit: u32,
+        settles: bool,
+    ) {
+        let (name, end) = (call.words.start as usize, call.words.end as usize);
+        let mut whole = call.words.clone();
+        if split == Split::Concatenate {
+            self.canned(unit, |reply| reply.array((end - name - 1) / step));
+        }
+        for key in (name + 1..end).step_by(step) {
+            let start = self.batch.spans.len() as u32;
+            self.batch.spans.push(self.batch.spans[name]);
+            self.batch.spans.extend_from_within(key..key + step);
+            let words = start..self.batch.spans.len() as u32;
+            let key_name = self.batch.request(&words).word(1);
+            let shards = self.shards_of_key(key_name, slot);
+            let piece = Call { command: call.command, words, hash: Some(key_hash(key_name, slot)) };
+            let join = match (split, key + step == end) {
+                (Split::Concatenate, _) => Join::Element,
+                (Split::Sum, false) => Join::Addend,
+                (Split::Sum, true) => Join::Total,
+                (Split::AllOk, false) => Join::Dropped,
+                (Split::AllOk, true) => Join::Whole,
+            };
+            let action = Action::Piece { call: piece, whole: std::mem::take(&mut whole) };
+            self.push(action, shards, unit, join, settles);
+        }
+    }
+
+    /// If a request may block on keys that are not linked and need to be, plans the linking in its
+    /// place, and returns true.
+    pub(super) fn link_first(&mut self, command: &Registered, words: &Range<u32>) -> bool {
+        let (request, shard_count) =
+            (self.batch.request(words), self.setting.runtime.shared.shard_count);
+        if self.intake.replays || !may_block(command, request) {
+            return false;
+        }
+        let slots = links::needed_slots(command, request, shard_count);
+        if slots.iter().all(|&slot| self.setting.rules.links.has(slot)) {
+            return false;
+        }
+        let job = self.setting.runtime.epoch_job(move |cx| {
+            cx.change_rules(|rules| Arc::make_mut(&mut rules.links).add(&slots, shard_count));
+        });
+        let (unit, shards) = (self.begin_unit(CallerFlags::empty()), job.shards);
+        self.push(Action::Job(job), shards, unit, Join::Dropped, false);
+        self.batch.raises_epoch = true;
+        true
+    }
+}
+
+#[inline]
+fn key_hash(name: &[u8], slot: Option<u16>) -> u64 {
+    let hash = hash(name);
+    slot.map_or(hash, |slot| with_slot_hint(hash, slot))
+}
+
+/// How to split a call, and how many words each key has, unless its words do not come out even.
+#[inline]
+fn split_of(call: &Call) -> Option<(Split, usize)> {
+    let split = call.command.split?;
+    let [Keys::Range { step, .. }] = *call.command.keys else { return None };
+    (call.words.len() - 1).is_multiple_of(step).then_some((split, step))
+}
