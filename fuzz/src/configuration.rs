@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use pinion_engine::Registry;
 use pinion_resp::split_words;
-use pinion_server::features::acl::{Acl, UserName};
 use pinion_server::config::{Config, Startup};
+use pinion_server::features::acl::{Acl, UserName};
 
 use crate::files::directory;
 use crate::{lines, parts};
@@ -58,8 +58,9 @@ pub fn defaults() -> Vec<Vec<u8>> {
 /// The parts are an ACL file, and requests to check against its default user.
 pub fn acl(input: &[u8]) {
     static DEFAULTS: LazyLock<Config> = LazyLock::new(Config::default);
-    static COMMANDS: LazyLock<&Registry> =
-        LazyLock::new(|| pinion_server::assembly::commands::registry(&DEFAULTS).expect("none is renamed"));
+    static COMMANDS: LazyLock<&Registry> = LazyLock::new(|| {
+        pinion_server::assembly::commands::registry(&DEFAULTS).expect("none is renamed")
+    });
     let [file, requests] = parts(input);
     let (directory, mut config) = (directory(&[("users.acl", file)]), DEFAULTS.clone());
     config.aclfile = Some(directory.path().join("users.acl"));

@@ -47,7 +47,14 @@ fn run_core(
 ) {
     let (rules, shard_count) = (server.rules(), server.cores.len());
     let roles = Roles::new(server.shared.commands);
-    let setting = Setting { runtime: server, rules: &rules, roles: &roles, home: core, busy: None, max_ops: usize::MAX };
+    let setting = Setting {
+        runtime: server,
+        rules: &rules,
+        roles: &roles,
+        home: core,
+        busy: None,
+        max_ops: usize::MAX,
+    };
     let (mut driver, mut worker) =
         (Driver::new(&server.sequencer, core), CoreWorker::new(server, Rc::new(|| {})));
     let recipient = Recipient { id: 1, core: core as u32, connection: 0 };

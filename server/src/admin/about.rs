@@ -5,7 +5,6 @@ use pinion_resp::Reply;
 
 use super::REDIS_VERSION;
 use crate::VERSION;
-use crate::admin::Admin;
 
 pub const COMMANDS: &[Command] = &[LOLWUT, MODULE_LIST];
 

@@ -10,8 +10,8 @@ use crate::admin::Admin;
 use crate::config::{Config, RewriteError, SetError};
 use crate::features::{acl, cluster, eviction, replication, storage};
 use crate::in_epoch;
-use crate::os::{descriptors, logging};
 use crate::os::tls::Tls;
+use crate::os::{descriptors, logging};
 use crate::runtime::{Epoch, RuntimeContext};
 
 pub const COMMANDS: &[Command] = &[GET, SET, REWRITE, RESETSTAT];
@@ -36,14 +36,17 @@ fn get(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult {
     Ok(())
 }
 
-const SET: Command = in_epoch!(set, Command {
-    name: "config|set",
-    syntax: "parameter value [parameter value ...]",
-    summary: "Changes directives at once: all of them, or none if one fails.",
-    arity: Arity::AtLeast(4),
-    flags: OPERATOR_IN_EPOCH,
-    ..Command::BASE
-});
+const SET: Command = in_epoch!(
+    set,
+    Command {
+        name: "config|set",
+        syntax: "parameter value [parameter value ...]",
+        summary: "Changes directives at once: all of them, or none if one fails.",
+        arity: Arity::AtLeast(4),
+        flags: OPERATOR_IN_EPOCH,
+        ..Command::BASE
+    }
+);
 
 fn set(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
     let mut pairs = Vec::new();

@@ -4,21 +4,19 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use pinion_engine::{
-    Args, Command, CommandResult, Context, Error, Flag, NoticeKind, Recipient, ShardSet,
-};
+use pinion_engine::{Args, Command, CommandResult, Error, Flag, NoticeKind, Recipient, ShardSet};
 use pinion_resp::Reply;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use crate::admin::Admin;
 use crate::config::ShutdownFlags;
-use crate::features::{cluster, replication};
 use crate::features::storage::{self, LogState};
+use crate::features::{cluster, replication};
 use crate::in_epoch;
 use crate::os::{daemon, threads};
-use crate::runtime::{Epoch, Job, Journal, Pause, RuntimeContext, after_release};
 use crate::runtime::pause::{self, Purpose};
+use crate::runtime::{Epoch, Journal, Pause, RuntimeContext, after_release};
 
 /// Connections wait this long for the data before they are let in to get `-LOADING`. Progress is
 /// reported as often.
@@ -73,7 +71,10 @@ impl Lifecycle {
 }
 
 /// Runs `load` on a thread of its own, and returns when the server is to exit.
-pub fn supervise(admin: &'static Admin, load: impl FnOnce() -> anyhow::Result<()> + Send + 'static) -> anyhow::Result<()> {
+pub fn supervise(
+    admin: &'static Admin,
+    load: impl FnOnce() -> anyhow::Result<()> + Send + 'static,
+) -> anyhow::Result<()> {
     let mut signals = Signals::new([SIGINT, SIGTERM])?;
     threads::spawn("signals", move || {
         for signal in signals.forever() {
@@ -98,7 +99,13 @@ pub fn supervise(admin: &'static Admin, load: impl FnOnce() -> anyhow::Result<()
     cluster::stop(admin.cluster);
     // A busy script may yet end, and its writes must not be acknowledged without a log.
     admin.runtime.with_journal(Journal::seal).into_iter().for_each(|log| log.close());
-    admin.runtime.rules().config.unixsocket.iter().for_each(|path| drop(std::fs::remove_file(path)));
+    admin
+        .runtime
+        .rules()
+        .config
+        .unixsocket
+        .iter()
+        .for_each(|path| drop(std::fs::remove_file(path)));
     result.inspect(|()| log::warn!("Pinion is now ready to exit, bye bye..."))
 }
 
@@ -195,7 +202,8 @@ fn stop_writes(cx: &mut Epoch, asked: Instant, flags: ShutdownFlags) {
     pause::start(cx, Purpose::Shutdown, Pause::Writes, None);
     let admin = Admin::of(cx);
     after_release(cx, move || {
-        if !flags.contains(ShutdownFlags::NOW) && !replication::lagging_replicas(admin.replication).is_empty()
+        if !flags.contains(ShutdownFlags::NOW)
+            && !replication::lagging_replicas(admin.replication).is_empty()
         {
             log::info!("Waiting for replicas before shutting down");
             replication::ask_for_acks(admin.replication);
@@ -217,21 +225,24 @@ fn cancel(cx: &mut Epoch) -> bool {
 
 pub const COMMANDS: &[Command] = &[SHUTDOWN];
 
-const SHUTDOWN: Command = in_epoch!(shutdown, Command {
-    name: "shutdown",
-    syntax: "[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]",
-    summary: "Saves if the configuration says so, and exits.",
-    flags: &[
-        Flag::Admin,
-        Flag::NoScript,
-        Flag::Loading,
-        Flag::Stale,
-        Flag::NoMulti,
-        Flag::AllowBusy,
-        Flag::Epoch,
-    ],
-    ..Command::BASE
-});
+const SHUTDOWN: Command = in_epoch!(
+    shutdown,
+    Command {
+        name: "shutdown",
+        syntax: "[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]",
+        summary: "Saves if the configuration says so, and exits.",
+        flags: &[
+            Flag::Admin,
+            Flag::NoScript,
+            Flag::Loading,
+            Flag::Stale,
+            Flag::NoMulti,
+            Flag::AllowBusy,
+            Flag::Epoch,
+        ],
+        ..Command::BASE
+    }
+);
 
 fn shutdown(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
     const OPTIONS: &[(&str, ShutdownFlags)] = &[
@@ -246,7 +257,9 @@ fn shutdown(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult 
     if flags.contains(ShutdownFlags::SAVE | ShutdownFlags::NOSAVE) || aborts && !flags.is_empty() {
         return Err(Error::SYNTAX);
     }
-    if let Some(script) = admin.runtime.busy.lock().filter(|_| !flags.contains(ShutdownFlags::NOSAVE)) {
+    if let Some(script) =
+        admin.runtime.busy.lock().filter(|_| !flags.contains(ShutdownFlags::NOSAVE))
+    {
         return Err(script.refusal());
     }
     if aborts {

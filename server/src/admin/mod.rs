@@ -29,8 +29,8 @@ use crate::features::cluster::Cluster;
 use crate::features::eviction::Eviction;
 use crate::features::replication::Replication;
 use crate::features::storage::Storage;
-use crate::runtime::{Client, ClientHook, Observer, Rules, Runtime, RuntimeContext};
 use crate::runtime::acceptor::Acceptor;
+use crate::runtime::{Client, ClientHook, Observer, Rules, Runtime, RuntimeContext};
 
 pub const COMMANDS: &[&[Command]] = &[
     about::COMMANDS,
@@ -79,15 +79,22 @@ impl Admin {
         cx.feature()
     }
 
-    pub fn new(runtime: &'static Runtime, acceptor: &'static Acceptor, storage: &'static Storage, replication: &'static Replication, cluster: &'static Cluster, eviction: &'static Eviction, ) -> Self {
+    pub fn new(
+        runtime: &'static Runtime,
+        acceptor: &'static Acceptor,
+        storage: &'static Storage,
+        replication: &'static Replication,
+        cluster: &'static Cluster,
+        eviction: &'static Eviction,
+    ) -> Self {
         Self {
-runtime,
-acceptor,
-storage,
-replication,
-cluster,
-eviction,
-lifecycle: lifecycle::Lifecycle::default(),
+            runtime,
+            acceptor,
+            storage,
+            replication,
+            cluster,
+            eviction,
+            lifecycle: lifecycle::Lifecycle::default(),
             run_id: hex::encode(std::array::from_fn::<_, 20, _>(|_| fastrand::u8(..))),
             samples: Mutex::default(),
             slowlog: Mutex::default(),
@@ -118,7 +125,14 @@ impl Observer for Admin {
         monitor::monitor(self, caller, command, request, out);
     }
 
-    fn slow(&self, rules: &Rules, caller: &Caller, command: &Registered, request: Request, nanos: u64) {
+    fn slow(
+        &self,
+        rules: &Rules,
+        caller: &Caller,
+        command: &Registered,
+        request: Request,
+        nanos: u64,
+    ) {
         slowlog::consider(self, &rules.config, caller, command, request, (nanos / 1000) as i64);
         let event = if command.has(Flag::Fast) { "fast-command" } else { "command" };
         latency::record(self, event, Duration::from_nanos(nanos));

@@ -3,8 +3,8 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use pinion_engine::{
-    Args, Arity, Caller, CallerFlags, Command, CommandResult, Context, Error, Flag, NoticeKind,
-    Outputs, Registered,
+    Args, Arity, Caller, CallerFlags, Command, CommandResult, Error, Flag, NoticeKind, Outputs,
+    Registered,
 };
 use pinion_net::Address;
 use pinion_resp::{Reply, Request};
@@ -13,17 +13,20 @@ use super::OPERATOR_IN_EPOCH;
 use super::redaction::redacted;
 use crate::admin::Admin;
 use crate::in_epoch;
-use crate::runtime::{Client, Epoch, Job, Modes, RuntimeContext};
+use crate::runtime::{Client, Epoch, Modes, RuntimeContext};
 
 pub(super) const COMMANDS: &[Command] = &[MONITOR];
 
-const MONITOR: Command = in_epoch!(start, Command {
-    name: "monitor",
-    summary: "Streams every command that the server runs, other than the administrative ones.",
-    arity: Arity::Exactly(1),
-    flags: OPERATOR_IN_EPOCH,
-    ..Command::BASE
-});
+const MONITOR: Command = in_epoch!(
+    start,
+    Command {
+        name: "monitor",
+        summary: "Streams every command that the server runs, other than the administrative ones.",
+        arity: Arity::Exactly(1),
+        flags: OPERATOR_IN_EPOCH,
+        ..Command::BASE
+    }
+);
 
 fn start(cx: &mut Epoch, _: Args, reply: &mut Reply) -> CommandResult {
     if !cx.caller.may_block() {
@@ -64,8 +67,7 @@ pub fn monitor(
     let monitors = admin.monitors.read();
     outputs.send(monitors.iter().copied(), NoticeKind::Line, |reply| {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        let (seconds, micros, origin) =
-            (now.as_secs(), now.subsec_micros(), origin(admin, caller));
+        let (seconds, micros, origin) = (now.as_secs(), now.subsec_micros(), origin(admin, caller));
         let mut line = format!("{seconds}.{micros:06} [{} {origin}]", caller.db).into_bytes();
         for word in redacted(admin.runtime.shared.commands, command, request) {
             line.push(b' ');

@@ -9,9 +9,7 @@ use crate::features::{acl, cluster, eviction, pubsub, replication, sentinel, sto
 use crate::runtime::plan;
 
 pub fn registry(config: &Config) -> anyhow::Result<&'static Registry> {
-    let own = [
-plan::COMMANDS,        pinion_persistence::commands::COMMANDS,
-    ];
+    let own = [plan::COMMANDS, pinion_persistence::commands::COMMANDS];
     let modules = [
         acl::COMMANDS.concat(),
         admin::COMMANDS.concat(),

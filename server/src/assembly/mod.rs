@@ -17,16 +17,16 @@ use anyhow::Context;
 use pinion_net::Backend;
 use signal_hook::consts::SIGHUP;
 
-use crate::{VERSION, admin};
+use self::features::Features;
 use crate::config::{Config, IoBackend, Startup};
 use crate::features::acl::Acl;
 use crate::features::cluster::slots::Routing;
 use crate::os::daemon::{self, PidFile};
-use crate::os::{descriptors, logging, memory, threads};
 use crate::os::tls::Tls;
-use crate::runtime::{Rules, Runtime, cores, upkeep};
+use crate::os::{descriptors, logging, memory, threads};
 use crate::runtime::acceptor::Acceptor;
-use self::features::Features;
+use crate::runtime::{Rules, Runtime, cores, upkeep};
+use crate::{VERSION, admin};
 
 /// Started under one of these, the program is a sentinel.
 const SENTINEL_NAMES: [&str; 3] = ["pinion-sentinel", "redis-sentinel", "valkey-sentinel"];
@@ -146,4 +146,3 @@ fn choose_backend(wanted: IoBackend) -> anyhow::Result<Backend> {
         Err(error) => Err(error).context("io-backend is io_uring, which is not available"),
     }
 }
-

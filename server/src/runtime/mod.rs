@@ -22,15 +22,15 @@ pub mod plan;
 mod rules;
 mod run;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 pub mod upkeep;
 
 pub use batch::{Batch, Job, Outcome, RecordLog};
 pub use clients::{Activity, Client, Flush, Modes, OneShot, Profile, UserName};
 pub use fields::Fields;
 pub use hub::{
-    Admission, ClientHook, DebugCommand, Epoch, EpochHandler, Feed, FeedError, Hooks, Journal, Mail,
-    MemoryGate, MemoryHook, MemoryVerdict, Observer, Runtime, RuntimeContext, StreamHook,
+    Admission, ClientHook, DebugCommand, Epoch, EpochHandler, Feed, FeedError, Hooks, Journal,
+    Mail, MemoryGate, MemoryHook, MemoryVerdict, Observer, Runtime, RuntimeContext, StreamHook,
     after_release, pause, with_epoch_handler,
 };
 pub use rules::{

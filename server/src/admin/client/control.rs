@@ -8,8 +8,8 @@ use crate::admin::{Admin, OPERATOR_IN_EPOCH, OPERATOR_ON_ALL_SHARDS};
 use crate::features::acl::Acl;
 use crate::in_epoch;
 use crate::os::clock;
-use crate::runtime::{Client, Epoch, Modes, Pause, RuntimeContext};
 use crate::runtime::pause::{self, Purpose};
+use crate::runtime::{Client, Epoch, Modes, Pause, RuntimeContext};
 
 pub const COMMANDS: &[Command] = &[KILL, PAUSE, UNPAUSE, UNBLOCK];
 
@@ -106,12 +106,15 @@ impl<'a> Filter<'a> {
     }
 }
 
-const PAUSE: Command = in_epoch!(pause, Command {
-    name: "client|pause",
-    syntax: "timeout [WRITE | ALL]",
-    summary: "Holds back all commands, or those that may write, for some milliseconds.",
-    ..KILL
-});
+const PAUSE: Command = in_epoch!(
+    pause,
+    Command {
+        name: "client|pause",
+        syntax: "timeout [WRITE | ALL]",
+        summary: "Holds back all commands, or those that may write, for some milliseconds.",
+        ..KILL
+    }
+);
 
 fn pause(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
     let mut timeout = args.clone();
@@ -129,13 +132,16 @@ fn pause(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
     Ok(())
 }
 
-const UNPAUSE: Command = in_epoch!(unpause, Command {
-    name: "client|unpause",
-    syntax: "",
-    summary: "Ends a CLIENT PAUSE early.",
-    arity: Arity::Exactly(2),
-    ..KILL
-});
+const UNPAUSE: Command = in_epoch!(
+    unpause,
+    Command {
+        name: "client|unpause",
+        syntax: "",
+        summary: "Ends a CLIENT PAUSE early.",
+        arity: Arity::Exactly(2),
+        ..KILL
+    }
+);
 
 fn unpause(cx: &mut Epoch, _: Args, reply: &mut Reply) -> CommandResult {
     pause::end(cx, Purpose::ClientPause);

@@ -4,7 +4,6 @@ use pinion_engine::{Args, Arity, CallerFlags, Command, CommandResult, Context, E
 use pinion_resp::Reply;
 
 use super::CLIENT;
-use crate::admin::Admin;
 use crate::runtime::{Modes, OneShot, RuntimeContext};
 
 pub const COMMANDS: &[Command] = &[ID, GETNAME, SETNAME, SETINFO, REPLY, NO_EVICT, NO_TOUCH];

@@ -4,7 +4,6 @@ use pinion_engine::{Access, Arity, Flag, Keys, Registered};
 use pinion_resp::Reply;
 
 use super::write_flags;
-use crate::admin::Admin;
 use crate::features::acl;
 
 /// The flags that Redis shows, in its order.

@@ -4,7 +4,7 @@
 use pinion_engine::keyspace::ValueRef;
 use pinion_engine::types::stream::StreamId;
 use pinion_engine::types::{Kind, Value};
-use pinion_engine::{Args, CommandResult, Context, Entry, Key};
+use pinion_engine::{Args, CommandResult, Entry, Key};
 use pinion_resp::Reply;
 use pinion_resp::number::format_f64;
 

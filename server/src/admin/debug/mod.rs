@@ -4,27 +4,29 @@ mod digest;
 mod keys;
 mod protocol;
 
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use pinion_engine::{Args, Arity, Command, CommandResult, Context, Error, glob};
+use pinion_engine::{Args, Arity, Command, CommandResult, Error, glob};
 use pinion_resp::Reply;
 
 use super::OPERATOR_IN_EPOCH;
 use crate::features::{cluster, replication, storage};
 use crate::in_epoch;
-use crate::runtime::{DebugCommand, Epoch, RuntimeContext};
+use crate::runtime::{DebugCommand, Epoch};
 
 pub const COMMANDS: &[Command] = &[DEBUG];
 
-const DEBUG: Command = in_epoch!(debug, Command {
-    name: "debug",
-    syntax: "subcommand [arg ...]",
-    summary: "Inspects or disturbs the server, for tests. Needs `enable-debug-command`.",
-    arity: Arity::AtLeast(2),
-    flags: OPERATOR_IN_EPOCH,
-    ..Command::BASE
-});
+const DEBUG: Command = in_epoch!(
+    debug,
+    Command {
+        name: "debug",
+        syntax: "subcommand [arg ...]",
+        summary: "Inspects or disturbs the server, for tests. Needs `enable-debug-command`.",
+        arity: Arity::AtLeast(2),
+        flags: OPERATOR_IN_EPOCH,
+        ..Command::BASE
+    }
+);
 
 const OWN: &[DebugCommand] = &[
     digest::DIGEST,

@@ -1,10 +1,9 @@
 //! The DEBUG subcommands that send chosen replies, for testing clients. The samples are Redis's.
 
-use pinion_engine::{Args, CommandResult, Context, Error};
+use pinion_engine::{Args, CommandResult, Error};
 use pinion_resp::Reply;
 
 use crate::runtime::{DebugCommand, Epoch};
-
 
 pub const ERROR: DebugCommand = DebugCommand {
     name: "ERROR",

@@ -59,7 +59,10 @@ pub fn memory(cx: &mut Context, fields: &mut Fields) {
     let backlog_bytes = memory.replication_bytes.min(rules.config.repl_backlog_size as usize);
     fields
         .add("maxmemory_policy", rules.config.maxmemory_policy.name())
-        .add("mem_not_counted_for_evict", eviction::exempt_bytes(admin.eviction, &admin.runtime.rules().config))
+        .add(
+            "mem_not_counted_for_evict",
+            eviction::exempt_bytes(admin.eviction, &admin.runtime.rules().config),
+        )
         .add("mem_replication_backlog", backlog_bytes)
         .add("mem_total_replication_buffers", memory.replication_bytes)
         .add("mem_clients_slaves", memory.replication_bytes - backlog_bytes)

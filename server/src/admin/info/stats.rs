@@ -95,7 +95,8 @@ pub fn reset_stats(cx: &mut Context) {
         &counters.query_limit_disconnections,
         &counters.output_limit_disconnections,
     ];
-    let by_core = admin.runtime.cores.iter().flat_map(|core| [&core.received_bytes, &core.sent_bytes]);
+    let by_core =
+        admin.runtime.cores.iter().flat_map(|core| [&core.received_bytes, &core.sent_bytes]);
     by_core.chain(rare).for_each(|counter| counter.store(0, Relaxed));
     *admin.samples.lock() = Samples::default();
     acl::reset_stats(admin.runtime);

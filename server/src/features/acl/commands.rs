@@ -32,19 +32,23 @@ const FOR_ANYONE: Command = Command {
 pub(super) const FOR_OPERATORS: Command =
     Command { flags: &[Flag::Admin, Flag::NoScript, Flag::Loading, Flag::Stale], ..FOR_ANYONE };
 
-const SETUSER: Command = in_epoch!(setuser, Command {
-    name: "acl|setuser",
-    syntax: "username [rule [rule ...]]",
-    summary: "Creates a user or changes one: by all of the rules, or by none if one is wrong.",
-    arity: Arity::AtLeast(3),
-    flags: &[Flag::Admin, Flag::NoScript, Flag::Loading, Flag::Stale, Flag::Epoch],
-    ..Command::BASE
-});
+const SETUSER: Command = in_epoch!(
+    setuser,
+    Command {
+        name: "acl|setuser",
+        syntax: "username [rule [rule ...]]",
+        summary: "Creates a user or changes one: by all of the rules, or by none if one is wrong.",
+        arity: Arity::AtLeast(3),
+        flags: &[Flag::Admin, Flag::NoScript, Flag::Loading, Flag::Stale, Flag::Epoch],
+        ..Command::BASE
+    }
+);
 
 fn setuser(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
     let (rules, name) = (cx.rules(), super::user::checked_name(args.bytes()?).map_err(Error::new)?);
     let scope = Scope::new(&rules.config, cx.commands());
-    let user = Acl::of(&rules).get(name.as_bytes()).cloned().unwrap_or_else(|| User::new(name, scope));
+    let user =
+        Acl::of(&rules).get(name.as_bytes()).cloned().unwrap_or_else(|| User::new(name, scope));
     let mut acl = Acl::clone(Acl::of(&rules));
     let user = user.with_rules(args, scope).map_err(|bad| bad.error())?;
     let may_lose_channels =
@@ -58,12 +62,15 @@ fn setuser(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
     Ok(())
 }
 
-const DELUSER: Command = in_epoch!(deluser, Command {
-    name: "acl|deluser",
-    syntax: "username [username ...]",
-    summary: "Deletes users, and closes their connections.",
-    ..SETUSER
-});
+const DELUSER: Command = in_epoch!(
+    deluser,
+    Command {
+        name: "acl|deluser",
+        syntax: "username [username ...]",
+        summary: "Deletes users, and closes their connections.",
+        ..SETUSER
+    }
+);
 
 fn deluser(cx: &mut Epoch, args: Args, reply: &mut Reply) -> CommandResult {
     let mut acl = Acl::clone(Acl::of(&cx.rules()));
@@ -79,13 +86,16 @@ fn deluser(cx: &mut Epoch, args: Args, reply: &mut Reply) -> CommandResult {
     Ok(())
 }
 
-const LOAD: Command = in_epoch!(load, Command {
-    name: "acl|load",
-    syntax: "",
-    summary: "Replaces all users by those of the ACL file, unless it has an error.",
-    arity: Arity::Exactly(2),
-    ..SETUSER
-});
+const LOAD: Command = in_epoch!(
+    load,
+    Command {
+        name: "acl|load",
+        syntax: "",
+        summary: "Replaces all users by those of the ACL file, unless it has an error.",
+        arity: Arity::Exactly(2),
+        ..SETUSER
+    }
+);
 
 fn load(cx: &mut Epoch, _: Args, reply: &mut Reply) -> CommandResult {
     let config = &cx.rules().config;

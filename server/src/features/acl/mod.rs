@@ -27,7 +27,7 @@ pub use denial::Denial;
 pub use file::config_lines;
 use imbl::OrdMap;
 pub use log::{Denials, info_stats, log_denial, reset_stats};
-use pinion_engine::{Caller, CallerFlags, Command, Context, Error, Registered};
+use pinion_engine::{Caller, CallerFlags, Command, Error, Registered};
 use pinion_resp::Request;
 pub use user::User;
 

@@ -1,8 +1,6 @@
 //! A user: its passwords, and the selectors that say what it may do.
 
-use std::borrow::Borrow;
 use std::iter;
-use std::sync::{Arc, LazyLock};
 
 use pinion_engine::Registered;
 use pinion_engine::pubsub::Topic;
@@ -240,7 +238,7 @@ impl Permissions for User {
             error: denial.error(),
             record: Some(Box::new(move |cx| super::log_denial(cx, &denial))),
             is_redirect: false,
-unless_moved: None,
+            unless_moved: None,
         })
     }
 }

@@ -110,7 +110,9 @@ pub fn start(cluster: &'static Cluster) -> anyhow::Result<()> {
     control.file.save(control).context("Cannot write the cluster configuration")?;
     control.file.start_saver(cluster)?;
     cluster.runtime.run_epoch(control::take_up_duties);
-    threads::spawn("cluster-bus", move || bus::run(cluster, listeners).expect("the reactor works"))?;
+    threads::spawn("cluster-bus", move || {
+        bus::run(cluster, listeners).expect("the reactor works")
+    })?;
     Ok(())
 }
 

@@ -24,11 +24,13 @@ pub(super) fn limit_bytes(config: &Config) -> Option<usize> {
 /// Closes the largest clients until the rest are within the limit together.
 pub(super) fn enforce(eviction: &Eviction, config: &Config) {
     let Some(limit_bytes) = limit_bytes(config) else { return };
-    let connected = eviction.runtime.clients.present().into_iter().filter(|c| c.addresses.is_some());
+    let connected =
+        eviction.runtime.clients.present().into_iter().filter(|c| c.addresses.is_some());
     let mut clients: Vec<_> = connected.map(|client| (memory_bytes(&client), client)).collect();
     let mut total_bytes: usize = clients.iter().map(|(bytes, _)| bytes).sum();
     // Connections that are closed already go first.
-    let flushing_bytes: usize = eviction.runtime.cores.iter().map(|it| it.flushing_bytes.load(Relaxed)).sum();
+    let flushing_bytes: usize =
+        eviction.runtime.cores.iter().map(|it| it.flushing_bytes.load(Relaxed)).sum();
     if flushing_bytes > 0 && total_bytes + flushing_bytes > limit_bytes {
         eviction.runtime.broadcast(|| Mail::AbortFlushing);
     }
@@ -70,7 +72,9 @@ fn dismiss(eviction: &Eviction, client: &Client) -> bool {
             client.recipient.id
         );
         eviction.evicted_clients.fetch_add(1, Relaxed);
-        eviction.runtime.post(client.recipient.core as usize, Mail::Close(client.recipient, Flush::Nothing));
+        eviction
+            .runtime
+            .post(client.recipient.core as usize, Mail::Close(client.recipient, Flush::Nothing));
     }
     true
 }

@@ -14,6 +14,8 @@ mod hot_keys;
 mod report;
 mod steps;
 mod steward;
+#[cfg(test)]
+mod tests;
 
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
@@ -68,18 +70,19 @@ impl Eviction {
 
     pub fn new(runtime: &'static Runtime, replication: &'static Replication) -> Self {
         Self {
-runtime, replication,
-peak_bytes: Default::default(),
-progress: Default::default(),
-hot_keys: Default::default(),
-has_victims: Default::default(),
-is_behind: Default::default(),
-is_compacting: Default::default(),
-evicted_clients: Default::default(),
-freed_at_reset: Default::default(),
-startup: Default::default(),
-steward: Default::default(),
-}
+            runtime,
+            replication,
+            peak_bytes: Default::default(),
+            progress: Default::default(),
+            hot_keys: Default::default(),
+            has_victims: Default::default(),
+            is_behind: Default::default(),
+            is_compacting: Default::default(),
+            evicted_clients: Default::default(),
+            freed_at_reset: Default::default(),
+            startup: Default::default(),
+            steward: Default::default(),
+        }
     }
 
     /// Returns the peak so far.

@@ -34,7 +34,8 @@ impl Breakdown {
     pub fn measure(cx: &mut Context) -> Self {
         memory::report();
         let (eviction, used_bytes) = (Eviction::of(cx), memory::used_bytes());
-        let (clients, scripts) = (eviction.runtime.clients.present(), cx.shared().scripts.summary());
+        let (clients, scripts) =
+            (eviction.runtime.clients.present(), cx.shared().scripts.summary());
         let total = |db: usize, count: fn(&Database) -> usize| -> usize {
             cx.shards().iter().map(|shard| count(&shard.databases()[db])).sum()
         };

@@ -76,8 +76,10 @@ impl Steward {
     /// What is resident beyond the empty server's memory and the limit, and is not allocated.
     fn excess_bytes(&self, limit_bytes: usize) -> usize {
         let allowed_bytes = self.eviction.startup().resident.anonymous_bytes
-            + memory::used_bytes()
-                .max(limit_bytes + budget::exempt_bytes(self.eviction, &self.eviction.runtime.rules().config));
+            + memory::used_bytes().max(
+                limit_bytes
+                    + budget::exempt_bytes(self.eviction, &self.eviction.runtime.rules().config),
+            );
         Resident::read()
             .map_or(0, |resident| resident.anonymous_bytes.saturating_sub(allowed_bytes))
     }

@@ -38,14 +38,17 @@ fn order<R>(
     drive_in_epoch(cx, call).map_err(|Refusal(text)| Error::fixed(text))
 }
 
-const REPLICAOF: Command = in_epoch!(replicaof, Command {
-    name: "replicaof",
-    syntax: "<host port | NO ONE>",
-    summary: "Makes the server a replica of another, or a master again.",
-    arity: Arity::Exactly(3),
-    flags: &[Flag::Admin, Flag::NoScript, Flag::Stale, Flag::Epoch],
-    ..Command::BASE
-});
+const REPLICAOF: Command = in_epoch!(
+    replicaof,
+    Command {
+        name: "replicaof",
+        syntax: "<host port | NO ONE>",
+        summary: "Makes the server a replica of another, or a master again.",
+        arity: Arity::Exactly(3),
+        flags: &[Flag::Admin, Flag::NoScript, Flag::Stale, Flag::Epoch],
+        ..Command::BASE
+    }
+);
 
 const SLAVEOF: Command =
     Command { name: "slaveof", summary: "The old name of REPLICAOF.", ..REPLICAOF };
@@ -66,13 +69,16 @@ fn replicaof(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult
     Ok(())
 }
 
-const FAILOVER: Command = in_epoch!(failover, Command {
-    name: "failover",
-    syntax: "[TO host port [FORCE]] [ABORT] [TIMEOUT milliseconds]",
-    summary: "Pauses writes until a replica has them all, and swaps roles with it.",
-    flags: &[Flag::Admin, Flag::NoScript, Flag::Stale, Flag::Epoch],
-    ..Command::BASE
-});
+const FAILOVER: Command = in_epoch!(
+    failover,
+    Command {
+        name: "failover",
+        syntax: "[TO host port [FORCE]] [ABORT] [TIMEOUT milliseconds]",
+        summary: "Pauses writes until a replica has them all, and swaps roles with it.",
+        flags: &[Flag::Admin, Flag::NoScript, Flag::Stale, Flag::Epoch],
+        ..Command::BASE
+    }
+);
 
 fn failover(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
     if cx.rules().config.cluster_enabled {
@@ -156,29 +162,37 @@ fn replconf(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResul
     Ok(())
 }
 
-const PSYNC: Command = in_epoch!(psync, Command {
-    name: "psync",
-    syntax: "replicationid offset [FAILOVER]",
-    summary: "Makes this connection a replica's, which goes on from an offset if it can.",
-    arity: Arity::AtLeast(3),
-    flags: &[Flag::Admin, Flag::NoScript, Flag::NoMulti, Flag::Epoch],
-    ..Command::BASE
-});
+const PSYNC: Command = in_epoch!(
+    psync,
+    Command {
+        name: "psync",
+        syntax: "replicationid offset [FAILOVER]",
+        summary: "Makes this connection a replica's, which goes on from an offset if it can.",
+        arity: Arity::AtLeast(3),
+        flags: &[Flag::Admin, Flag::NoScript, Flag::NoMulti, Flag::Epoch],
+        ..Command::BASE
+    }
+);
 
 fn psync(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
     let (id, next_byte) = (ReplicationId::parse(args.bytes()?), args.integer()?);
     attach(cx, Some(SyncRequest { id, next_byte, hands_over: args.keyword("FAILOVER") }), reply)
 }
 
-const SYNC: Command = in_epoch!(sync, Command {
-    name: "sync",
-    syntax: "",
-    summary: "Makes this connection a replica's, which starts with a snapshot.",
-    arity: Arity::Exactly(1),
-    ..PSYNC
-});
+const SYNC: Command = in_epoch!(
+    sync,
+    Command {
+        name: "sync",
+        syntax: "",
+        summary: "Makes this connection a replica's, which starts with a snapshot.",
+        arity: Arity::Exactly(1),
+        ..PSYNC
+    }
+);
 
-fn sync(cx: &mut Epoch, _: Args, reply: &mut Reply) -> CommandResult { attach(cx, None, reply) }
+fn sync(cx: &mut Epoch, _: Args, reply: &mut Reply) -> CommandResult {
+    attach(cx, None, reply)
+}
 
 /// Has the caller's core give the connection up, once its earlier replies are sent.
 fn attach(cx: &mut Epoch, request: Option<SyncRequest>, reply: &mut Reply) -> CommandResult {

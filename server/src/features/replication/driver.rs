@@ -21,8 +21,8 @@ use crate::config::{Config, MasterAddress};
 use crate::features::replication::waits;
 use crate::features::storage;
 use crate::os::threads;
-use crate::runtime::{Epoch, Job, Pause, ReplicationRules, RuntimeContext, after_release};
 use crate::runtime::pause::{self, Purpose};
+use crate::runtime::{Epoch, Job, Pause, ReplicationRules, RuntimeContext, after_release};
 
 const NO_REPLICAS: Error = Error::fixed("NOREPLICAS Not enough good replicas to write.");
 const UNBLOCKED: Error = Error::fixed(
@@ -79,7 +79,10 @@ impl State {
             Action::Resume(id, line) => self.post(id, Parcel::Resume(line)),
             Action::Flush => wake_senders(),
             Action::CloseReplica(id) => {
-                self.replicas.remove(&id).into_iter().for_each(|replica| replica.close(replication));
+                self.replicas
+                    .remove(&id)
+                    .into_iter()
+                    .for_each(|replica| replica.close(replication));
                 let slow =
                     std::mem::take(&mut self.replicator.counters.output_limit_disconnections);
                 replication.runtime.counters.output_limit_disconnections.fetch_add(slow, Relaxed);
@@ -118,11 +121,11 @@ fn carry_out_in_epoch(cx: &mut Epoch, action: EpochAction) {
         EpochAction::PauseWrites => pause::start(cx, Purpose::Failover, Pause::Writes, None),
         EpochAction::ResumeWrites => pause::end(cx, Purpose::Failover),
         EpochAction::AfterRelease(transition) => {
-let replication = Replication::of(cx);
-after_release(cx, move || {
-            drive(replication, |replicator| replicator.handle_released(transition));
-});
-}
+            let replication = Replication::of(cx);
+            after_release(cx, move || {
+                drive(replication, |replicator| replicator.handle_released(transition));
+            });
+        }
     }
 }
 
@@ -187,7 +190,9 @@ fn keep_time(replication: &'static Replication, actions: &Receiver<Action>) {
             Action::Update => replication.runtime.submit(replication.runtime.epoch_job(update)),
             Action::Ping => {
                 let expected = pause();
-                replication.runtime.submit(Job::on(replication.runtime.all_shards(), move |cx| ping(cx, expected)));
+                replication.runtime.submit(Job::on(replication.runtime.all_shards(), move |cx| {
+                    ping(cx, expected)
+                }));
             }
             Action::StartSnapshot(form) => full_sync::start(replication, form),
             Action::StartLink(link) => link::start(replication, *link),

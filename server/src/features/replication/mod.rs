@@ -40,7 +40,7 @@ use parking_lot::{Condvar, Mutex};
 pub use pinion_cluster::replication::{Acknowledged, LinkState, Status};
 use pinion_cluster::replication::{Action, Introduction, Replicator, Settings};
 use pinion_engine::types::redis_8;
-use pinion_engine::{ClientId, Command, Context, Error};
+use pinion_engine::{ClientId, Command, Context};
 
 use crate::features::storage::Storage;
 use crate::runtime::{Runtime, RuntimeContext};
@@ -112,4 +112,3 @@ impl Replication {
         }
     }
 }
-

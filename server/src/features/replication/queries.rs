@@ -2,13 +2,12 @@
 
 use std::net::SocketAddr;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use pinion_cluster::replication::{Acknowledged, Counters, Endpoint, Position, Status};
 use pinion_engine::{ClientId, Context};
 
 use crate::features::replication::Replication;
-use crate::runtime::{Fields, RuntimeContext};
+use crate::runtime::Fields;
 
 pub fn status(replication: &Replication) -> Status {
     replication.state.lock().replicator.status()
@@ -54,7 +53,10 @@ pub fn buffer_bytes(replication: &Replication) -> usize {
 }
 
 /// The master's address and this server's, if `id` is the client that applies its stream.
-pub fn master_addresses(replication: &Replication, id: ClientId) -> Option<(SocketAddr, SocketAddr)> {
+pub fn master_addresses(
+    replication: &Replication,
+    id: ClientId,
+) -> Option<(SocketAddr, SocketAddr)> {
     let state = replication.state.lock();
     let socket = state.link.socket_of(id)?;
     socket.peer_addr().ok().zip(socket.local_addr().ok())

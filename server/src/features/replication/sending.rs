@@ -19,8 +19,8 @@ use pinion_net::{Address, Socket, Stream};
 use super::State;
 use super::driver::drive;
 use crate::features::replication::{Replication, waits};
-use crate::os::{clock, threads};
 use crate::os::dial::{Dialer, Peer, PeerError};
+use crate::os::{clock, threads};
 use crate::runtime::Client;
 
 /// A sender that has caught up rests this long, so that a busy master sends long runs.
@@ -93,7 +93,8 @@ pub fn adopt(replication: &'static Replication, client: Arc<Client>, socket: Soc
         return unlist(replication, &client);
     }
     let (sender, parcels) = mpsc::sync_channel(PARCELS_IN_FLIGHT);
-    let connection = ReplicaConnection { replication, client: client.clone(), stream: stream.clone() };
+    let connection =
+        ReplicaConnection { replication, client: client.clone(), stream: stream.clone() };
     state.replicas.insert(id, ReplicaHandle { client, stream, parcels: Some(sender) });
     state.replicator.handle_replica(id, introduction, peer_host);
     state.carry_out(replication);

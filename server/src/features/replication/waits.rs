@@ -52,7 +52,10 @@ struct Writes {
 
 impl Writes {
     fn released(replication: &Replication) -> Self {
-        Self { offset: replication::written_offset(replication), log: replication.storage.log_mark() }
+        Self {
+            offset: replication::written_offset(replication),
+            log: replication.storage.log_mark(),
+        }
     }
 }
 
@@ -90,7 +93,9 @@ impl Goal {
 
 impl Waiter {
     fn is_done(&self, replication: &Replication) -> bool {
-        self.writes.as_ref().is_some_and(|writes| self.goal.lacks(replication, writes) == (false, false))
+        self.writes
+            .as_ref()
+            .is_some_and(|writes| self.goal.lacks(replication, writes) == (false, false))
     }
 
     fn dismiss(self, cx: &mut Context, error: Option<&Error>) {
@@ -202,11 +207,16 @@ fn waitaof(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult
 }
 
 fn begin(cx: &mut Context, goal: Goal, deadline_ms: Option<i64>, reply: &mut Reply) {
-    let (replication, client, shard) = (Replication::of(cx), cx.caller.client, cx.shards()[0].index());
+    let (replication, client, shard) =
+        (Replication::of(cx), cx.caller.client, cx.shards()[0].index());
     if !cx.caller.may_block() {
         return goal.answer(goal.progress(replication, &Writes::released(replication)), reply);
     }
-    replication.waits.waiters.lock().insert(client.id, Waiter { client, shard, goal, writes: None });
+    replication
+        .waits
+        .waiters
+        .lock()
+        .insert(client.id, Waiter { client, shard, goal, writes: None });
     let notice = NoticeKind::Blocked { deadline_ms, shards: ShardSet::one(shard) };
     cx.outputs.send([client], notice, |_| {});
     // A failover relies on a paused master's offset standing still. Replicas also report unasked.

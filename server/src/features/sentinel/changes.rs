@@ -154,14 +154,17 @@ fn flushconfig(cx: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
     shared.save(&mut shared.lock()).map_err(save_failure).map(|()| reply.ok())
 }
 
-const CONFIG: Command = in_epoch!(config, Command {
-    name: "sentinel|config",
-    syntax: "GET pattern [pattern ...] | SET name value [name value ...]",
-    summary: "Reads or changes the sentinel's own settings.",
-    arity: Arity::AtLeast(4),
-    flags: &[Flag::Admin, Flag::Epoch],
-    ..SUBCOMMAND
-});
+const CONFIG: Command = in_epoch!(
+    config,
+    Command {
+        name: "sentinel|config",
+        syntax: "GET pattern [pattern ...] | SET name value [name value ...]",
+        summary: "Reads or changes the sentinel's own settings.",
+        arity: Arity::AtLeast(4),
+        flags: &[Flag::Admin, Flag::Epoch],
+        ..SUBCOMMAND
+    }
+);
 
 fn config(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
     if args.keyword("get") {

@@ -15,13 +15,16 @@ pub const COMMANDS: &[Command] = &[SAVE, BGSAVE, BGREWRITEAOF, LASTSAVE];
 
 const SAVE_RUNNING: Error = Error::fixed("ERR Background save already in progress");
 
-const SAVE: Command = in_epoch!(save, Command {
-    name: "save",
-    summary: "Writes the snapshot file while all clients wait.",
-    arity: Arity::Exactly(1),
-    flags: &[Flag::Admin, Flag::NoScript, Flag::NoMulti, Flag::Epoch],
-    ..Command::BASE
-});
+const SAVE: Command = in_epoch!(
+    save,
+    Command {
+        name: "save",
+        summary: "Writes the snapshot file while all clients wait.",
+        arity: Arity::Exactly(1),
+        flags: &[Flag::Admin, Flag::NoScript, Flag::NoMulti, Flag::Epoch],
+        ..Command::BASE
+    }
+);
 
 fn save(cx: &mut Epoch, _: Args, reply: &mut Reply) -> CommandResult {
     if Storage::of(cx).state.lock().is_running(TaskKind::Save) {
@@ -34,14 +37,17 @@ fn save(cx: &mut Epoch, _: Args, reply: &mut Reply) -> CommandResult {
     Ok(())
 }
 
-const BGSAVE: Command = in_epoch!(bgsave, Command {
-    name: "bgsave",
-    syntax: "[SCHEDULE]",
-    summary: "Writes the snapshot file in the background.",
-    arity: Arity::AtLeast(1),
-    flags: &[Flag::Admin, Flag::NoScript, Flag::Epoch],
-    ..Command::BASE
-});
+const BGSAVE: Command = in_epoch!(
+    bgsave,
+    Command {
+        name: "bgsave",
+        syntax: "[SCHEDULE]",
+        summary: "Writes the snapshot file in the background.",
+        arity: Arity::AtLeast(1),
+        flags: &[Flag::Admin, Flag::NoScript, Flag::Epoch],
+        ..Command::BASE
+    }
+);
 
 fn bgsave(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
     let (may_wait, must_wait) =
@@ -64,13 +70,16 @@ fn bgsave(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
     Ok(())
 }
 
-const BGREWRITEAOF: Command = in_epoch!(bgrewriteaof, Command {
-    name: "bgrewriteaof",
-    summary: "Replaces the log's records with a snapshot, in the background.",
-    syntax: "",
-    arity: Arity::Exactly(1),
-    ..BGSAVE
-});
+const BGREWRITEAOF: Command = in_epoch!(
+    bgrewriteaof,
+    Command {
+        name: "bgrewriteaof",
+        summary: "Replaces the log's records with a snapshot, in the background.",
+        syntax: "",
+        arity: Arity::Exactly(1),
+        ..BGSAVE
+    }
+);
 
 fn bgrewriteaof(cx: &mut Epoch, _: Args, reply: &mut Reply) -> CommandResult {
     let state = &Storage::of(cx).state;

@@ -27,14 +27,19 @@ pub struct Dataset {
 
 impl Dataset {
     /// Reads a snapshot on all cores. The server's data is not touched.
-    pub fn read(storage: &Storage, snapshot: &[u8], drop_expired: bool) -> Result<Self, rdb::Error> {
+    pub fn read(
+        storage: &Storage,
+        snapshot: &[u8],
+        drop_expired: bool,
+    ) -> Result<Self, rdb::Error> {
         let rules = storage.runtime.rules();
         let options = LoadOptions {
             drop_expired,
             key_delay: Duration::from_micros(rules.config.key_load_delay.max(0) as u64),
             ..LoadOptions::at(clock::unix_ms())
         };
-        let shard = |index| Shard::new(index, storage.runtime.shared.clone(), rules.settings(), 0).into();
+        let shard =
+            |index| Shard::new(index, storage.runtime.shared.clone(), rules.settings(), 0).into();
         let mut shards: Vec<_> = (0..storage.runtime.cores.len()).map(shard).collect();
         let loaded = rdb::load(snapshot, &mut shards, options, &storage.load_progress)?;
         let state = &mut *storage.state.lock();

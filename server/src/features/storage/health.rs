@@ -3,13 +3,13 @@
 //! The disk fails on other threads, and writes are refused while they are planned, by the rules. So
 //! the refusal comes a moment late. The writes of that moment get their error from the journal.
 
-use pinion_engine::{Context, Error};
+use pinion_engine::Error;
 use pinion_persistence::log::Status;
 
 use super::State;
 use crate::config::Config;
 use crate::features::storage::Storage;
-use crate::runtime::{Epoch, Job, RuntimeContext};
+use crate::runtime::{Epoch, RuntimeContext};
 
 impl State {
     /// Why a log with this status cannot take writes.

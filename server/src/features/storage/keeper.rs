@@ -33,7 +33,11 @@ pub struct LogKeeper {
 }
 
 impl LogKeeper {
-    pub fn start(storage: &'static Storage, log: Log, policy: AppendFsync) -> io::Result<Arc<Self>> {
+    pub fn start(
+        storage: &'static Storage,
+        log: Log,
+        policy: AppendFsync,
+    ) -> io::Result<Arc<Self>> {
         let (preparer, syncer) = Default::default();
         let keeper = Arc::new(Self {
             log,

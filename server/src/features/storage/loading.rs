@@ -23,7 +23,10 @@ use crate::runtime::{Epoch, RuntimeContext};
 
 /// Loads the data, starts the log, and lets clients in. Runs on a thread of its own.
 /// `on_loaded` runs in the operation that ends loading, so that no command comes before it.
-pub fn load(storage: &'static Storage, on_loaded: fn(&mut Epoch, Option<Position>)) -> anyhow::Result<()> {
+pub fn load(
+    storage: &'static Storage,
+    on_loaded: fn(&mut Epoch, Option<Position>),
+) -> anyhow::Result<()> {
     let (config, started) = (storage.runtime.rules().config.clone(), Instant::now());
     let layout = layout(&config);
     for directory in [&config.dir, &layout.log].into_iter().filter(|path| path.is_dir()) {

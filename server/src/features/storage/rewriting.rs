@@ -107,7 +107,8 @@ fn rewrite(storage: &Storage, log: &Log, snapshot: Snapshot, cut: Cut) -> io::Re
     let is_abandoned = snapshot.is_abandoned.clone();
     let write = |path: &Path| {
         let file = File::create_new(path)?;
-        let out = WriteBack::new(&file, storage.runtime.rules().config.aof_rewrite_incremental_fsync);
+        let out =
+            WriteBack::new(&file, storage.runtime.rules().config.aof_rewrite_incremental_fsync);
         snapshot.write(out)?.finish_seekable()?;
         file.sync_data()
     };

@@ -70,13 +70,14 @@ pub(super) fn start(cx: &mut Epoch) -> bool {
     let Some(mut snapshot) = Snapshot::start(cx, snapshot::format(&config)) else { return false };
     let (changes, is_abandoned) = (change_count(cx), snapshot.is_abandoned.clone());
     // In a transaction, later writes may be in the same batch.
-    let position =
-        (!cx.caller.is(CallerFlags::IN_TRANSACTION)).then(|| storage.follower().position_after_batch(cx));
+    let position = (!cx.caller.is(CallerFlags::IN_TRANSACTION))
+        .then(|| storage.follower().position_after_batch(cx));
     log::info!("Background saving started");
     tasks::spawn(storage, TaskKind::Save, is_abandoned.clone(), move || {
-        snapshot.header.aux.extend(
-            position.and_then(|wait| wait()).into_iter().flat_map(Position::to_aux),
-        );
+        snapshot
+            .header
+            .aux
+            .extend(position.and_then(|wait| wait()).into_iter().flat_map(Position::to_aux));
         let write = |file: WriteBack| snapshot.write(file)?.finish_seekable().map(drop);
         replace_snapshot(storage, &layout(&config), &is_abandoned, write)?;
         log::info!("Background saving terminated with success");
@@ -101,7 +102,10 @@ fn replace_snapshot(
     write: impl FnOnce(WriteBack) -> io::Result<()>,
 ) -> io::Result<()> {
     let draft = new_draft(directory_of(layout))?;
-    write(WriteBack::new(draft.as_file(), storage.runtime.rules().config.rdb_save_incremental_fsync))?;
+    write(WriteBack::new(
+        draft.as_file(),
+        storage.runtime.rules().config.rdb_save_incremental_fsync,
+    ))?;
     draft.as_file().sync_data()?;
     put_in_place(storage, layout, draft, is_abandoned)
 }

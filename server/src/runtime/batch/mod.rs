@@ -21,12 +21,12 @@ use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 
 use crossbeam_utils::CachePadded;
 pub use job::Job;
-pub use record::{LogWriter, NumberedLog, RecordLog};
 pub use outcome::{Bulletin, Effects, Fences, Outcome};
 use parking_lot::Mutex;
 use pinion_engine::{Caller, Outputs, Registered, ShardSet};
 use pinion_order::Work;
 use pinion_resp::{Attachment, Request, Span};
+pub use record::{LogWriter, NumberedLog, RecordLog};
 pub use replies::{Replies, Sink};
 
 use crate::os::clock;

@@ -15,7 +15,6 @@ use parking_lot::Mutex;
 use pinion_engine::ClientId;
 use pinion_net::{HangUps, Socket};
 
-
 pub struct Departures {
     hang_ups: HangUps,
     /// How many clients are watched, or are closed and yet to be forgotten.

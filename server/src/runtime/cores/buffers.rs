@@ -1,17 +1,17 @@
 //! Entering a connection's buffers in the [`crate::runtime::clients::Account`], and acting on what
 //! they come to: closing it at a limit, or letting its requests wait.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use pinion_engine::Recipient;
 
-use crate::config::ClientMemoryLimit;
-use crate::runtime::clients::{Entry, Flush};
 use super::connection::Link;
 use super::front::Front;
 use super::timers::Timer;
+use crate::config::ClientMemoryLimit;
+use crate::runtime::clients::{Entry, Flush};
 
 /// A connection with less than this is not entered, which spares ordinary traffic a shared counter.
 const SMALL_BYTES: usize = 64 << 10;

@@ -5,11 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use pinion_engine::{CallerFlags, Context};
 use pinion_net::Socket;
 
+use super::connection::{Connection, Link};
+use super::front::Front;
 use crate::runtime::batch::Job;
 use crate::runtime::clients::{Entry, Flush, Modes};
 use crate::runtime::hub::{Runtime, RuntimeContext};
-use super::connection::{Connection, Link};
-use super::front::Front;
 
 /// The most output that [`Flush::Little`] sends.
 const LITTLE_BYTES: usize = 64 << 10;

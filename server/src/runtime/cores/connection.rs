@@ -7,13 +7,13 @@ use bytes::Bytes;
 use pinion_engine::{CallerFlags, ShardSet};
 use pinion_net::{ConnId, Reactor};
 
+use super::held::Held;
+use super::timers::TimerId;
 use crate::config::{Config, OutputLimit};
 use crate::runtime::batch::Sink;
 use crate::runtime::clients::{Activity, Client, Entry, Flush};
 use crate::runtime::hub::FeedEnd;
 use crate::runtime::plan::{Intake, Stop};
-use super::held::Held;
-use super::timers::TimerId;
 
 /// Where requests come from, and where replies go.
 pub enum Link {

@@ -11,17 +11,17 @@ use pinion_engine::{CallerFlags, ClientId, Recipient};
 use pinion_net::{Address, Event, Flushing, Reactor, Socket};
 use slab::Slab;
 
+use super::busy::BusyMode;
+use super::connection::{Connection, Departure, Link};
+use super::timers::{Timer, Timers};
 use crate::config::ClientMemoryLimit;
-use crate::os::{clock, tls};
 use crate::os::memory::Exemption;
+use crate::os::{clock, tls};
 use crate::runtime::batch::{Batch, Job, Replies};
 use crate::runtime::clients::{Client, Entry, Flush, Modes, Profile, Session};
 use crate::runtime::hub::{FeedMail, Mail, MemoryGate, Runtime};
 use crate::runtime::plan::{Intake, Roles, Stop};
 use crate::runtime::rules::Rules;
-use super::busy::BusyMode;
-use super::connection::{Connection, Departure, Link};
-use super::timers::{Timer, Timers};
 
 /// Reading stops while this much input waits only for the core to get to it.
 const MAX_BACKLOG_BYTES: usize = 1 << 20;
@@ -200,7 +200,9 @@ impl Front {
         }
         connection.report_activity(unsent_bytes);
         let config = &self.rules.config;
-        if config.maxmemory_clients != ClientMemoryLimit::Unlimited && self.runtime.hooks().memory.evicts_client(config, &connection.client) {
+        if config.maxmemory_clients != ClientMemoryLimit::Unlimited
+            && self.runtime.hooks().memory.evicts_client(config, &connection.client)
+        {
             return self.close(key, Flush::Nothing);
         }
         if connection.can_plan() {

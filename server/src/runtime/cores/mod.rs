@@ -31,7 +31,8 @@ const BATCHES_PER_TURN: usize = 8;
 pub fn run(runtime: &'static Runtime, index: usize) -> io::Result<()> {
     let front = Rc::new(RefCell::new(Front::new(runtime, index)?));
     let busy_front = front.clone();
-    let mut worker = CoreWorker::new(runtime, Rc::new(move || busy_front.borrow_mut().serve_while_busy()));
+    let mut worker =
+        CoreWorker::new(runtime, Rc::new(move || busy_front.borrow_mut().serve_while_busy()));
     let mut driver = Driver::new(&runtime.sequencer, index);
     // `front` is never borrowed while the driver runs, since a busy script borrows it from there.
     loop {

@@ -131,8 +131,14 @@ impl Front {
             return;
         }
         let busy = self.busy.as_ref().map(|busy| busy.script);
-        let setting =
-            Setting { runtime: self.runtime, rules: &self.rules, roles: &self.roles, home: self.index, busy, max_ops };
+        let setting = Setting {
+            runtime: self.runtime,
+            rules: &self.rules,
+            roles: &self.roles,
+            home: self.index,
+            busy,
+            max_ops,
+        };
         let earlier_shares = batch.shares.len();
         connection.stop = connection.intake.plan(batch, &setting);
         connection.has_input = connection.stop != Stop::Drained;

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use pinion_engine::{CallerFlags, Recipient, ShardSet};
 
+use super::connection::Link;
+use super::front::Front;
 use crate::runtime::batch::Job;
 use crate::runtime::clients::{Flush, Modes};
 use crate::runtime::hub::RuntimeContext;
-use super::connection::Link;
-use super::front::Front;
 
 const UPKEEP_PERIOD: Duration = Duration::from_secs(1);
 /// Longer delays are cut to this, which no process outlives.

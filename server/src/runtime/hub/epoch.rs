@@ -90,7 +90,10 @@ pub const fn with_epoch_handler<H: EpochHandler>(command: Command) -> Command {
     let mut flags = command.flags;
     while let [first, rest @ ..] = flags {
         if matches!(first, Flag::Epoch) {
-            return Command { run: |cx, args, reply| H::RUN(&mut Epoch(cx), args, reply), ..command };
+            return Command {
+                run: |cx, args, reply| H::RUN(&mut Epoch(cx), args, reply),
+                ..command
+            };
         }
         flags = rest;
     }

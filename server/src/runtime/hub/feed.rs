@@ -75,9 +75,18 @@ impl Feed {
         runtime.post(CORE, Mail::Feed(client, FeedMail::Close));
     }
 
-    fn new(runtime: &'static Runtime, relay_db: Option<usize>, reading: Reading, on_failure: Box<dyn Fn() + Send>) -> Self {
-        let feed =
-            Self { runtime, client: runtime.new_client_id(), sent_bytes: 0, shared: Arc::default() };
+    fn new(
+        runtime: &'static Runtime,
+        relay_db: Option<usize>,
+        reading: Reading,
+        on_failure: Box<dyn Fn() + Send>,
+    ) -> Self {
+        let feed = Self {
+            runtime,
+            client: runtime.new_client_id(),
+            sent_bytes: 0,
+            shared: Arc::default(),
+        };
         let shared = feed.shared.clone();
         feed.post(FeedMail::Open(FeedEnd {
             on_failure,

@@ -105,7 +105,14 @@ impl Host for CoreHost {
         request: Request,
         attempted: bool,
     ) -> Result<(), Error> {
-        (self.runtime.hooks().permit)(self.runtime, &self.rules, caller, command, request, attempted)
+        (self.runtime.hooks().permit)(
+            self.runtime,
+            &self.rules,
+            caller,
+            command,
+            request,
+            attempted,
+        )
     }
 
     fn slot_check(&self) -> pinion_engine::SlotCheck {

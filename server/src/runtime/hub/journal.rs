@@ -97,7 +97,13 @@ impl Journal {
     }
 
     /// Raises a watermark. With a `failure`, the writes that waited for it get that error.
-    pub fn advance(&mut self, runtime: &Runtime, mark: Mark, position: u64, failure: Option<Error>) {
+    pub fn advance(
+        &mut self,
+        runtime: &Runtime,
+        mark: Mark,
+        position: u64,
+        failure: Option<Error>,
+    ) {
         // Batches are released first, so that whoever has a reply finds its write in the stream.
         let reached = runtime.watermarks.reached().with(mark, position);
         while let Some((_, batch)) = self.unreleased.pop_front_if(|it| reached.covers(it.0)) {

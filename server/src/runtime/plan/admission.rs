@@ -4,7 +4,7 @@ use std::iter::once;
 
 use pinion_engine::{CallerFlags, Error, Flag, FlagSet, Group, Registered};
 use pinion_persistence::replay;
-use pinion_resp::{OwnedRequest, Protocol, Request};
+use pinion_resp::{Protocol, Request};
 
 use super::{Planner, Role, Stop};
 use crate::runtime::batch::{Action, Job, Join, Op};
@@ -183,8 +183,7 @@ impl Planner<'_> {
         if let Some(multi) = &mut self.intake.cursor.multi {
             multi.doomed = true;
         }
-        let is_exec =
-            command.is_some_and(|command| self.setting.roles.of(command) == Role::Exec);
+        let is_exec = command.is_some_and(|command| self.setting.roles.of(command) == Role::Exec);
         if is_exec && !is_redirect {
             let reason = error.text().strip_prefix(b"ERR ").unwrap_or(error.text());
             error = Error::quoting("EXECABORT Transaction discarded because of: ", reason, "");
@@ -194,7 +193,12 @@ impl Planner<'_> {
             record.into_iter().for_each(|record| record(cx));
             if let Some((command, (slot, request))) = command.zip(unless_moved.as_deref()) {
                 let (rules, requests) = (cx.rules(), &mut once((command, request.as_request())));
-                error = rules.slots.router.check_keys(cx, &rules, *slot, requests).err().unwrap_or(error);
+                error = rules
+                    .slots
+                    .router
+                    .check_keys(cx, &rules, *slot, requests)
+                    .err()
+                    .unwrap_or(error);
             }
             cx.reject(command, &error, reply);
         });

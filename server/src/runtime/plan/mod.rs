@@ -18,16 +18,16 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use pinion_engine::{Caller, CallerFlags, Error, Flag, FlagSet, Recipient, Registered, ShardSet};
-use pinion_resp::{Limits, Parsed, Parser, ProtocolError};
 pub use commands::COMMANDS;
 pub use intake::Intake;
+use pinion_engine::{Caller, CallerFlags, Error, Flag, FlagSet, Registered, ShardSet};
+use pinion_resp::{Limits, Parsed, Parser, ProtocolError};
 use repeats::Admitted;
 use roles::Role;
 pub use roles::Roles;
 
-use crate::runtime::batch::{Action, Batch, Call, HUGE_BYTES, Job, Join, Sender, Share};
-use crate::runtime::clients::{Modes, OneShot, Profile};
+use crate::runtime::batch::{Action, Batch, Call, HUGE_BYTES, Job, Join, Sender};
+use crate::runtime::clients::{Modes, OneShot};
 use crate::runtime::hub::{BusyScript, Runtime};
 use crate::runtime::rules::{Pause, Permissions, Route, Rules};
 
@@ -167,8 +167,7 @@ impl Planner<'_> {
                 cursor.consumed += len;
             } else if let Some(stop) = self.request(words, len) {
                 return stop;
-            } else if self.intake.cursor.last_command.is_some_and(|last| self.admitted.has(last))
-            {
+            } else if self.intake.cursor.last_command.is_some_and(|last| self.admitted.has(last)) {
                 self.plan_repeats(end_op, limits);
             }
         }
@@ -180,14 +179,12 @@ impl Planner<'_> {
         const ENDS_SHARE: FlagSet = FlagSet::of(&[Flag::Session, Flag::Blocking]);
         let request = self.batch.request(&words);
         let resolved = self.setting.runtime.shared.commands.resolve_as(self.flags, request);
-        if resolved.as_ref().is_ok_and(|command| self.setting.roles.counts_clients(command))
-        {
+        if resolved.as_ref().is_ok_and(|command| self.setting.roles.counts_clients(command)) {
             self.drop_departed();
         }
         let request = self.batch.request(&words);
         let admitted = std::mem::take(&mut self.admitted);
-        let role =
-            resolved.as_ref().map_or(Role::Plain, |command| self.setting.roles.of(command));
+        let role = resolved.as_ref().map_or(Role::Plain, |command| self.setting.roles.of(command));
         let one_shot = self.intake.cursor.one_shot;
         self.muted = (self.intake.profile.modes.contains(Modes::REPLY_OFF)
             || one_shot.contains(OneShot::SKIP_REPLY))

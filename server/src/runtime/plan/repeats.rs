@@ -35,8 +35,7 @@ impl Planner<'_> {
     #[inline]
     pub(super) fn remember(&mut self, command: &Registered) {
         let rules = self.setting.rules;
-        let watches_slots =
-            rules.config.cluster_slot_stats_enabled || rules.slots.is_handing_over;
+        let watches_slots = rules.config.cluster_slot_stats_enabled || rules.slots.is_handing_over;
         let may_repeat = command.has_single_key
             && self.flags.contains(CallerFlags::UNRESTRICTED)
             && rules.pause == Pause::None

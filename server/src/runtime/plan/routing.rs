@@ -8,7 +8,7 @@ use pinion_engine::{CallerFlags, Flag, Group, Keys, Registered, ShardSet, Split}
 use pinion_resp::Request;
 
 use super::Planner;
-use crate::runtime::batch::{Action, Call, Job, Join};
+use crate::runtime::batch::{Action, Call, Join};
 use crate::runtime::hub::RuntimeContext;
 use crate::runtime::rules::{Route, links};
 

@@ -6,11 +6,11 @@ use pinion_engine::keyspace::slot;
 use pinion_engine::{CallerFlags, Group, Registered};
 use pinion_resp::Request;
 
+use super::{Planner, Role, Stop};
 use crate::runtime::batch::{Action, Job, Join};
 use crate::runtime::clients::OneShot;
 use crate::runtime::hub::RuntimeContext;
 use crate::runtime::rules::{Demand, Refusal, Route};
-use super::{Planner, Role, Stop};
 
 impl Planner<'_> {
     #[inline]

@@ -12,10 +12,10 @@ mod slots;
 use std::sync::Arc;
 
 pub use access::{Access, Permissions, Refusal};
-pub use slots::{Demand, Requests, Route, SlotRouter, SlotRules, Traits};
 use pinion_engine::types::sketch::FilterDefaults;
 use pinion_engine::types::stream::Retention;
 use pinion_engine::{Error, EventClasses, Lfu, PackLimits, Settings};
+pub use slots::{Demand, Requests, Route, SlotRouter, SlotRules, Traits};
 
 use crate::config::Config;
 use crate::os::tls::Tls;

@@ -9,7 +9,9 @@ use std::sync::Arc;
 
 use pinion_cluster::node::SlotSet;
 use pinion_engine::keyspace::slot;
-use pinion_engine::{CallerFlags, Context, Error, Flag, Group, Registered, Shared, SlotCheck, WakeCheck};
+use pinion_engine::{
+    CallerFlags, Context, Error, Flag, Group, Registered, Shared, SlotCheck, WakeCheck,
+};
 use pinion_resp::Request;
 
 use super::Rules;
@@ -36,7 +38,13 @@ pub trait SlotRouter: Any + Send + Sync {
     fn route(&self, rules: &Rules, demand: Demand, caller: CallerFlags) -> Result<Route, Error>;
 
     /// Checks that the keys of requests on a [`Route::Moving`] are on this side of their move.
-    fn check_keys(&self, cx: &Context, rules: &Rules, slot: u16, requests: Requests) -> Result<(), Error>;
+    fn check_keys(
+        &self,
+        cx: &Context,
+        rules: &Rules,
+        slot: u16,
+        requests: Requests,
+    ) -> Result<(), Error>;
 
     /// Whether this node, or its master, owns the slot.
     fn holds(&self, slot: u16) -> bool;

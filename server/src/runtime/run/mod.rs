@@ -15,8 +15,8 @@ use pinion_resp::{Attachment, Reply};
 
 use self::moment::catch_up_clock;
 use self::prefetch::run_prefetched;
-use crate::runtime::batch::{Action, Batch, Call, Op, Part, Step};
 use crate::runtime::batch::replies::{LONG_REPLY_BYTES, set_aside};
+use crate::runtime::batch::{Action, Batch, Call, Op, Part, Step};
 use crate::runtime::hub::{CoreHost, RuntimeContext};
 
 /// A run ends after this many calls, and after one that is large enough to be slow by itself.

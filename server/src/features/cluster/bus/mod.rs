@@ -23,7 +23,7 @@ use super::control::Control;
 use crate::features::cluster::Cluster;
 use crate::features::replication;
 use crate::os::dial::{ConnectionEvent, Connections, Dialer};
-use crate::runtime::{self, Job, clients};
+use crate::runtime::{Job, clients};
 
 /// How often the cores, the replicas and the links' buffers are looked at.
 const INSPECTION_PERIOD_MS: u64 = 100;

@@ -36,7 +36,12 @@ impl PasswordWatch {
         if self.seen.replace(rules.clone()).is_some_and(is_same) {
             return None;
         }
-        let meet = cluster.runtime.shared.commands.named(b"cluster|meet").expect("a node has this command");
+        let meet = cluster
+            .runtime
+            .shared
+            .commands
+            .named(b"cluster|meet")
+            .expect("a node has this command");
         let request: OwnedRequest = ["CLUSTER", "MEET", "127.0.0.1", "1"].into_iter().collect();
         let of_master = rules.config.masterauth.iter().map(|text| Sha256::digest(text).into());
         let of_users = Acl::of(&rules).password_hashes_for(meet, request.as_request());

@@ -5,7 +5,7 @@ use pinion_resp::Reply;
 
 use crate::features::cluster::Cluster;
 use crate::features::cluster::control::{Control, DISABLED};
-use crate::runtime::{DebugCommand, Epoch, RuntimeContext};
+use crate::runtime::{DebugCommand, Epoch};
 
 pub const SUBCOMMANDS: &[DebugCommand] = &[
     DebugCommand {

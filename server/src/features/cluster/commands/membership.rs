@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use pinion_cluster::node::{Address, BUS_PORT_OFFSET, FailoverMode};
-use pinion_engine::{Args, Arity, Command, CommandResult, Context, Error, Flag};
+use pinion_engine::{Args, Arity, Command, CommandResult, Error, Flag};
 use pinion_resp::Reply;
 use pinion_resp::number::parse_i64;
 
@@ -12,17 +12,20 @@ use crate::features::cluster::Cluster;
 use crate::features::cluster::control::change;
 use crate::features::storage;
 use crate::in_epoch;
-use crate::runtime::{Epoch, RuntimeContext};
+use crate::runtime::Epoch;
 
 pub const COMMANDS: &[Command] = &[MEET, FORGET, REPLICATE, FAILOVER, RESET, SAVECONFIG];
 
-const MEET: Command = in_epoch!(meet, Command {
-    name: "cluster|meet",
-    syntax: "ip port [bus-port]",
-    summary: "Joins this node's cluster and another node's.",
-    arity: Arity::AtLeast(4),
-    ..ORDER
-});
+const MEET: Command = in_epoch!(
+    meet,
+    Command {
+        name: "cluster|meet",
+        syntax: "ip port [bus-port]",
+        summary: "Joins this node's cluster and another node's.",
+        arity: Arity::AtLeast(4),
+        ..ORDER
+    }
+);
 
 fn meet(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
     if args.len() > 3 {
@@ -57,38 +60,47 @@ fn address(ip: &[u8], port: i64, bus_port: i64) -> Option<Address> {
     })
 }
 
-const FORGET: Command = in_epoch!(forget, Command {
-    name: "cluster|forget",
-    syntax: "node-id",
-    summary: "Removes a node, here and by gossip everywhere.",
-    arity: Arity::Exactly(3),
-    ..ORDER
-});
+const FORGET: Command = in_epoch!(
+    forget,
+    Command {
+        name: "cluster|forget",
+        syntax: "node-id",
+        summary: "Removes a node, here and by gossip everywhere.",
+        arity: Arity::Exactly(3),
+        ..ORDER
+    }
+);
 
 fn forget(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
-        let name = args.bytes()?;
-        change(cx, |node| node.forget(name)).map(|()| reply.ok())
-    }
+    let name = args.bytes()?;
+    change(cx, |node| node.forget(name)).map(|()| reply.ok())
+}
 
-const REPLICATE: Command = in_epoch!(replicate, Command {
-    name: "cluster|replicate",
-    summary: "Makes this node, which must be empty or a replica, the replica of a master.",
-    ..FORGET
-});
+const REPLICATE: Command = in_epoch!(
+    replicate,
+    Command {
+        name: "cluster|replicate",
+        summary: "Makes this node, which must be empty or a replica, the replica of a master.",
+        ..FORGET
+    }
+);
 
 fn replicate(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
-        let name = args.bytes()?;
-        let has_keys = storage::key_count(cx) > 0;
-        change(cx, |node| node.replicate(name, has_keys)).map(|()| reply.ok())
-    }
+    let name = args.bytes()?;
+    let has_keys = storage::key_count(cx) > 0;
+    change(cx, |node| node.replicate(name, has_keys)).map(|()| reply.ok())
+}
 
-const FAILOVER: Command = in_epoch!(failover, Command {
-    name: "cluster|failover",
-    syntax: "[FORCE | TAKEOVER]",
-    summary: "Makes this replica take its master's place.",
-    arity: Arity::AtLeast(2),
-    ..ORDER
-});
+const FAILOVER: Command = in_epoch!(
+    failover,
+    Command {
+        name: "cluster|failover",
+        syntax: "[FORCE | TAKEOVER]",
+        summary: "Makes this replica take its master's place.",
+        arity: Arity::AtLeast(2),
+        ..ORDER
+    }
+);
 
 fn failover(cx: &mut Epoch, args: Args, reply: &mut Reply) -> CommandResult {
     let modes = [("FORCE", FailoverMode::Force), ("TAKEOVER", FailoverMode::Takeover)];
@@ -104,14 +116,17 @@ fn only_option<T: Copy>(mut args: Args, choices: &[(&str, T)]) -> Result<Option<
     args.finish().map(|()| choice)
 }
 
-const RESET: Command = in_epoch!(reset, Command {
-    name: "cluster|reset",
-    syntax: "[HARD | SOFT]",
-    summary: "Forgets all nodes and slots, and a replica's data. HARD also takes a new id.",
-    arity: Arity::AtLeast(2),
-    flags: &[Flag::Admin, Flag::NoScript, Flag::Stale, Flag::Epoch],
-    ..ORDER
-});
+const RESET: Command = in_epoch!(
+    reset,
+    Command {
+        name: "cluster|reset",
+        syntax: "[HARD | SOFT]",
+        summary: "Forgets all nodes and slots, and a replica's data. HARD also takes a new id.",
+        arity: Arity::AtLeast(2),
+        flags: &[Flag::Admin, Flag::NoScript, Flag::Stale, Flag::Epoch],
+        ..ORDER
+    }
+);
 
 fn reset(cx: &mut Epoch, args: Args, reply: &mut Reply) -> CommandResult {
     let is_hard = only_option(args, &[("HARD", true), ("SOFT", false)])?.unwrap_or(false);

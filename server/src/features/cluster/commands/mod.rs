@@ -7,8 +7,6 @@ pub mod reports;
 
 use pinion_engine::{Arity, Command, Flag, Group};
 
-use crate::features::cluster::Cluster;
-
 const REPORT: Command = Command {
     group: Group::Cluster,
     arity: Arity::Exactly(2),

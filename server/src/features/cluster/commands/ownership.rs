@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use pinion_cluster::node::{Ranges, Refusal, SlotOrder, SlotSet};
-use pinion_engine::{Args, Arity, CallerFlags, Command, CommandResult, Context, Error};
+use pinion_engine::{Args, Arity, CallerFlags, Command, CommandResult, Error};
 use pinion_resp::Reply;
 
 use super::ORDER;
@@ -55,70 +55,96 @@ fn distinct(runs: Vec<RangeInclusive<u16>>) -> Result<Ranges, Error> {
     Ok(runs.into_iter().collect())
 }
 
-const ADDSLOTS: Command = in_epoch!(addslots, Command {
-    name: "cluster|addslots",
-    syntax: "slot [slot ...]",
-    summary: "Takes slots that have no owner.",
-    arity: Arity::AtLeast(3),
-    ..ORDER
-});
+const ADDSLOTS: Command = in_epoch!(
+    addslots,
+    Command {
+        name: "cluster|addslots",
+        syntax: "slot [slot ...]",
+        summary: "Takes slots that have no owner.",
+        arity: Arity::AtLeast(3),
+        ..ORDER
+    }
+);
 
-fn addslots(cx: &mut Epoch, args: Args, reply: &mut Reply) -> CommandResult { add(cx, &single_slots(args)?, reply) }
+fn addslots(cx: &mut Epoch, args: Args, reply: &mut Reply) -> CommandResult {
+    add(cx, &single_slots(args)?, reply)
+}
 
-const ADDSLOTSRANGE: Command = in_epoch!(addslotsrange, Command {
-    name: "cluster|addslotsrange",
-    syntax: "first last [first last ...]",
-    summary: "Takes runs of slots that have no owner.",
-    arity: Arity::AtLeast(4),
-    ..ORDER
-});
+const ADDSLOTSRANGE: Command = in_epoch!(
+    addslotsrange,
+    Command {
+        name: "cluster|addslotsrange",
+        syntax: "first last [first last ...]",
+        summary: "Takes runs of slots that have no owner.",
+        arity: Arity::AtLeast(4),
+        ..ORDER
+    }
+);
 
-fn addslotsrange(cx: &mut Epoch, args: Args, reply: &mut Reply) -> CommandResult { add(cx, &slot_ranges(args)?, reply) }
+fn addslotsrange(cx: &mut Epoch, args: Args, reply: &mut Reply) -> CommandResult {
+    add(cx, &slot_ranges(args)?, reply)
+}
 
 fn add(cx: &mut Epoch, slots: &Ranges, reply: &mut Reply) -> CommandResult {
     change(cx, |node| node.add_slots(slots)).map(|()| reply.ok())
 }
 
-const DELSLOTS: Command = in_epoch!(delslots, Command {
-    name: "cluster|delslots",
-    summary: "Makes this node forget who owns some slots.",
-    ..ADDSLOTS
-});
+const DELSLOTS: Command = in_epoch!(
+    delslots,
+    Command {
+        name: "cluster|delslots",
+        summary: "Makes this node forget who owns some slots.",
+        ..ADDSLOTS
+    }
+);
 
-fn delslots(cx: &mut Epoch, args: Args, reply: &mut Reply) -> CommandResult { delete(cx, &single_slots(args)?, reply) }
+fn delslots(cx: &mut Epoch, args: Args, reply: &mut Reply) -> CommandResult {
+    delete(cx, &single_slots(args)?, reply)
+}
 
-const DELSLOTSRANGE: Command = in_epoch!(delslotsrange, Command {
-    name: "cluster|delslotsrange",
-    summary: "Makes this node forget who owns some runs of slots.",
-    ..ADDSLOTSRANGE
-});
+const DELSLOTSRANGE: Command = in_epoch!(
+    delslotsrange,
+    Command {
+        name: "cluster|delslotsrange",
+        summary: "Makes this node forget who owns some runs of slots.",
+        ..ADDSLOTSRANGE
+    }
+);
 
-fn delslotsrange(cx: &mut Epoch, args: Args, reply: &mut Reply) -> CommandResult { delete(cx, &slot_ranges(args)?, reply) }
+fn delslotsrange(cx: &mut Epoch, args: Args, reply: &mut Reply) -> CommandResult {
+    delete(cx, &slot_ranges(args)?, reply)
+}
 
 fn delete(cx: &mut Epoch, slots: &Ranges, reply: &mut Reply) -> CommandResult {
     change(cx, |node| node.delete_slots(slots)).map(|()| reply.ok())
 }
 
-const FLUSHSLOTS: Command = in_epoch!(flushslots, Command {
-    name: "cluster|flushslots",
-    summary: "Gives up all slots of this node, which must have no keys.",
-    ..ORDER
-});
+const FLUSHSLOTS: Command = in_epoch!(
+    flushslots,
+    Command {
+        name: "cluster|flushslots",
+        summary: "Gives up all slots of this node, which must have no keys.",
+        ..ORDER
+    }
+);
 
 fn flushslots(cx: &mut Epoch, _: Args, reply: &mut Reply) -> CommandResult {
-        if storage::key_count(cx) > 0 {
-            return Err(Error::fixed("ERR DB must be empty to perform CLUSTER FLUSHSLOTS."));
-        }
-        change(cx, |node| node.delete_slots(&node.me().slots.clone())).map(|()| reply.ok())
+    if storage::key_count(cx) > 0 {
+        return Err(Error::fixed("ERR DB must be empty to perform CLUSTER FLUSHSLOTS."));
     }
+    change(cx, |node| node.delete_slots(&node.me().slots.clone())).map(|()| reply.ok())
+}
 
-const SETSLOT: Command = in_epoch!(set_slot, Command {
-    name: "cluster|setslot",
-    syntax: "slot (IMPORTING node-id | MIGRATING node-id | NODE node-id | STABLE)",
-    summary: "Begins, ends or abandons the move of a slot.",
-    arity: Arity::AtLeast(4),
-    ..ORDER
-});
+const SETSLOT: Command = in_epoch!(
+    set_slot,
+    Command {
+        name: "cluster|setslot",
+        syntax: "slot (IMPORTING node-id | MIGRATING node-id | NODE node-id | STABLE)",
+        summary: "Begins, ends or abandons the move of a slot.",
+        arity: Arity::AtLeast(4),
+        ..ORDER
+    }
+);
 
 fn set_slot(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
     // A Valkey master passes the command on, and waits for its replicas to acknowledge it.
@@ -147,29 +173,35 @@ fn set_slot(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult 
     change(cx, |node| node.set_slot(slot, order)).map(|()| reply.ok())
 }
 
-const SET_CONFIG_EPOCH: Command = in_epoch!(set_config_epoch, Command {
-    name: "cluster|set-config-epoch",
-    syntax: "epoch",
-    summary: "Sets the config epoch of a new node.",
-    arity: Arity::Exactly(3),
-    ..ORDER
-});
+const SET_CONFIG_EPOCH: Command = in_epoch!(
+    set_config_epoch,
+    Command {
+        name: "cluster|set-config-epoch",
+        syntax: "epoch",
+        summary: "Sets the config epoch of a new node.",
+        arity: Arity::Exactly(3),
+        ..ORDER
+    }
+);
 
 fn set_config_epoch(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
-        let number = args.integer()?;
-        let epoch = u64::try_from(number)
-            .map_err(|_| Error::new(format!("Invalid config epoch specified: {number}")))?;
-        change(cx, |node| node.set_config_epoch(epoch)).map(|()| reply.ok())
-    }
+    let number = args.integer()?;
+    let epoch = u64::try_from(number)
+        .map_err(|_| Error::new(format!("Invalid config epoch specified: {number}")))?;
+    change(cx, |node| node.set_config_epoch(epoch)).map(|()| reply.ok())
+}
 
-const BUMPEPOCH: Command = in_epoch!(bumpepoch, Command {
-    name: "cluster|bumpepoch",
-    summary: "Takes a new config epoch without a vote, unless this node has the greatest.",
-    ..ORDER
-});
+const BUMPEPOCH: Command = in_epoch!(
+    bumpepoch,
+    Command {
+        name: "cluster|bumpepoch",
+        summary: "Takes a new config epoch without a vote, unless this node has the greatest.",
+        ..ORDER
+    }
+);
 
 fn bumpepoch(cx: &mut Epoch, _: Args, reply: &mut Reply) -> CommandResult {
-        let (is_new, epoch) = change(cx, |node| Ok((node.bump_epoch(), node.me().config_epoch)))?;
-        reply.simple(format!("{} {epoch}", if is_new { "BUMPED" } else { "STILL" }));
-        Ok(())
-    }
+    let (is_new, epoch) = change(cx, |node| Ok((node.bump_epoch(), node.me().config_epoch)))?;
+    reply.simple(format!("{} {epoch}", if is_new { "BUMPED" } else { "STILL" }));
+    Ok(())
+}

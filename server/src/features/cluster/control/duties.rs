@@ -6,15 +6,15 @@
 use std::sync::Arc;
 
 use pinion_cluster::node::{Duties, Node, Peer, Ranges, Refusal, SLOT_COUNT, SlotSet};
-use pinion_engine::{Context, Error};
+use pinion_engine::Error;
 
 use crate::config::MasterAddress;
 use crate::features::cluster::Cluster;
 use crate::features::cluster::slots::{self, ClusterRules};
 use crate::features::cluster::view::port_for;
 use crate::features::replication;
-use crate::runtime::{Epoch, Pause, RuntimeContext, after_release};
 use crate::runtime::pause::{self, Purpose};
+use crate::runtime::{Epoch, Pause, RuntimeContext, after_release};
 
 /// Changes the node from an epoch operation. On return the change is in effect. If it
 /// concerns the node's own role, slots or config epoch, no reply leaves until it is on disk.

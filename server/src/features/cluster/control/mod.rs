@@ -15,7 +15,7 @@ use pinion_cluster::node::wire::Publication;
 use pinion_cluster::node::{
     Address, LinkId, Member, Node, NodeId, Peer, ReplicationStatus, Routes, Settings,
 };
-use pinion_engine::{Context, Error};
+use pinion_engine::Error;
 use pinion_net::Waker;
 
 pub use self::duties::{change, claim_slots, follow, report_data, take_up_duties};
@@ -24,7 +24,7 @@ use crate::config::Config;
 use crate::features::cluster::Cluster;
 use crate::features::replication::{self, LinkState};
 use crate::os::clock;
-use crate::runtime::{Epoch, Job, RuntimeContext};
+use crate::runtime::{Epoch, RuntimeContext};
 
 /// Clients tell by this error that a server is not in a cluster.
 pub const DISABLED: Error = Error::fixed("ERR This instance has cluster support disabled");

@@ -125,7 +125,9 @@ impl NodesFile {
                 None => return,
             };
             self.awaited.lock().revisions.pop_front();
-            cluster.runtime.with_journal(|journal| journal.advance(cluster.runtime, Mark::Saved, position, error));
+            cluster.runtime.with_journal(|journal| {
+                journal.advance(cluster.runtime, Mark::Saved, position, error)
+            });
         }
     }
 

@@ -7,8 +7,8 @@ use pinion_resp::Reply;
 use super::export;
 use super::import::{IMPORTKEYS, IMPORTSLOTS};
 use super::jobs::{Jobs, Plan, read_slots};
-use crate::features::cluster::{Cluster, control};
 use crate::features::cluster::slots::ClusterRules;
+use crate::features::cluster::{Cluster, control};
 use crate::runtime::RuntimeContext;
 
 pub const COMMANDS: &[Command] =

@@ -13,14 +13,14 @@ use anyhow::{bail, ensure};
 use pinion_cluster::migration::{Export, Outcome, Outlook, Ownership, Report, Step, Verdict};
 use pinion_cluster::node::{Owner, SlotSet};
 use pinion_engine::keyspace::{ExportProgress, is_marker};
-use pinion_engine::{Context, Entry, Error, ShardSet};
+use pinion_engine::{Entry, Error, ShardSet};
 use pinion_persistence::rdb::{Format, is_large, payload};
 use pinion_resp::{InfoRecord, OwnedRequest, Value};
 
 use super::import::{REFUSED, TAKEN};
 use super::jobs::{Jobs, Plan, Record, Side, flushes};
-use crate::features::cluster::{Cluster, control};
 use crate::features::cluster::slots::{self, ClusterRules};
+use crate::features::cluster::{Cluster, control};
 use crate::os::dial::{Dialer, Peer, PeerError};
 use crate::os::threads;
 use crate::runtime::{Epoch, Job, Pause, RuntimeContext};
@@ -155,7 +155,9 @@ impl Exporter {
     }
 
     fn record<R>(&self, action: impl FnOnce(&mut Record) -> R) -> R {
-        action(Jobs::of(self.cluster).named(self.plan.name).expect("only its thread ends an export"))
+        action(
+            Jobs::of(self.cluster).named(self.plan.name).expect("only its thread ends an export"),
+        )
     }
 
     fn outlook(&self) -> Outlook {
@@ -243,7 +245,8 @@ impl Exporter {
 
     fn copy(&mut self) -> anyhow::Result<Report> {
         let (sender, parcels) = mpsc::channel();
-        (0..self.cluster.runtime.cores.len()).for_each(|shard| self.ask_for_parcel(shard, sender.clone()));
+        (0..self.cluster.runtime.cores.len())
+            .for_each(|shard| self.ask_for_parcel(shard, sender.clone()));
         drop(sender);
         let mut is_walking = false;
         let mut backlog = 0;
@@ -353,7 +356,14 @@ impl Exporter {
         let patience = if self.peer.is_some() { FROZEN_TIMEOUT } else { SETTLE_PATIENCE };
         let is_overdue = self.doubt_since.is_some_and(|since| since.elapsed() > patience);
         if is_overdue
-            && self.cluster.runtime.rules().transit().handover.as_ref().is_some_and(|h| !h.is_overdue)
+            && self
+                .cluster
+                .runtime
+                .rules()
+                .transit()
+                .handover
+                .as_ref()
+                .is_some_and(|h| !h.is_overdue)
         {
             log::warn!("Refusing slots {} until {} answers", self.plan.ranges(), self.plan.target);
             let slots = self.plan.slots.clone();

@@ -18,8 +18,8 @@ use pinion_resp::number::parse_i64;
 
 use super::commands::ON_REPLICA;
 use super::jobs::{Jobs, Plan, Side, flushes};
-use crate::features::cluster::{Cluster, control};
 use crate::features::cluster::slots::{self, ClusterRules};
+use crate::features::cluster::{Cluster, control};
 use crate::in_epoch;
 use crate::runtime::{Epoch, Job, RuntimeContext};
 
@@ -31,23 +31,26 @@ const WATCH_PERIOD: Duration = Duration::from_millis(100);
 /// A source whose host has died closes no connection.
 const MAX_SILENCE: Duration = Duration::from_secs(60);
 
-pub const IMPORTSLOTS: Command = in_epoch!(importslots, Command {
-    name: "cluster|importslots",
-    syntax: "<BEGIN | COMMIT | SETTLE> name source-id target-id start-slot end-slot \
+pub const IMPORTSLOTS: Command = in_epoch!(
+    importslots,
+    Command {
+        name: "cluster|importslots",
+        syntax: "<BEGIN | COMMIT | SETTLE> name source-id target-id start-slot end-slot \
              [start-slot end-slot ...]",
-    summary: "Steers an import of slots. For the node that runs CLUSTER MIGRATESLOTS.",
-    group: Group::Cluster,
-    arity: Arity::AtLeast(8),
-    flags: &[
-        Flag::Admin,
-        Flag::NoScript,
-        Flag::NoMulti,
-        Flag::Stale,
-        Flag::MayReplicate,
-        Flag::Epoch,
-    ],
-    ..Command::BASE
-});
+        summary: "Steers an import of slots. For the node that runs CLUSTER MIGRATESLOTS.",
+        group: Group::Cluster,
+        arity: Arity::AtLeast(8),
+        flags: &[
+            Flag::Admin,
+            Flag::NoScript,
+            Flag::NoMulti,
+            Flag::Stale,
+            Flag::MayReplicate,
+            Flag::Epoch,
+        ],
+        ..Command::BASE
+    }
+);
 
 fn importslots(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
     let verbs = [("BEGIN", None), ("COMMIT", Some(Order::Commit)), ("SETTLE", Some(Order::Settle))];
@@ -163,11 +166,11 @@ fn watch(cluster: &'static Cluster, name: NodeId) {
     let check = Job::on(ShardSet::one(0), move |cx| {
         let state = Jobs::of(cluster).named(name).map(|record| (record.side, record.updated));
         let Some((Side::Import { client, .. }, updated)) = state else { return };
-        let is_gone = cluster.runtime.clients.get(client).is_none() || updated.elapsed() > MAX_SILENCE;
+        let is_gone =
+            cluster.runtime.clients.get(client).is_none() || updated.elapsed() > MAX_SILENCE;
         // Deleting the keys is a write, which must wait for a pause to end.
         if is_gone && cx.settings().deletes_expired {
-            let end =
-                move |cx: &mut Epoch| fail(cx, name, "The connection to the source was lost");
+            let end = move |cx: &mut Epoch| fail(cx, name, "The connection to the source was lost");
             cluster.runtime.submit(cluster.runtime.epoch_job(end));
         } else {
             watch(cluster, name);

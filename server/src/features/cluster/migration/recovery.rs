@@ -5,7 +5,6 @@
 //! has answered, or hidden and being deleted.
 
 use pinion_cluster::node::{Owner, SlotSet};
-use pinion_engine::Context;
 
 use super::export;
 use super::jobs::Plan;

@@ -9,7 +9,6 @@ use pinion_engine::{
 use pinion_resp::Reply;
 
 use super::stats::SLOT_STATS;
-use crate::features::cluster::Cluster;
 use crate::runtime::{OneShot, RuntimeContext};
 
 pub const COMMANDS: &[Command] =

@@ -4,8 +4,7 @@
 //! answer depend on which keys exist, and the shard checks that at the command's place in the order.
 
 use pinion_cluster::node::{Health, Owner, Peer};
-use pinion_engine::keyspace::slot;
-use pinion_engine::{CallerFlags, Context, Error, Flag, Group, Key, Registered, Shared};
+use pinion_engine::{CallerFlags, Context, Error, Flag, Key, Registered};
 use pinion_resp::Request;
 
 use crate::features::cluster::slots::ClusterRules;

@@ -8,7 +8,9 @@ use pinion_engine::{CallerFlags, Context, Error, SlotCheck, WakeCheck};
 
 use super::routing::{check_keys, check_script_request, check_waiter_request, route};
 use super::transit::Transit;
-use crate::runtime::{Demand, Epoch, Requests, Route, Rules, RuntimeContext, SlotRouter, SlotRules};
+use crate::runtime::{
+    Demand, Epoch, Requests, Route, Rules, RuntimeContext, SlotRouter, SlotRules,
+};
 
 #[derive(Clone, Default)]
 pub struct Routing {
@@ -65,7 +67,13 @@ impl SlotRouter for Routing {
         route(rules, demand, caller).map_err(|redirect| redirect.error(rules, caller))
     }
 
-    fn check_keys(&self, cx: &Context, rules: &Rules, slot: u16, requests: Requests) -> Result<(), Error> {
+    fn check_keys(
+        &self,
+        cx: &Context,
+        rules: &Rules,
+        slot: u16,
+        requests: Requests,
+    ) -> Result<(), Error> {
         check_keys(cx, rules, slot, requests).map_err(|it| it.error(rules, cx.caller.flags))
     }
 

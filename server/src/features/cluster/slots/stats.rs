@@ -8,7 +8,6 @@ use pinion_engine::{Args, Arity, Command, CommandResult, Context, Error, Flag, G
 use pinion_resp::Reply;
 
 use super::{key_count, slot_range};
-use crate::features::cluster::Cluster;
 use crate::features::cluster::slots::ClusterRules;
 use crate::runtime::RuntimeContext;
 

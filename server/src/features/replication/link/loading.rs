@@ -36,7 +36,8 @@ fn unreadable(error: impl std::fmt::Display) -> LinkFailure {
 impl FullSync {
     /// Returns whether the replica has any key.
     pub fn sample_keys(&mut self, replication: &Replication) -> bool {
-        let (has_keys, sample) = replication.runtime.run_epoch(|cx| (storage::key_count(cx) > 0, sample(cx)));
+        let (has_keys, sample) =
+            replication.runtime.run_epoch(|cx| (storage::key_count(cx) > 0, sample(cx)));
         self.sample = sample;
         has_keys
     }

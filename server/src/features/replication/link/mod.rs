@@ -11,21 +11,21 @@ use std::time::Duration;
 
 use feeding::Feeder;
 use loading::FullSync;
+use pinion_cluster::replication::StreamDialect;
 use pinion_cluster::replication::{
     Endpoint, LINK_TICK_MS, LinkAction, LinkFailure, MasterLink, Synced,
 };
-use pinion_cluster::replication::StreamDialect;
-use pinion_persistence::replay::Reading;
-use pinion_engine::{CallerFlags, ClientId, Context};
+use pinion_engine::{CallerFlags, ClientId};
 use pinion_net::Stream;
+use pinion_persistence::replay::Reading;
 
 use super::driver::{drive_in_epoch, update};
 use crate::features::replication::Replication;
 use crate::features::storage::Dataset;
 use crate::os::dial::Dialer;
 use crate::os::threads;
-use crate::runtime::{Epoch, Feed, RuntimeContext};
 use crate::runtime::pause::{self, Purpose};
+use crate::runtime::{Epoch, Feed, RuntimeContext};
 
 const TICK: Duration = Duration::from_millis(LINK_TICK_MS);
 /// A host that was down may be back before the kernel has given up on it.
@@ -107,7 +107,9 @@ impl LinkDriver {
             LinkAction::Connect(address) => self.connect(&address).map_err(lost)?,
             LinkAction::Send(bytes) => self.stream().write_all(&bytes).map_err(lost)?,
             LinkAction::Receive => self.receive()?,
-            LinkAction::SampleKeys => self.link.handle_keys(self.full_sync.sample_keys(replication)),
+            LinkAction::SampleKeys => {
+                self.link.handle_keys(self.full_sync.sample_keys(replication))
+            }
             LinkAction::CreateSnapshot => self.full_sync.create(replication),
             LinkAction::AppendSnapshot(bytes) => self.full_sync.append(&bytes)?,
             LinkAction::LoadSnapshot => {
@@ -117,7 +119,8 @@ impl LinkDriver {
             }
             LinkAction::GoUp(synced) => {
                 let dataset = self.full_sync.take_dataset();
-                let feed = replication.runtime.run_released(move |cx| go_up(cx, synced, dataset))?;
+                let feed =
+                    replication.runtime.run_released(move |cx| go_up(cx, synced, dataset))?;
                 self.feeder = Some(Feeder::new(replication, feed));
             }
             LinkAction::Apply(bytes) => self.feeder().apply(bytes)?,
