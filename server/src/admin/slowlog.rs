@@ -12,7 +12,6 @@ use super::redaction::redacted;
 use crate::admin::Admin;
 use crate::config::Config;
 use crate::os::clock;
-use crate::runtime::RuntimeContext;
 
 pub const COMMANDS: &[Command] = &[GET, LEN, RESET];
 

@@ -7,7 +7,7 @@ use super::stats::Traffic;
 use crate::admin::Admin;
 use crate::admin::client::list::collect_script_calls;
 use crate::os::memory;
-use crate::runtime::{Job, RuntimeContext};
+use crate::runtime::Job;
 
 const PERIOD: Duration = Duration::from_millis(200);
 /// Rates are means over this many periods.

@@ -98,7 +98,7 @@ pub fn config_lines(rules: &Rules) -> Option<Vec<Words>> {
     if rules.config.aclfile.is_some() {
         return None;
     }
-    let Acl { users, included, .. } = Acl::of(&rules);
+    let Acl { users, included, .. } = Acl::of(rules);
     let built_in = User::built_in(rules.config.requirepass.as_deref()).definition();
     let line = |user: &User| {
         let definition = user.definition();

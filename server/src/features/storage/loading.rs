@@ -19,7 +19,7 @@ use super::replaying::ServerTarget;
 use super::{Dataset, LogKeeper, change_count, key_count, layout, rewriting, saving, schedule};
 use crate::config::Config;
 use crate::features::storage::Storage;
-use crate::runtime::{Epoch, RuntimeContext};
+use crate::runtime::Epoch;
 
 /// Loads the data, starts the log, and lets clients in. Runs on a thread of its own.
 /// `on_loaded` runs in the operation that ends loading, so that no command comes before it.

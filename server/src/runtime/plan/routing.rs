@@ -9,7 +9,6 @@ use pinion_resp::Request;
 
 use super::Planner;
 use crate::runtime::batch::{Action, Call, Join};
-use crate::runtime::hub::RuntimeContext;
 use crate::runtime::rules::{Route, links};
 
 /// Whether a request can end up waiting.

@@ -24,7 +24,7 @@ use crate::config::Config;
 use crate::features::cluster::Cluster;
 use crate::features::replication::{self, LinkState};
 use crate::os::clock;
-use crate::runtime::{Epoch, RuntimeContext};
+use crate::runtime::Epoch;
 
 /// Clients tell by this error that a server is not in a cluster.
 pub const DISABLED: Error = Error::fixed("ERR This instance has cluster support disabled");
