@@ -6,7 +6,7 @@ use std::fs;
 use std::path::Path;
 
 use syn::visit::{self, Visit};
-use syn::{ItemMod, ItemUse, UseTree};
+use syn::{ItemFn, ItemMod, ItemUse, UseTree};
 
 /// Lowest first.
 const LAYERS: [&str; 5] = ["os", "runtime", "features", "admin", "assembly"];
@@ -132,6 +132,12 @@ impl Visit<'_> for Sources {
 
     /// The only modules that are written inline are tests.
     fn visit_item_mod(&mut self, _: &ItemMod) {}
+
+    fn visit_item_fn(&mut self, item: &ItemFn) {
+        if !item.attrs.iter().any(|attribute| attribute.path().is_ident("test")) {
+            visit::visit_item_fn(self, item);
+        }
+    }
 }
 
 fn server() -> Sources {

@@ -46,7 +46,7 @@ fn a_failing_command_of_a_log_is_not_skipped() {
 #[test]
 fn what_cannot_be_run_stops_an_import_before_later_writes() {
     for (command, expected) in [
-        ("JSON.SET k $ 1", "at byte 27: unknown command 'JSON.SET'"),
+        ("TS.ADD k 1 1", "at byte 27: unknown command 'TS.ADD'"),
         ("SET k", "at byte 27: ERR wrong number of arguments for 'set'"),
         ("SELECT 2", "at byte 27: ERR there is no database 2"),
         ("MOVE a 2", "DB index is out of range"),

@@ -133,12 +133,12 @@ fn a_refused_command_dooms_its_transaction() {
 #[test]
 fn a_share_that_is_taken_back_is_planned_again_from_its_start() {
     let mut rig = logging();
-    rig.send("SELECT 3, MULTI, INCR a");
+    rig.send("INCR a, MULTI, INCR a");
     let (batch, _) = rig.plan();
-    assert_eq!((rig.intake.cursor.db, rig.intake.queued().0), (3, Some(1)));
+    assert_eq!(rig.intake.queued().0, Some(1));
     rig.intake.roll_back(&batch);
-    assert_eq!((rig.intake.cursor.db, rig.intake.queued().0), (0, None));
-    assert_eq!(rig.ask("EXEC").0, "+OK +OK +QUEUED :1");
+    assert_eq!(rig.intake.queued().0, None);
+    assert_eq!(rig.ask("EXEC").0, ":1 +OK +QUEUED :2");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Starting and stopping the log, and giving it a new base.
 //!
 //! A base and the records after it must meet exactly. So a snapshot starts as the last change of its
-//! batch, and the log is cut when that same batch retires.
+//! batch, and the log is cut when that same batch is handed back.
 
 use std::fs::{self, File};
 use std::io;
@@ -117,7 +117,7 @@ fn rewrite(storage: &Storage, log: &Log, snapshot: Snapshot, cut: Cut) -> io::Re
 
 /// Gives the log that [`start_afresh`] has just started a synced file as its base.
 ///
-/// It happens while this batch retires. All clients wait for three syncs, and in return no later
+/// It happens as this batch is handed back. All clients wait for three syncs, and in return no later
 /// write is acknowledged while a start would still find the old log.
 pub(super) fn take_as_base(cx: &mut Epoch, file: NamedTempFile) {
     let storage = Storage::of(cx);

@@ -17,7 +17,7 @@ const NATURAL_ALIGN: usize = 8;
 const MAX_CLASS_BYTES: usize = 128 << 10;
 const SLICE_BYTES: usize = 64 << 10;
 /// A block of this size gives its pages back as it is freed, and not at the next purge.
-const HUGE_BYTES: usize = 8 << 20;
+const HUGE_BYTES: usize = 2 << 20;
 /// A block that is moved gives its pages back in steps of this size. A buffer that doubles its way
 /// up would otherwise leave as much again behind it.
 const MOVE_STEP_BYTES: usize = 1 << 20;

@@ -22,7 +22,7 @@ use super::timers::Timer;
 use crate::os::clock;
 use crate::runtime::batch::{Batch, Bulletin, Fences, HUGE_BYTES, Join, Share, Sink};
 use crate::runtime::clients::Profile;
-use crate::runtime::plan::{BATCH_OPS, Stop};
+use crate::runtime::plan::{BATCH_BYTES, BATCH_OPS, Stop};
 
 /// The next share of a connection is sized to produce about this much output.
 const SHARE_OUTPUT_BYTES: usize = 1 << 20;
@@ -34,6 +34,7 @@ const SHORT_SHARE_OPS: usize = 32;
 const SHARED_NOTICE_BYTES: usize = 16 << 10;
 /// A core keeps no more batches for reuse than this.
 const SPARE_BATCHES: usize = 16;
+const LARGE_BATCH_BYTES: usize = 1 << 20;
 
 /// The notices of a batch that are yet to be delivered.
 struct Pending<'a> {
@@ -84,9 +85,18 @@ impl Front {
         self.runtime.cores[self.index].sent_bytes.fetch_add(sent_bytes as u64, Relaxed);
         self.turn_bytes += sent_bytes;
         self.finish_notices(pending);
-        let is_huge =
-            batch.bytes.len().max(sent_bytes) >= HUGE_BYTES && batch.buffer_bytes() >= HUGE_BYTES;
-        if !is_huge && self.spare_batches.len() < SPARE_BATCHES {
+        // Under `maxmemory`, a core keeps one large batch, so that a burst leaves little behind.
+        let is_large = |batch: &Batch| batch.buffer_bytes() >= LARGE_BATCH_BYTES;
+        let is_surplus = match batch.bytes.len().max(sent_bytes) {
+            ..BATCH_BYTES => false,
+            HUGE_BYTES.. if batch.buffer_bytes() >= HUGE_BYTES => true,
+            _ => {
+                self.rules.config.maxmemory > 0
+                    && is_large(&batch)
+                    && self.spare_batches.iter().any(|spare| is_large(spare))
+            }
+        };
+        if !is_surplus && self.spare_batches.len() < SPARE_BATCHES {
             self.spare_batches.push(batch);
         }
     }
@@ -167,7 +177,7 @@ impl Front {
         self.connections[share.connection].held.add_replies(&mut self.replies, wait, batch, ops)
     }
 
-    fn watch_for_departure(&mut self, key: usize) {
+    pub(super) fn watch_for_departure(&mut self, key: usize) {
         let connection = &mut self.connections[key];
         if let Link::Socket(conn) = connection.link
             && !std::mem::replace(&mut connection.is_watched, true)
@@ -234,7 +244,6 @@ impl Front {
                 let timer = deadline_ms
                     .map(|deadline_ms| self.timers.add(delay(deadline_ms), Timer::Timeout(key)));
                 connection.block = Some(Block { shards, timer, muted: false });
-                self.watch_for_departure(key);
             }
             NoticeKind::Unblocked => {
                 let block = connection.block.take().expect("only a blocked client is unblocked");

@@ -192,7 +192,9 @@ impl Front {
                 return;
             }
             let behind = connection.intake.backlog() > MAX_BACKLOG_BYTES
-                && connection.stop != Stop::Drained
+                && (connection.stop != Stop::Drained
+                    || connection.in_flight
+                    || connection.is_ready)
                 && !connection.is_waiting();
             if std::mem::replace(&mut connection.is_reading, !behind) == behind {
                 self.reactor.set_reading(conn, !behind);

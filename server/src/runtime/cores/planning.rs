@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use pinion_engine::Flag;
 use pinion_order::BATCHES_PER_CORE;
 
 use super::delivery::LIMITED_SHARE_OPS;
@@ -151,6 +152,9 @@ impl Front {
                 self.ready.push_front(key);
             }
             self.review(key);
+        } else if connection.intake.cursor.last_command.is_some_and(|it| it.has(Flag::Blocking)) {
+            // Now, since other clients may see it blocked before this core does.
+            self.watch_for_departure(key);
         }
     }
 

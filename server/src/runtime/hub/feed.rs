@@ -107,7 +107,7 @@ impl Feed {
         Ok(())
     }
 
-    /// Waits until everything that was sent has been applied and has retired.
+    /// Waits until everything that was sent has been applied and handed back.
     pub fn drain(&self) -> Result<(), FeedError> {
         self.catch_up(0, Duration::MAX).map(drop)
     }
