@@ -117,6 +117,14 @@ fn a_shared_sketch_is_changed_in_part() {
     assert_small(engine, "TOPK.INCRBY k item 5", "");
 }
 
+#[test]
+fn a_shared_vector_set_is_changed_and_searched_in_part() {
+    let add = "VADD k VALUES 2 # 3000 @# M 4 EF 4";
+    let requests = "VADD k VALUES 2 1 1 new M 4; VADD k VALUES 2 1 2 @7 M 4; VREM k @8; \
+        VSETATTR k @9 {}; VSIM k ELE new; VRANGE k - + 5; VRANDMEMBER k 5";
+    check_shared(add, 6_000, &"x".repeat(700), requests);
+}
+
 /// A hash of `len` fields, of which every tenth has expired.
 fn hash_with_expired_fields(len: usize, deletes_expired: bool) -> Standalone {
     let mut engine = engine();

@@ -13,6 +13,7 @@ mod scripts;
 mod sentinel;
 mod snapshots;
 mod transcripts;
+mod vector_sets;
 mod wire;
 
 use std::fs;
@@ -49,6 +50,7 @@ pub const TARGETS: &[Target] = &[
     Target { name: "reply", run: wire::reply, seeds: Vec::new },
     Target { name: "request", run: wire::request, seeds: Vec::new },
     Target { name: "sentinel", run: sentinel::watch, seeds: Vec::new },
+    Target { name: "vector-filter", run: vector_sets::filter, seeds: Vec::new },
 ];
 
 impl Target {

@@ -26,6 +26,12 @@ const USES: &[(&str, &str)] = &[
     ),
     ("ReJSON-RL", "JSON.GET k; JSON.NUMINCRBY k $..* 1; JSON.ARRPOP k $..*; JSON.DEL k $.*.*"),
     ("array", "ARINFO k FULL; ARLASTITEMS k 9; AROP k 0 99 SUM; ARINSERT k a; ARRING k 2 b"),
+    (
+        "vectorset",
+        "VSIM k ELE a COUNT 1 EF 1 WITHSCORES; VSIM k ELE b FILTER .n; VLINKS k a WITHSCORES; \
+         VEMB k a; VINFO k; VADD k VALUES 3 1 2 3 new; VADD k VALUES 2 1 2 a NOQUANT M 4; \
+         VADD k REDUCE 2 VALUES 5 1 2 3 4 5 new; VREM k a; VREM k b; VRANDMEMBER k 2",
+    ),
     ("MBbloom--", "BF.INFO k; BF.MADD k a b c; BF.EXISTS k a; BF.CARD k; BF.SCANDUMP k 0"),
     ("MBbloomCF", "CF.INSERT k ITEMS a a a a a b; CF.COUNT k a; CF.DEL k a; CF.SCANDUMP k 1"),
     ("CMSk-TYPE", "CMS.INCRBY k a 9; CMS.QUERY k a b; CMS.MERGE k 2 k copy WEIGHTS 2 -1"),

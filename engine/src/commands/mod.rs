@@ -9,7 +9,7 @@ pub(crate) mod keys;
 mod leases;
 mod lists;
 mod locks;
-mod picks;
+pub(crate) mod picks;
 mod sets;
 mod sorted_sets;
 mod streams;

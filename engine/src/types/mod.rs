@@ -22,6 +22,7 @@ pub mod stream;
 pub mod t_digest;
 mod text;
 pub mod top_k;
+pub mod vector_set;
 
 pub use array::Array;
 pub use blob::Blob;
@@ -187,6 +188,7 @@ value_types! {
         top_k::TopK,
         t_digest::TDigest,
         json::Json,
+        vector_set::VectorSet,
     }
 }
 

@@ -32,6 +32,7 @@ const MODULE_TYPES: &[ModuleType] = &[
     ModuleType::of::<types::TopK>(b"TopK-TYPE", 0..=0),
     ModuleType::of::<types::TDigest>(b"TDIS-TYPE", 0..=0),
     ModuleType::of::<types::Json>(b"ReJSON-RL", 0..=4),
+    ModuleType::of::<types::VectorSet>(b"vectorset", 0..=0),
 ];
 
 const _: () = assert!(MODULE_TYPES.len() == Kind::EXTENSIONS.len(), "each extension needs a row");

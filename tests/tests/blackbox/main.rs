@@ -38,4 +38,5 @@ mod slots;
 mod tls;
 mod tracking;
 mod transcripts;
+mod vector_sets;
 mod waiters;

@@ -12,3 +12,4 @@ mod slots;
 mod tls;
 mod tls_trust;
 mod transcripts;
+mod vector_sets;
