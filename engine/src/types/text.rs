@@ -14,8 +14,8 @@ use pinion_resp::Reply;
 use super::chunks::{Chunk, spans, with_room};
 use super::{CHUNK_LEN, Chunks, Contents};
 
-/// Freeing this many bytes unmaps enough pages to be felt.
-const SLOW_TO_FREE_LEN: usize = 4 << 20;
+/// A shorter string is a few hundred chunks, and freeing them on the spot lets the next write reuse them.
+const SLOW_TO_FREE_LEN: usize = 32 << 20;
 
 #[derive(Clone)]
 pub struct Text(Form);

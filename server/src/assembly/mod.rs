@@ -104,6 +104,7 @@ fn serve(mut config: Config) -> anyhow::Result<()> {
     let port = config.reported_port();
     log::info!("Pinion {VERSION} is starting on port {port}, PID: {}", std::process::id());
     descriptors::fit_limit(&mut config);
+    memory::fit_pages(0, config.maxmemory);
     let backend = choose_backend(config.io_backend)?;
     let commands = commands::registry(&config)?;
     let acl = Acl::load(&config, commands)?;

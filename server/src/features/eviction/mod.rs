@@ -126,6 +126,7 @@ pub fn reconfigure(cx: &mut Context, old: &Config) {
     let (eviction, rules) = (Eviction::of(cx), cx.rules());
     let settings = |c: &Config| (c.maxmemory, c.maxmemory_policy, c.maxmemory_clients);
     if settings(&rules.config) != settings(old) {
+        memory::fit_pages(old.maxmemory, rules.config.maxmemory);
         eviction.has_victims.store(false, Relaxed);
         eviction.is_behind.store(false, Relaxed);
         clients::enforce(eviction, &rules.config);

@@ -20,7 +20,7 @@ use crate::os::{clock, tls};
 use crate::runtime::batch::{Batch, Job, Replies};
 use crate::runtime::clients::{Client, Entry, Flush, Modes, Profile, Session};
 use crate::runtime::hub::{FeedMail, Mail, MemoryGate, Runtime};
-use crate::runtime::plan::{Intake, Roles, Stop};
+use crate::runtime::plan::{BATCH_BYTES, Intake, Roles, Stop};
 use crate::runtime::rules::Rules;
 
 /// Reading stops while this much input waits only for the core to get to it.
@@ -106,6 +106,8 @@ impl Front {
     pub fn turn(&mut self, timeout: Duration) -> io::Result<()> {
         let Self { reactor, connections, keys, stirred, .. } = self;
         let (mut received_bytes, mut detached) = (0, Vec::new());
+        // Other cores must not take a buffer that doubles for data, before it is entered below.
+        let (mut growth_bytes, mut growth) = (0, Exemption::default());
         reactor.turn(Some(timeout), |event| {
             let conn = match event {
                 Event::Received { conn, .. } | Event::Drained { conn } | Event::Closed { conn } => {
@@ -120,6 +122,11 @@ impl Front {
             stirred.push(keys[conn.index()]);
             match event {
                 Event::Received { bytes, .. } => {
+                    let len = connection.intake.input_len() + bytes.len();
+                    if len > connection.intake.input_capacity().max(BATCH_BYTES) {
+                        growth_bytes += 2 * len;
+                        growth.set(growth_bytes);
+                    }
                     connection.intake.receive(bytes);
                     connection.has_input = true;
                     connection.received_bytes += bytes.len() as u64;
