@@ -116,6 +116,15 @@ impl Reactor {
         }
     }
 
+    /// While this is on, a turn takes in little, even from connections that have much to send. With
+    /// epoll, each gives little anyway.
+    #[inline]
+    pub fn read_slowly(&mut self, on: bool) {
+        if let Driver::Uring(uring) = &mut self.driver {
+            uring.read_slowly(on);
+        }
+    }
+
     /// Asks for one [`Event::Drained`] as soon as no output is left.
     pub fn notify_drained(&mut self, conn: ConnId) {
         self.connections.notify_drained(conn);

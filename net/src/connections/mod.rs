@@ -55,6 +55,8 @@ pub(crate) struct Connection {
     pub outbox: Outbox,
     pub input_watch: Watch,
     pub room_watch: Watch,
+    /// It sends faster than it is served, and gets one buffer in each turn.
+    pub is_metered: bool,
     /// A send was given to the kernel, and its result has not been recorded.
     pub sending: bool,
     phase: Phase,
@@ -206,6 +208,7 @@ impl Connections {
             outbox: Outbox::default(),
             input_watch: Watch::Off,
             room_watch: Watch::Off,
+            is_metered: false,
             sending: false,
             phase: Phase::Open,
             changed: false,

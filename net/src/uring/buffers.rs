@@ -10,7 +10,7 @@ use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 /// A power of two. It also bounds the input of one turn.
 pub(super) const BUFFER_COUNT: u16 = 256;
 /// The odd cache line keeps the buffers' first bytes from all sharing one cache set.
-const BUFFER_BYTES: usize = (16 << 10) + 64;
+pub(super) const BUFFER_BYTES: usize = (16 << 10) + 64;
 const ENTRIES_BYTES: usize = BUFFER_COUNT as usize * size_of::<BufRingEntry>();
 const MAPPING_BYTES: usize = ENTRIES_BYTES + BUFFER_COUNT as usize * BUFFER_BYTES;
 
@@ -18,6 +18,9 @@ const MAPPING_BYTES: usize = ENTRIES_BYTES + BUFFER_COUNT as usize * BUFFER_BYTE
 pub(super) struct Buffers {
     mapping: *mut u8,
     tail: u16,
+    /// How many buffers to keep in use, and the others.
+    pub limit: usize,
+    withheld: Vec<u16>,
 }
 
 impl Buffers {
@@ -27,7 +30,12 @@ impl Buffers {
         let mapping = unsafe {
             mm::mmap_anonymous(ptr::null_mut(), MAPPING_BYTES, access, MapFlags::PRIVATE)?
         };
-        let mut buffers = Self { mapping: mapping.cast(), tail: 0 };
+        let mut buffers = Self {
+            mapping: mapping.cast(),
+            tail: 0,
+            limit: BUFFER_COUNT.into(),
+            withheld: Vec::new(),
+        };
         (0..BUFFER_COUNT).for_each(|id| buffers.recycle(id));
         buffers.publish();
         Ok(buffers)
@@ -50,7 +58,12 @@ impl Buffers {
         // SAFETY: the range is within the mapping, and the kernel leaves a buffer that it has
         // reported alone until it is published again.
         read(unsafe { slice::from_raw_parts(self.start_of(id), len) });
-        self.recycle(id);
+        if self.in_use() > self.limit { self.withheld.push(id) } else { self.recycle(id) }
+    }
+
+    #[inline]
+    pub fn in_use(&self) -> usize {
+        usize::from(BUFFER_COUNT) - self.withheld.len()
     }
 
     #[inline]
@@ -79,6 +92,11 @@ impl Buffers {
     /// Hands the recycled buffers back to the kernel.
     #[inline]
     pub fn publish(&mut self) {
+        while self.in_use() < self.limit
+            && let Some(id) = self.withheld.pop()
+        {
+            self.recycle(id);
+        }
         // SAFETY: the tail is an aligned `u16` in the first entry, which the kernel only reads.
         let tail = unsafe { AtomicU16::from_ptr(BufRingEntry::tail(self.entries()).cast_mut()) };
         tail.store(self.tail, Ordering::Release);

@@ -3,6 +3,10 @@
 //! Receives are multishot. Sends never wait in the kernel and complete silently
 //! unless they fall short. So a reply costs no completion and cannot end the wait, and the kernel
 //! holds no output buffer between turns. A connection whose socket is full polls for room.
+//!
+//! A multishot receive takes all that its socket has, so many fast senders would move their queues
+//! from the kernel into this process. A connection is therefore *metered*, with one buffer a turn,
+//! from when it is stopped or meets a flood until its socket is empty.
 #![allow(unsafe_code)]
 
 mod buffers;
@@ -13,11 +17,14 @@ use std::os::fd::AsFd;
 use std::time::Duration;
 use std::{io, mem};
 
-use self::buffers::BUFFER_COUNT;
+use self::buffers::{BUFFER_BYTES, BUFFER_COUNT};
 use self::ring::{Completion, Kind, Ring, Token};
 use crate::connections::{Connection, Connections, Watch};
 use crate::outbox::MAX_SPARE_BYTES;
 use crate::{ConnId, Event, Waker};
+
+/// The buffers in use while input is to be taken slowly.
+const SLOW_BUFFER_COUNT: u16 = 16;
 
 pub(crate) struct Uring {
     ring: Ring,
@@ -31,6 +38,8 @@ pub(crate) struct Uring {
     hurry: bool,
     /// Connections whose receive ended for want of a buffer, in the order they will get one.
     starved: VecDeque<ConnId>,
+    /// The input of the latest turn.
+    received_bytes: usize,
     /// Stays set if a turn fails or panics, when queued sends may point to freed memory.
     mid_turn: bool,
 }
@@ -45,6 +54,7 @@ impl Uring {
             sending_capacity_bytes: 0,
             hurry: false,
             starved: VecDeque::new(),
+            received_bytes: 0,
             mid_turn: false,
         })
     }
@@ -52,6 +62,10 @@ impl Uring {
     /// Every turn consumes all that it receives, so between turns no buffer holds input.
     pub fn release_buffers(&mut self) {
         self.ring.buffers.release_pages();
+    }
+
+    pub fn read_slowly(&mut self, on: bool) {
+        self.ring.buffers.limit = if on { SLOW_BUFFER_COUNT } else { BUFFER_COUNT }.into();
     }
 
     /// Queues the sends, and the operations that start or stop watching something. Nothing may
@@ -86,10 +100,15 @@ impl Uring {
     /// Restarts as many starved receives as there are buffers. To restart them all would make
     /// each turn fail once for every connection beyond that number.
     fn resume_starved(&mut self, connections: &mut Connections) -> io::Result<()> {
-        for _ in 0..BUFFER_COUNT {
+        // A turn that ran out of buffers with this much input met a flood, and not many small requests.
+        let count = self.ring.buffers.in_use();
+        let is_flood = mem::take(&mut self.received_bytes) >= count * BUFFER_BYTES / 2
+            && self.starved.len() > 1;
+        for _ in 0..count {
             let Some(id) = self.starved.pop_front() else { return Ok(()) };
             let conn = connections.change(id);
             conn.input_watch = Watch::Off;
+            conn.is_metered |= is_flood;
             self.watch(id, conn)?;
         }
         self.hurry = true;
@@ -116,7 +135,10 @@ impl Uring {
         let (receive, room) = (Token(Kind::Receive, id.index()), Token(Kind::Room, id.index()));
         let (wants_input, wants_room) = (conn.wants_input(), conn.wants_room());
         if self.follow(receive, &mut conn.input_watch, wants_input)? {
-            self.ring.receive(receive, conn.socket.as_fd())?;
+            match conn.is_metered {
+                true => self.ring.receive_once(receive, conn.socket.as_fd())?,
+                false => self.ring.receive(receive, conn.socket.as_fd())?,
+            }
         }
         if self.follow(room, &mut conn.room_watch, wants_room)? {
             self.ring.poll(room, conn.socket.as_fd(), libc::POLLOUT)?;
@@ -186,6 +208,7 @@ impl Uring {
         let result = done.result();
         if let Some(buffer) = done.buffer {
             let count = *result.as_ref().unwrap_or(&0);
+            self.received_bytes += count;
             self.ring.buffers.consume(buffer, count, |bytes| {
                 if !bytes.is_empty() {
                     connections.received(id, bytes, on_event);
@@ -194,7 +217,10 @@ impl Uring {
         }
         match result.map_err(|error| error.raw_os_error()) {
             Ok(0) => connections.input_ended(id),
-            Ok(_) | Err(Some(libc::ECANCELED)) => {}
+            Ok(BUFFER_BYTES) => {}
+            Ok(_) if done.is_last => connections.get_mut(id).is_metered = false,
+            Ok(_) => {}
+            Err(Some(libc::ECANCELED)) => connections.get_mut(id).is_metered = true,
             // It counts as watched while it waits, which keeps its id from being reused.
             Err(Some(libc::ENOBUFS)) => return self.starved.push_back(id),
             Err(_) => connections.fail(id),

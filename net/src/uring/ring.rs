@@ -74,8 +74,8 @@ pub(super) struct Ring {
     pub buffers: Buffers,
     /// Taken from the kernel and not yet handled.
     pub completions: VecDeque<Completion>,
-    /// Multishot operations that were queued and whose last completion has not been taken.
-    multishot_count: usize,
+    /// Receives and polls that were queued and whose last completion has not been taken.
+    watch_count: usize,
 }
 
 impl Ring {
@@ -97,25 +97,31 @@ impl Ring {
                 0,
             )?;
         }
-        Ok(Self { ring, buffers, completions: VecDeque::new(), multishot_count: 0 })
+        Ok(Self { ring, buffers, completions: VecDeque::new(), watch_count: 0 })
     }
 
     pub fn receive(&mut self, token: Token, fd: BorrowedFd<'_>) -> io::Result<()> {
         let receive = opcode::RecvMulti::new(Fd(fd.as_raw_fd()), BUFFER_GROUP);
-        self.start_multishot(token, receive.build())
+        self.start_watch(token, receive.build())
+    }
+
+    /// Fills one buffer at most.
+    pub fn receive_once(&mut self, token: Token, fd: BorrowedFd<'_>) -> io::Result<()> {
+        let receive = opcode::Recv::new(Fd(fd.as_raw_fd()), std::ptr::null_mut(), 0);
+        self.start_watch(token, receive.buf_group(BUFFER_GROUP).build().flags(Flags::BUFFER_SELECT))
     }
 
     /// Reports each edge of `events`. A one-shot poll would not do for sockets: it always
     /// includes `POLLRDHUP`, so it would complete at once for as long as a peer is half-closed.
     pub fn poll(&mut self, token: Token, fd: BorrowedFd<'_>, events: i16) -> io::Result<()> {
         let poll = opcode::PollAdd::new(Fd(fd.as_raw_fd()), events as u32).multi(true);
-        self.start_multishot(token, poll.build())
+        self.start_watch(token, poll.build())
     }
 
-    fn start_multishot(&mut self, token: Token, entry: Entry) -> io::Result<()> {
+    fn start_watch(&mut self, token: Token, entry: Entry) -> io::Result<()> {
         // SAFETY: these operations point to no memory.
         unsafe { self.push(&entry.user_data(token.encode()))? };
-        self.multishot_count += 1;
+        self.watch_count += 1;
         Ok(())
     }
 
@@ -174,7 +180,7 @@ impl Ring {
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
             _ => {}
         }
-        while self.multishot_count > 0 && self.ring.submission().is_empty() {
+        while self.watch_count > 0 && self.ring.submission().is_empty() {
             self.enter(0, 1, EnterFlags::GETEVENTS, None)?;
             self.collect()?;
         }
@@ -188,8 +194,8 @@ impl Ring {
         loop {
             for entry in self.ring.completion() {
                 let done = Completion::new(&entry);
-                let is_multishot = !matches!(done.token.0, Kind::Send | Kind::Cancel);
-                self.multishot_count -= usize::from(is_multishot && done.is_last);
+                let is_watch = !matches!(done.token.0, Kind::Send | Kind::Cancel);
+                self.watch_count -= usize::from(is_watch && done.is_last);
                 self.completions.push_back(done);
             }
             if self.ring.completion().overflow() > 0 {

@@ -30,7 +30,7 @@ fn lolwut(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult 
 
 const MODULE_LIST: Command = Command {
     name: "module|list",
-    summary: "Returns an empty list, since Pinion loads no modules.",
+    summary: "Lists the Redis modules whose commands are built in. Pinion loads no others.",
     arity: Arity::Exactly(2),
     flags: &[Flag::Admin, Flag::NoScript],
     run: module_list,
@@ -38,6 +38,14 @@ const MODULE_LIST: Command = Command {
 };
 
 fn module_list(_: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
-    reply.array(0);
+    const BUILT_IN: [(&str, i64); 3] = [("vectorset", 1), ("ReJSON", 80800), ("bf", 80800)];
+    reply.array(BUILT_IN.len());
+    for (name, version) in BUILT_IN {
+        reply.map(4);
+        ["name", name, "ver"].into_iter().for_each(|word| reply.bulk(word));
+        reply.integer(version);
+        ["path", "", "args"].into_iter().for_each(|word| reply.bulk(word));
+        reply.array(0);
+    }
     Ok(())
 }

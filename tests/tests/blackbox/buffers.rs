@@ -54,6 +54,25 @@ fn pipelined_reads_of_a_large_value_take_no_memory_of_its_size() {
 }
 
 #[test]
+fn many_fast_writers_wait_in_the_kernel_and_the_data_stays() {
+    for threads in [1, 4] {
+        let server = cache(threads);
+        let value = "v".repeat(100_000);
+        let requests = format!("*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$100000\r\n{value}\r\n").repeat(40);
+        std::thread::scope(|scope| {
+            for mut client in (0..100).map(|_| server.connect()) {
+                let requests = &requests;
+                scope.spawn(move || {
+                    client.send_bytes(requests);
+                    (0..40).for_each(|_| assert_eq!(client.receive().to_string(), "+OK"));
+                });
+            }
+        });
+        assert_nothing_evicted(&server);
+    }
+}
+
+#[test]
 fn a_reply_keeps_the_value_that_it_was_given() {
     let server = Setup::pinion(4).start();
     let client = &mut server.connect();

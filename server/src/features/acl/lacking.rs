@@ -4,7 +4,6 @@
 //! error: a misspelt `-flushal` would otherwise leave the command allowed.
 
 const NAMES: &str = "\
-    vadd vcard vdim vemb vgetattr vinfo vismember vlinks vrandmember vrange vrem vsetattr vsim \
     module|load module|loadex module|unload trimslots cluster|migration cluster|syncslots \
     client|capa client|import-source cluster|flushslot clusterscan \
     commandlog commandlog|get commandlog|help commandlog|len commandlog|reset";

@@ -14,6 +14,8 @@ use crate::config::Config;
 
 /// The allowance, as a share of `maxmemory`.
 const ALLOWANCE_SHARE: u64 = 8;
+/// The share of that from which input is taken slowly.
+const FILLING_SHARE: usize = 8;
 
 /// The sum over all cores.
 #[derive(Default)]
@@ -39,6 +41,13 @@ impl Account {
     #[inline]
     pub fn is_past_allowance(&self, config: &Config) -> bool {
         config.maxmemory > 0 && self.bytes.load(Relaxed) > allowance_bytes(config)
+    }
+
+    /// Whether requests had better wait in the kernel. The rest of the allowance is for what is on
+    /// its way in.
+    #[inline]
+    pub fn is_filling(&self, config: &Config) -> bool {
+        config.maxmemory > 0 && self.bytes.load(Relaxed) > allowance_bytes(config) / FILLING_SHARE
     }
 
     #[inline]

@@ -23,8 +23,10 @@ use crate::runtime::hub::{FeedMail, Mail, MemoryGate, Runtime};
 use crate::runtime::plan::{BATCH_BYTES, Intake, Roles, Stop};
 use crate::runtime::rules::Rules;
 
-/// Reading stops while this much input waits only for the core to get to it.
+/// Reading stops while this much input waits only for the core to get to it. The second figure
+/// holds under `maxmemory`.
 const MAX_BACKLOG_BYTES: usize = 1 << 20;
+const LIMITED_BACKLOG_BYTES: usize = 64 << 10;
 /// How many closed connections, on all cores together, may wait for their peers to close first.
 /// They use descriptors that are kept from clients.
 const LINGERING_CONNECTIONS: usize = 16;
@@ -104,6 +106,7 @@ impl Front {
 
     /// Sends, waits for up to `timeout`, and takes in what has arrived.
     pub fn turn(&mut self, timeout: Duration) -> io::Result<()> {
+        self.reactor.read_slowly(self.runtime.account.is_filling(&self.rules.config));
         let Self { reactor, connections, keys, stirred, .. } = self;
         let (mut received_bytes, mut detached) = (0, Vec::new());
         // Other cores must not take a buffer that doubles for data, before it is entered below.
@@ -163,7 +166,7 @@ impl Front {
                 &self.runtime.counters.query_limit_disconnections,
             );
         }
-        if connection.can_plan() && connection.intake.backlog() <= MAX_BACKLOG_BYTES {
+        if connection.can_plan() && connection.intake.backlog() <= max_backlog_bytes(&self.rules) {
             self.make_ready(key);
         } else {
             self.review(key);
@@ -198,7 +201,7 @@ impl Front {
                 }
                 return;
             }
-            let behind = connection.intake.backlog() > MAX_BACKLOG_BYTES
+            let behind = connection.intake.backlog() > max_backlog_bytes(&self.rules)
                 && (connection.stop != Stop::Drained
                     || connection.in_flight
                     || connection.is_ready)
@@ -356,4 +359,9 @@ impl Front {
             FeedMail::Close => key().into_iter().for_each(|key| self.close(key, Flush::Nothing)),
         }
     }
+}
+
+#[inline]
+fn max_backlog_bytes(rules: &Rules) -> usize {
+    if rules.config.maxmemory > 0 { LIMITED_BACKLOG_BYTES } else { MAX_BACKLOG_BYTES }
 }
