@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 
+use crate::Request;
 use crate::number::format_f64;
 
 /// The C library copies this much forwards, with vector instructions.
@@ -138,7 +139,32 @@ impl<'a> Reply<'a> {
         } else {
             self.long_raw(bytes)
         }
-        self.raw(b"\r\n");
+        self.fixed(*b"\r\n");
+    }
+
+    /// Each word as a bulk string. Short ones that arrived in that form take one copy for all.
+    #[inline]
+    pub fn words(&mut self, words: Request) {
+        let Some(framed) = words.framed() else {
+            return words.iter().for_each(|word| self.bulk(word));
+        };
+        self.header(b'$', words.word(0).len());
+        self.raw(framed);
+        self.fixed(*b"\r\n");
+    }
+
+    /// [`Self::raw`] as plain stores. The compiler does not always inline that, and then calls
+    /// `memcpy` for a few bytes.
+    #[inline(always)]
+    #[allow(unsafe_code)]
+    fn fixed<const N: usize>(&mut self, bytes: [u8; N]) {
+        self.out.reserve(N);
+        let len = self.out.len();
+        // SAFETY: there is room for `N` more bytes, and they are written before they count.
+        unsafe {
+            self.out.as_mut_ptr().add(len).cast::<[u8; N]>().write(bytes);
+            self.out.set_len(len + N);
+        }
     }
 
     /// A bulk string of shared `pieces`, whose lengths add up to `len`.
@@ -291,10 +317,10 @@ impl<'a> Reply<'a> {
     #[inline(always)]
     fn header(&mut self, marker: u8, number: usize) {
         match number {
-            0..10 => self.raw(&[marker, b'0' + number as u8, b'\r', b'\n']),
+            0..10 => self.fixed([marker, b'0' + number as u8, b'\r', b'\n']),
             10..100 => {
                 let (tens, ones) = (number as u8 / 10, number as u8 % 10);
-                self.raw(&[marker, b'0' + tens, b'0' + ones, b'\r', b'\n']);
+                self.fixed([marker, b'0' + tens, b'0' + ones, b'\r', b'\n']);
             }
             _ => self.long_header(marker, number),
         }
@@ -315,6 +341,27 @@ mod tests {
         let mut out = Vec::new();
         write(&mut Reply::new(&mut out, protocol));
         String::from_utf8(out).unwrap()
+    }
+
+    #[test]
+    fn words_are_written_alike_however_they_arrived() {
+        let long = "v".repeat(100);
+        for input in [
+            "*3\r\n$1\r\nk\r\n$0\r\n\r\n$12\r\n$1\r\nx\r\n$1\r\ny\r\n".to_owned(),
+            "*2\r\n$1\r\nk\r\n$1\r\nv\r\n".to_owned(),
+            format!("*2\r\n$1\r\nk\r\n$100\r\n{long}\r\n"),
+            "k     v\r\n".to_owned(),
+        ] {
+            let (mut spans, mut scratch, limits) = (Vec::new(), Vec::new(), crate::Limits::TRUSTED);
+            let parser = &mut crate::Parser::default();
+            parser.parse(input.as_bytes(), 0, limits, &mut spans, &mut scratch).unwrap();
+            let bytes = if scratch.is_empty() { input.as_bytes() } else { &scratch };
+            let request = Request::new(bytes, &spans);
+            let (mut together, mut apart) = (Vec::new(), Vec::new());
+            Reply::new(&mut together, Protocol::Resp2).words(request);
+            request.iter().for_each(|word| Reply::new(&mut apart, Protocol::Resp2).bulk(word));
+            assert!(!apart.is_empty() && together == apart, "{input:?}");
+        }
     }
 
     #[test]

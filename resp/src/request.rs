@@ -64,6 +64,25 @@ impl<'a> Request<'a> {
         self.spans.iter().map(move |span| span.of(self.bytes))
     }
 
+    /// The words with the framing between them, if they are short and lie as RESP would have them.
+    #[inline]
+    pub(crate) fn framed(self) -> Option<&'a [u8]> {
+        let (first, rest) = self.spans.split_first().filter(|(first, _)| first.len < 100)?;
+        let mut end = (first.start + first.len) as usize;
+        for span in rest {
+            let (gap, digit) = (self.bytes.get(end..span.start as usize)?, |n| b'0' + n as u8);
+            let is_framed = match span.len {
+                len @ 0..10 => gap == [b'\r', b'\n', b'$', digit(len), b'\r', b'\n'],
+                len @ 10..100 => {
+                    gap == [b'\r', b'\n', b'$', digit(len / 10), digit(len % 10), b'\r', b'\n']
+                }
+                _ => false,
+            };
+            end = is_framed.then_some((span.start + span.len) as usize)?;
+        }
+        Some(&self.bytes[first.start as usize..end])
+    }
+
     /// The words from `start` up to `end`.
     #[inline]
     pub fn slice(self, start: usize, end: usize) -> Self {

@@ -153,7 +153,7 @@ impl Context<'_> {
         self.effect_with(|effect| {
             effect.array(request.len());
             effect.bulk(command.logged_name(request));
-            request.iter().skip(1).for_each(|word| effect.bulk(word));
+            effect.words(request.slice(1, request.len()));
         });
     }
 

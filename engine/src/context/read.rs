@@ -113,14 +113,19 @@ impl Context<'_> {
         found.map(|place| self.shards[holder].databases[self.caller.db].entries.at(place))
     }
 
-    #[inline]
+    #[inline(always)]
     fn count_lookup(&mut self, holder: usize, key: Key, hit: bool) {
         if hit {
             self.shards[holder].stats.hits += 1;
         } else {
-            self.shards[holder].stats.misses += 1;
-            self.notify(Event::KEY_MISS, key);
+            self.count_miss(holder, key);
         }
+    }
+
+    #[inline(never)]
+    fn count_miss(&mut self, holder: usize, key: Key) {
+        self.shards[holder].stats.misses += 1;
+        self.notify(Event::KEY_MISS, key);
     }
 
     #[inline(always)]

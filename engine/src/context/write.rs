@@ -113,18 +113,22 @@ impl Context<'_> {
     }
 
     /// Sets a key to a string, whatever it held.
-    #[inline]
     pub fn set_text(&mut self, key: Key, text: &[u8], deadline: Deadline, event: Event) {
         self.announce_replacement(key, Kind::Text);
-        self.update_text(key, text, deadline, event);
+        self.write_text(key, text, deadline, event);
     }
 
     /// [`Self::set_text`] for a string that follows from the old one, and so does not count as
     /// overwriting it.
-    #[inline]
     pub fn update_text(&mut self, key: Key, text: &[u8], deadline: Deadline, event: Event) {
-        let (holder, place) = self.find_to_write(key);
-        let Some(place) = place else {
+        self.write_text(key, text, deadline, event);
+    }
+
+    /// One body with the look-up, since a place that passes through memory stalls the processor.
+    #[inline(always)]
+    fn write_text(&mut self, key: Key, text: &[u8], deadline: Deadline, event: Event) {
+        let holder = self.holder(key);
+        let Some(place) = self.place_to_write(holder, key) else {
             return self.create(
                 holder,
                 key,
@@ -264,11 +268,16 @@ impl Context<'_> {
     #[inline]
     fn find_to_write(&mut self, key: Key) -> (usize, Option<Place>) {
         let holder = self.holder(key);
+        (holder, self.place_to_write(holder, key))
+    }
+
+    #[inline(always)]
+    fn place_to_write(&mut self, holder: usize, key: Key) -> Option<Place> {
         let place = self.find_live(holder, key, |_| Overdue::DELETE_ALL);
         if place.is_none() {
             self.void_lease(holder, key);
         }
-        (holder, place)
+        place
     }
 
     #[inline]
@@ -318,7 +327,7 @@ impl Context<'_> {
     }
 
     /// Lets `change` alter an entry where it lies, or return its successor.
-    #[inline]
+    #[inline(always)]
     fn replace_at(
         &mut self,
         holder: usize,

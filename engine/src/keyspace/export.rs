@@ -78,8 +78,15 @@ impl Shard {
         ExportProgress { is_walking: cursor.is_some(), backlog: backlog.0.len() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn note_for_export(&mut self, db: usize, place: Place) {
+        if self.export.is_some() {
+            self.add_to_backlog(db, place);
+        }
+    }
+
+    #[cold]
+    fn add_to_backlog(&mut self, db: usize, place: Place) {
         if let Some(export) = &mut self.export {
             let name = self.databases[db].entries.at(place).name();
             if (export.has_slot)(slot(name)) {

@@ -47,7 +47,8 @@ impl Account {
     /// its way in.
     #[inline]
     pub fn is_filling(&self, config: &Config) -> bool {
-        config.maxmemory > 0 && self.bytes.load(Relaxed) > allowance_bytes(config) / FILLING_SHARE
+        let bytes = || self.bytes.load(Relaxed) + self.unused_bytes.load(Relaxed);
+        config.maxmemory > 0 && bytes() > allowance_bytes(config) / FILLING_SHARE
     }
 
     #[inline]

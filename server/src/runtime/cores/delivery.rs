@@ -143,6 +143,9 @@ impl Front {
         connection.share_request_bytes = connection.intake.planned_bytes();
         connection.held.add_requests(connection.share_request_bytes);
         connection.intake.commit();
+        if connection.entry.bytes > 0 && self.runtime.account.is_filling(&self.rules.config) {
+            connection.intake.shrink();
+        }
         if connection.stop == Stop::Full || len > SHARE_OUTPUT_BYTES {
             let fitting = share.ops.len() * SHARE_OUTPUT_BYTES / len.max(1);
             connection.intake.max_ops = fitting.clamp(1, BATCH_OPS);
