@@ -160,13 +160,17 @@ impl Context<'_> {
             self.shards[0].stats.count_failure(waiter.command, error);
         }
         let earlier_len = self.outputs.notice_bytes.len();
-        self.outputs.send([waiter.caller.client], NoticeKind::Unblocked, |reply| {
-            reply.set_protocol(waiter.caller.protocol);
-            match error {
-                Some(error) => reply.error(error.text()),
-                None => reply.null_array(),
-            }
-        });
+        self.outputs.send(
+            [waiter.caller.client],
+            NoticeKind::Unblocked { wrote: false },
+            |reply| {
+                reply.set_protocol(waiter.caller.protocol);
+                match error {
+                    Some(error) => reply.error(error.text()),
+                    None => reply.null_array(),
+                }
+            },
+        );
         let reply_len = self.outputs.notice_bytes.len() - earlier_len;
         self.count_wait(
             waiter.keys.as_request().word(0),
@@ -253,12 +257,14 @@ impl Context<'_> {
         let mut reply = Reply::new(&mut bytes, waiter.caller.protocol);
         let earlier_notices = self.outputs.notices.len();
         self.end_unit();
+        let mut wrote = false;
         if self.host.is_connected(waiter.caller.client) {
             let started_nanos = self.host.nanos();
             match self.readmit(waiter.command, request) {
                 Err(error) => self.reject(Some(waiter.command), &error, &mut reply),
                 Ok(true) if self.run(waiter.command, request, None, true, &mut reply).is_some() => {
                     let nanos = self.host.nanos().saturating_sub(started_nanos);
+                    wrote = waiter.command.has(Flag::Write);
                     self.count_call(waiter.command, request, nanos);
                     self.count_wait(waiter.keys.as_request().word(0), request, nanos, bytes.len());
                 }
@@ -266,7 +272,8 @@ impl Context<'_> {
             }
         }
         self.dismiss(waiter);
-        self.outputs.send([waiter.caller.client], NoticeKind::Unblocked, |out| out.raw(&bytes));
+        let notice = NoticeKind::Unblocked { wrote };
+        self.outputs.send([waiter.caller.client], notice, |out| out.raw(&bytes));
         // The reply goes ahead of the pushes that its command caused.
         self.outputs.notices[earlier_notices..].rotate_right(1);
         true

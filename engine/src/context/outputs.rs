@@ -32,7 +32,8 @@ pub enum NoticeKind {
     /// The client's command has no reply yet. It waits in `shards`.
     Blocked { deadline_ms: Option<i64>, shards: ShardSet },
     /// The reply to the command that blocked.
-    Unblocked,
+    /// If it `wrote`, it is true only once the write is in the log.
+    Unblocked { wrote: bool },
 }
 
 /// Something for a client other than the reply to the running command.

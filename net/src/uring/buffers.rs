@@ -21,6 +21,8 @@ pub(super) struct Buffers {
     /// How many buffers to keep in use, and the others.
     pub limit: usize,
     withheld: Vec<u16>,
+    /// How many were withheld when the pages were last given back.
+    released_count: usize,
 }
 
 impl Buffers {
@@ -35,6 +37,7 @@ impl Buffers {
             tail: 0,
             limit: BUFFER_COUNT.into(),
             withheld: Vec::new(),
+            released_count: 0,
         };
         (0..BUFFER_COUNT).for_each(|id| buffers.recycle(id));
         buffers.publish();
@@ -89,13 +92,19 @@ impl Buffers {
         };
     }
 
-    /// Hands the recycled buffers back to the kernel.
+    /// Hands the recycled buffers back to the kernel. No buffer may hold input.
     #[inline]
     pub fn publish(&mut self) {
         while self.in_use() < self.limit
             && let Some(id) = self.withheld.pop()
         {
             self.recycle(id);
+        }
+        if self.in_use() == self.limit
+            && std::mem::replace(&mut self.released_count, self.withheld.len())
+                < self.withheld.len()
+        {
+            self.release_pages();
         }
         // SAFETY: the tail is an aligned `u16` in the first entry, which the kernel only reads.
         let tail = unsafe { AtomicU16::from_ptr(BufRingEntry::tail(self.entries()).cast_mut()) };

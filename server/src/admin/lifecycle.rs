@@ -217,7 +217,7 @@ fn stop_writes(cx: &mut Epoch, asked: Instant, flags: ShutdownFlags) {
 fn cancel(cx: &mut Epoch) -> bool {
     let Some(shutdown) = Admin::of(cx).lifecycle.shutdown.lock().take() else { return false };
     pause::end(cx, Purpose::Shutdown);
-    cx.outputs.send(shutdown.clients, NoticeKind::Unblocked, |reply| {
+    cx.outputs.send(shutdown.clients, NoticeKind::Unblocked { wrote: false }, |reply| {
         reply.error("ERR Errors trying to SHUTDOWN. Check logs.");
     });
     true

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use crate::{Server, Setup};
 
-/// Makes the server obey [`set_clock_ahead`] and [`stall_syncs`].
+/// Makes the server obey [`set_clock_ahead`], [`fail_syncs`] and [`stall_syncs`].
 pub fn on_odd_host(setup: Setup) -> Setup {
     setup.adjust(|command| _ = command.env("LD_PRELOAD", &*LIBRARY))
 }
@@ -21,6 +21,11 @@ pub fn set_clock_ahead(server: &Server, lead: Duration) {
     let file = fs::File::create(server.dir().join("clock-lead.new")).expect("the directory exists");
     file.set_len(lead.as_secs()).expect("a sparse file takes no room");
     fs::rename(server.dir().join("clock-lead.new"), server.dir().join("clock-lead")).unwrap();
+}
+
+/// From now on, each of the server's syncs fails.
+pub fn fail_syncs(server: &Server) {
+    fs::write(server.dir().join("syncs-fail"), "").expect("the directory exists");
 }
 
 /// While this lives, none of the server's syncs returns.

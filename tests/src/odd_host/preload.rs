@@ -6,10 +6,12 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::time::Duration;
 
 const CLOCK_REALTIME: c_int = 0;
+const EIO: c_int = 5;
 const RTLD_NEXT: *mut c_void = std::ptr::without_provenance_mut(usize::MAX);
 
 unsafe extern "C" {
     fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
+    safe fn __errno_location() -> &'static mut c_int;
 }
 
 /// The C library's own function, which must have the type `F`.
@@ -18,10 +20,14 @@ unsafe fn real<F>(name: &CStr) -> F {
     unsafe { std::mem::transmute_copy(&dlsym(RTLD_NEXT, name.as_ptr())) }
 }
 
-fn wait_for_disk() {
+/// Returns whether the sync is to fail, with `errno` set.
+fn wait_for_disk() -> bool {
     while std::fs::exists("syncs-stall").unwrap_or(false) {
         std::thread::sleep(Duration::from_millis(5));
     }
+    let fails = std::fs::exists("syncs-fail").unwrap_or(false);
+    *__errno_location() = if fails { EIO } else { 0 };
+    fails
 }
 
 /// `time` is the seconds and the nanoseconds.
@@ -38,7 +44,9 @@ unsafe extern "C" fn clock_gettime(clock: c_int, time: &mut [i64; 2]) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn fsync(file: c_int) -> c_int {
-    wait_for_disk();
+    if wait_for_disk() {
+        return -1;
+    }
     // SAFETY: that is its type.
     let real = unsafe { real::<extern "C" fn(c_int) -> c_int>(c"fsync") };
     real(file)
@@ -51,7 +59,9 @@ extern "C" fn fdatasync(file: c_int) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn msync(start: usize, len: usize, flags: c_int) -> c_int {
-    wait_for_disk();
+    if wait_for_disk() {
+        return -1;
+    }
     // SAFETY: that is its type, with the address as an integer.
     let real = unsafe { real::<extern "C" fn(usize, usize, c_int) -> c_int>(c"msync") };
     real(start, len, flags)

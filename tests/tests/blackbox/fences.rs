@@ -2,7 +2,7 @@
 
 use std::io::ErrorKind;
 
-use pinion_tests::odd_host::{on_odd_host, stall_syncs};
+use pinion_tests::odd_host::{fail_syncs, on_odd_host, stall_syncs};
 use pinion_tests::{Connection, Setup, cluster, wait_until};
 
 fn syncing_always(threads: usize) -> Setup {
@@ -74,4 +74,20 @@ fn a_master_whose_disk_stalls_is_not_failed_over() {
     assert!(nodes[0].is_master() && !nodes[3].is_master());
     drop(stall);
     writers.iter_mut().zip(1..).for_each(|(writer, count)| writer.check_next(&count.to_string()));
+}
+
+#[test]
+fn a_blocked_write_that_cannot_be_logged_is_not_acknowledged() {
+    for threads in [1, 4] {
+        let server = syncing_always(threads).start();
+        let [writer, reader, worker] = &mut [(); 3].map(|()| server.connect());
+        worker.send("BLMOVE jobs taken LEFT LEFT 0");
+        reader.send("XREAD BLOCK 0 STREAMS news $");
+        writer.wait_for_info("blocked_clients", 2);
+        fail_syncs(&server);
+        writer.send_bytes("MULTI\r\nRPUSH jobs one\r\nXADD news 1-1 a 1\r\nEXEC\r\n");
+        let reply = worker.receive().to_string();
+        assert!(reply.starts_with("-MISCONF This write took effect"), "{reply}");
+        reader.check_next(r#"[["news", [["1-1", ["a", "1"]]]]]"#);
+    }
 }

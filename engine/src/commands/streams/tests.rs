@@ -70,7 +70,7 @@ fn a_blocked_group_read_has_effects_only_when_it_changes_something() {
     ];
     assert_effects(engine, "XADD s 1-1 a 1", &served);
     let notices = engine.outputs.notices.iter().map(|notice| (notice.recipient.id, notice.kind));
-    assert!(notices.eq([(1, NoticeKind::Unblocked)]));
+    assert!(notices.eq([(1, NoticeKind::Unblocked { wrote: true })]));
     assert_effects(engine, "XREADGROUP GROUP g first STREAMS s >", &[]);
 }
 

@@ -10,7 +10,7 @@
 //! ```
 //!
 //! Bucket counts are powers of two and never fall from one layer to the next. So a bucket's number in
-//! one layer gives its number in each lower one, and [`compaction`] can move fingerprints down.
+//! one layer gives its number in each lower one, and `compaction` can move fingerprints down.
 //!
 //! Slots are chosen in RedisBloom's order, so that the same commands give both the same filter.
 

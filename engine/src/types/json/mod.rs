@@ -1,11 +1,11 @@
 //! JSON documents, as RedisJSON has them.
 //!
-//! A document is a [`tree`] whose small parts are packed into byte strings. Most documents are one
-//! such string, so they take one allocation, and less memory than their text. [`text`] and [`stored`]
-//! convert a tree from and to JSON and the module's forms in RDB. A [`path`] finds locations in it, and
-//! [`edit`] changes it there.
+//! A document is a `tree` whose small parts are packed into byte strings. Most documents are one
+//! such string, so they take one allocation, and less memory than their text. `text` and `stored`
+//! convert a tree from and to JSON and the module's forms in RDB. A `path` finds locations in it, and
+//! `edit` changes it there.
 //!
-//! No document nests deeper than [`MAX_NESTING`], which is what lets all of them recurse.
+//! No document nests deeper than `MAX_NESTING`, which is what lets all of them recurse.
 
 mod commands;
 mod edit;

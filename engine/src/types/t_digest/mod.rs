@@ -2,7 +2,7 @@
 //!
 //! Observations gather until the digest is at its capacity. A *compression* then joins neighbours into
 //! centroids, which may be heavy near the median and stay light towards the extremes. Queries are
-//! answered from a [`Curve`], which is what a compression would leave now.
+//! answered from a `Curve`, which is what a compression would leave now.
 //!
 //! A query must not compress the digest itself, as it does in RedisBloom: it is not logged, so replicas
 //! would drift. Nor may saving. So a digest's state is just its nodes in order of value, whether

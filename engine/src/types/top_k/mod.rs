@@ -3,7 +3,7 @@
 //! An item has one counter in each row of a grid. A counter belongs to one fingerprint at a time. Any
 //! other item that meets it lowers it with a probability of `decay` to the power of its count, and
 //! takes it over at zero. So rare items wear each other away, and frequent ones keep nearly their true
-//! count. The items with the highest counts are kept by name, in [`Leaders`].
+//! count. The items with the highest counts are kept by name, in `Leaders`.
 //!
 //! The random choices are a hash of how many have been made before. That number is stored with the
 //! value, so a replica and a replay of the log choose alike.

@@ -1,6 +1,6 @@
 //! Vector sets: named vectors, searched by the angle between them.
 //!
-//! The elements are the nodes of a [`Graph`], and an ordered map finds a node by its name. Nothing
+//! The elements are the nodes of a `Graph`, and an ordered map finds a node by its name. Nothing
 //! here is random, and the stored form holds all that a later write depends on. So requests are logged
 //! as they are, and a replica or a replay builds the master's graph, link for link.
 

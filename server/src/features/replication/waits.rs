@@ -1,8 +1,8 @@
 //! WAIT and WAITAOF. Each waits for all writes before it in the order, by whichever client.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use parking_lot::Mutex;
 use pinion_engine::{
@@ -27,10 +27,13 @@ pub struct Waits {
     waiters: Mutex<BTreeMap<ClientId, Waiter>>,
     /// Whether a job is on its way to answer those whose wait is over.
     is_settling: AtomicBool,
+    last_number: AtomicU64,
 }
 
 struct Waiter {
     client: Recipient,
+    /// A wait can time out before its batch is released, and the client begin another.
+    number: u64,
     /// The one that its `Blocked` notice named.
     shard: usize,
     goal: Goal,
@@ -101,10 +104,14 @@ impl Waiter {
     fn dismiss(self, cx: &mut Context, error: Option<&Error>) {
         let replication = Replication::of(cx);
         let progress = self.writes.map(|writes| self.goal.progress(replication, &writes));
-        cx.outputs.send([self.client], NoticeKind::Unblocked, |reply| match error {
-            Some(error) => reply.error(error.text()),
-            None => self.goal.answer(progress.unwrap_or_default(), reply),
-        });
+        cx.outputs.send(
+            [self.client],
+            NoticeKind::Unblocked { wrote: false },
+            |reply| match error {
+                Some(error) => reply.error(error.text()),
+                None => self.goal.answer(progress.unwrap_or_default(), reply),
+            },
+        );
     }
 }
 
@@ -212,11 +219,9 @@ fn begin(cx: &mut Context, goal: Goal, deadline_ms: Option<i64>, reply: &mut Rep
     if !cx.caller.may_block() {
         return goal.answer(goal.progress(replication, &Writes::released(replication)), reply);
     }
-    replication
-        .waits
-        .waiters
-        .lock()
-        .insert(client.id, Waiter { client, shard, goal, writes: None });
+    let number = replication.waits.last_number.fetch_add(1, SeqCst);
+    let waiter = Waiter { client, number, shard, goal, writes: None };
+    replication.waits.waiters.lock().insert(client.id, waiter);
     let notice = NoticeKind::Blocked { deadline_ms, shards: ShardSet::one(shard) };
     cx.outputs.send([client], notice, |_| {});
     // A failover relies on a paused master's offset standing still. Replicas also report unasked.
@@ -224,7 +229,9 @@ fn begin(cx: &mut Context, goal: Goal, deadline_ms: Option<i64>, reply: &mut Rep
     after_release(cx, move || {
         let writes = Writes::released(replication);
         let (lacks_disk, lacks_replicas) = goal.lacks(replication, &writes);
-        if let Some(waiter) = replication.waits.waiters.lock().get_mut(&client.id) {
+        if let Some(waiter) = replication.waits.waiters.lock().get_mut(&client.id)
+            && waiter.number == number
+        {
             waiter.writes = Some(writes);
         }
         if lacks_disk {

@@ -19,7 +19,7 @@ use super::connection::{Block, Link};
 use super::front::Front;
 use super::held::Wait;
 use super::timers::Timer;
-use crate::os::clock;
+use crate::os::{clock, memory};
 use crate::runtime::batch::{Batch, Bulletin, Fences, HUGE_BYTES, Join, Share, Sink};
 use crate::runtime::clients::Profile;
 use crate::runtime::plan::{BATCH_BYTES, BATCH_OPS, Stop};
@@ -35,6 +35,8 @@ const SHARED_NOTICE_BYTES: usize = 16 << 10;
 /// A core keeps no more batches for reuse than this.
 const SPARE_BATCHES: usize = 16;
 const LARGE_BATCH_BYTES: usize = 1 << 20;
+/// After a request of this share of `maxmemory`, free pages go back to the kernel at once.
+const PURGING_SHARE: usize = 32;
 
 /// The notices of a batch that are yet to be delivered.
 struct Pending<'a> {
@@ -96,13 +98,17 @@ impl Front {
                     && self.spare_batches.iter().any(|spare| is_large(spare))
             }
         };
-        if !is_surplus && self.spare_batches.len() < SPARE_BATCHES {
+        let limit_bytes = self.rules.config.maxmemory as usize;
+        if is_surplus && limit_bytes > 0 && batch.bytes.len() > limit_bytes / PURGING_SHARE {
+            // The value that it replaced would stay resident beside the next such request.
+            drop(batch);
+            memory::purge();
+        } else if !is_surplus && self.spare_batches.len() < SPARE_BATCHES {
             self.spare_batches.push(batch);
         }
     }
 
-    pub(super) fn deliver_notices(&mut self, bulletin: &Bulletin, fence: Fence) {
-        let fences = Fences { all: fence, own: Fence::NONE };
+    pub(super) fn deliver_notices(&mut self, bulletin: &Bulletin, fences: Fences) {
         let wait = Wait::new(fences, None, &self.runtime.watermarks);
         self.finish_notices(Pending::new(Some(bulletin), wait));
     }
@@ -223,13 +229,15 @@ impl Front {
                     && !matches!(notice.kind, NoticeKind::Invalidation | NoticeKind::Flush);
                 let own_len = if is_shared { 1 } else { bytes.len() };
                 let rest = pending.bytes.slice(notice.bytes.start + own_len..notice.bytes.end);
-                self.write_unasked(key, pending.wait.fence, rest, |dialect, reply| {
+                let fences = pending.wait.of_notice(notice.kind);
+                self.write_unasked(key, fences, rest, |dialect, reply| {
                     dialect.write(notice.kind, &bytes[..own_len], reply);
                 });
             }
         }
         for ((key, _), names) in broadcasts {
-            self.write_unasked(key, pending.wait.fence, Bytes::new(), |dialect, reply| {
+            let fences = pending.wait.of_notice(NoticeKind::Invalidation);
+            self.write_unasked(key, fences, Bytes::new(), |dialect, reply| {
                 dialect.invalidate(reply, |reply| reply.bulks(names));
             });
         }
@@ -248,7 +256,7 @@ impl Front {
                     .map(|deadline_ms| self.timers.add(delay(deadline_ms), Timer::Timeout(key)));
                 connection.block = Some(Block { shards, timer, muted: false });
             }
-            NoticeKind::Unblocked => {
+            NoticeKind::Unblocked { .. } => {
                 let block = connection.block.take().expect("only a blocked client is unblocked");
                 block.timer.into_iter().for_each(|timer| self.timers.cancel(timer));
                 muted = block.muted;
@@ -259,11 +267,11 @@ impl Front {
         !muted
     }
 
-    /// Sends what `write` writes and then `rest`, once `fence` is passed.
+    /// Sends what `write` writes and then `rest`, once `fences` are passed.
     fn write_unasked(
         &mut self,
         key: usize,
-        fence: Fence,
+        fences: Fences,
         rest: Bytes,
         write: impl FnOnce(Dialect, &mut Reply),
     ) {
@@ -286,11 +294,11 @@ impl Front {
             }
             len
         };
-        let len = if connection.held.is_empty() && fence == Fence::NONE {
+        let len = if connection.held.is_empty() && fences.all == Fence::NONE {
             write(&mut connection.link.sink(&mut self.reactor))
         } else {
-            self.begin_holding(key, fence);
-            self.connections[key].held.add(fence, write)
+            self.begin_holding(key, fences.all);
+            self.connections[key].held.add(fences, write)
         } as u64;
         self.connections[key].sent_bytes += len;
         self.runtime.cores[self.index].sent_bytes.fetch_add(len, Relaxed);

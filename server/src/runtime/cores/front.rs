@@ -24,9 +24,10 @@ use crate::runtime::plan::{BATCH_BYTES, Intake, Roles, Stop};
 use crate::runtime::rules::Rules;
 
 /// Reading stops while this much input waits only for the core to get to it. The second figure
-/// holds under `maxmemory`.
+/// holds under `maxmemory`, and the third while clients' buffers are filling its allowance.
 const MAX_BACKLOG_BYTES: usize = 1 << 20;
-const LIMITED_BACKLOG_BYTES: usize = 64 << 10;
+const LIMITED_BACKLOG_BYTES: usize = 32 << 10;
+const SHORT_BACKLOG_BYTES: usize = 8 << 10;
 /// How many closed connections, on all cores together, may wait for their peers to close first.
 /// They use descriptors that are kept from clients.
 const LINGERING_CONNECTIONS: usize = 16;
@@ -58,6 +59,7 @@ pub struct Front {
     /// The core's large batch buffers.
     pub(super) passing_buffers: Exemption,
     pub(super) roles: Roles,
+    max_backlog_bytes: usize,
     pub(super) replies: Replies,
     pub(super) timers: Timers,
     /// The steady clock, as of the latest turn.
@@ -94,6 +96,7 @@ impl Front {
             gate: runtime.hooks().memory.new_gate(),
             passing_buffers: Exemption::default(),
             roles: Roles::new(runtime.shared.commands),
+            max_backlog_bytes: MAX_BACKLOG_BYTES,
             replies: Replies::new(runtime.cores.len()),
             timers: Timers::default(),
             now_ms: clock::steady_ms(),
@@ -106,7 +109,13 @@ impl Front {
 
     /// Sends, waits for up to `timeout`, and takes in what has arrived.
     pub fn turn(&mut self, timeout: Duration) -> io::Result<()> {
-        self.reactor.read_slowly(self.runtime.account.is_filling(&self.rules.config));
+        let is_filling = self.runtime.account.is_filling(&self.rules.config);
+        self.reactor.read_slowly(is_filling);
+        self.max_backlog_bytes = match self.rules.config.maxmemory {
+            0 => MAX_BACKLOG_BYTES,
+            _ if is_filling => SHORT_BACKLOG_BYTES,
+            _ => LIMITED_BACKLOG_BYTES,
+        };
         let Self { reactor, connections, keys, stirred, .. } = self;
         let (mut received_bytes, mut detached) = (0, Vec::new());
         // Other cores must not take a buffer that doubles for data, before it is entered below.
@@ -166,7 +175,7 @@ impl Front {
                 &self.runtime.counters.query_limit_disconnections,
             );
         }
-        if connection.can_plan() && connection.intake.backlog() <= max_backlog_bytes(&self.rules) {
+        if connection.can_plan() && connection.intake.backlog() <= self.max_backlog_bytes {
             self.make_ready(key);
         } else {
             self.review(key);
@@ -201,7 +210,7 @@ impl Front {
                 }
                 return;
             }
-            let behind = connection.intake.backlog() > max_backlog_bytes(&self.rules)
+            let behind = connection.intake.backlog() > self.max_backlog_bytes
                 && (connection.stop != Stop::Drained
                     || connection.in_flight
                     || connection.is_ready)
@@ -231,7 +240,7 @@ impl Front {
                 Mail::HandedBack(batch, bulletin, fences) => {
                     self.take_back(batch, bulletin.as_deref(), fences)
                 }
-                Mail::Notices(bulletin, fence) => self.deliver_notices(&bulletin, fence),
+                Mail::Notices(bulletin, fences) => self.deliver_notices(&bulletin, fences),
                 Mail::FencePassed => self.is_watching_fences = false,
                 Mail::Rules(rules) => self.adopt(rules),
                 Mail::Busy => self.follow_busy_script(),
@@ -359,9 +368,4 @@ impl Front {
             FeedMail::Close => key().into_iter().for_each(|key| self.close(key, Flush::Nothing)),
         }
     }
-}
-
-#[inline]
-fn max_backlog_bytes(rules: &Rules) -> usize {
-    if rules.config.maxmemory > 0 { LIMITED_BACKLOG_BYTES } else { MAX_BACKLOG_BYTES }
 }

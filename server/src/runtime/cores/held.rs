@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use bytes::Bytes;
-use pinion_engine::{Error, Flag, Group};
+use pinion_engine::{Error, Flag, Group, NoticeKind};
 use pinion_order::{Fence, Mark, Watermarks};
 use pinion_resp::{Protocol, Reply};
 
@@ -104,10 +104,13 @@ impl Held {
         self.stretches.back_mut().expect("there is one by now")
     }
 
-    /// Adds what `write` writes, whose length it returns.
-    pub fn add(&mut self, fence: Fence, write: impl FnOnce(&mut dyn Sink) -> usize) -> usize {
-        let stretch = self.stretch(fence);
-        let len = write(stretch);
+    /// Adds what `write` writes, whose length it returns. An error replaces it if its own fence fails.
+    pub fn add(&mut self, fences: Fences, write: impl FnOnce(&mut dyn Sink) -> usize) -> usize {
+        let stretch = self.stretch(fences.all);
+        let (earlier_len, len) = (stretch.bytes.len(), write(stretch));
+        if fences.own != Fence::NONE {
+            stretch.writes.push((earlier_len..stretch.bytes.len(), fences.own));
+        }
         stretch.output_bytes += len;
         self.output_bytes += len;
         len
@@ -188,6 +191,13 @@ impl Wait {
         let writer = batch.filter(|_| fences.own.position(Mark::Logged) > 0);
         let writing_units = writer.map(Batch::writing_units).unwrap_or_default();
         Self { fence: fences.all, own: fences.own, writing_units }
+    }
+
+    /// Only the reply to a blocked command that wrote depends on the batch's own record.
+    pub fn of_notice(&self, kind: NoticeKind) -> Fences {
+        let wrote = kind == NoticeKind::Unblocked { wrote: true };
+        let position = if wrote { self.own.position(Mark::Logged) } else { 0 };
+        Fences { all: self.fence, own: Fence::NONE.with(Mark::Logged, position) }
     }
 
     /// Whether a share's replies must be held.

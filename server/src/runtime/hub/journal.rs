@@ -65,7 +65,7 @@ impl Journal {
         let fences = Fences { all: self.fence, own };
         if let Some(bulletin) = &bulletin {
             for core in bulletin.cores.iter().filter(|&core| core != batch.core) {
-                self.post(runtime, core, Mail::Notices(bulletin.clone(), fences.all));
+                self.post(runtime, core, Mail::Notices(bulletin.clone(), fences));
             }
         }
         self.post(runtime, batch.core, Mail::HandedBack(batch, bulletin, fences));

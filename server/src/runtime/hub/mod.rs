@@ -21,7 +21,7 @@ use crossbeam_utils::CachePadded;
 use parking_lot::{Mutex, RwLock};
 use pinion_engine::{ClientId, Errand, Error, Recipient, Registry, Shard, ShardSet, Shared};
 use pinion_net::{Backend, Socket, Waker};
-use pinion_order::{Fence, Inbox, Sequencer, Watermarks};
+use pinion_order::{Inbox, Sequencer, Watermarks};
 
 pub use self::epoch::{DebugCommand, Epoch, EpochHandler, with_epoch_handler};
 pub use self::feed::{Feed, FeedEnd, FeedError, FeedMail};
@@ -40,7 +40,7 @@ pub enum Mail {
     /// One of the core's batches, with its notices if it has any.
     HandedBack(Arc<Batch>, Option<Arc<Bulletin>>, Fences),
     /// Notices from another core's batch.
-    Notices(Arc<Bulletin>, Fence),
+    Notices(Arc<Bulletin>, Fences),
     /// A watermark has risen.
     FencePassed,
     /// The rules of a new epoch.
