@@ -14,6 +14,17 @@ use crate::{ConnId, Event, Listener, ListenerId, Socket, Waker};
 /// Longer waits end early, which keeps every timeout within what the kernel takes.
 const MAX_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
 
+/// How much input a turn takes from connections that have much to send. The rest waits in the kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
+    /// 4 MiB.
+    Full,
+    /// 1 MiB, unless many connections need the buffers for small requests.
+    Modest,
+    /// 256 KiB.
+    Slow,
+}
+
 /// The kernel interface behind a reactor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backend {
@@ -116,12 +127,11 @@ impl Reactor {
         }
     }
 
-    /// While this is on, a turn takes in little, even from connections that have much to send. With
-    /// epoll, each gives little anyway.
+    /// It has no effect with epoll, where each connection gives little in a turn anyway.
     #[inline]
-    pub fn read_slowly(&mut self, on: bool) {
+    pub fn set_pace(&mut self, pace: Pace) {
         if let Driver::Uring(uring) = &mut self.driver {
-            uring.read_slowly(on);
+            uring.set_pace(pace);
         }
     }
 

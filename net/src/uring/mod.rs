@@ -21,9 +21,10 @@ use self::buffers::{BUFFER_BYTES, BUFFER_COUNT};
 use self::ring::{Completion, Kind, Ring, Token};
 use crate::connections::{Connection, Connections, Watch};
 use crate::outbox::MAX_SPARE_BYTES;
-use crate::{ConnId, Event, Waker};
+use crate::{ConnId, Event, Pace, Waker};
 
-/// The buffers in use while input is to be taken slowly.
+/// The buffers in use at the two lower paces.
+const MODEST_BUFFER_COUNT: u16 = 64;
 const SLOW_BUFFER_COUNT: u16 = 16;
 
 pub(crate) struct Uring {
@@ -38,6 +39,8 @@ pub(crate) struct Uring {
     hurry: bool,
     /// Connections whose receive ended for want of a buffer, in the order they will get one.
     starved: VecDeque<ConnId>,
+    /// Whether many small requests have used up the buffers.
+    is_crowded: bool,
     /// The input of the latest turn.
     received_bytes: usize,
     /// Stays set if a turn fails or panics, when queued sends may point to freed memory.
@@ -54,6 +57,7 @@ impl Uring {
             sending_capacity_bytes: 0,
             hurry: false,
             starved: VecDeque::new(),
+            is_crowded: false,
             received_bytes: 0,
             mid_turn: false,
         })
@@ -64,8 +68,13 @@ impl Uring {
         self.ring.buffers.release_pages();
     }
 
-    pub fn read_slowly(&mut self, on: bool) {
-        self.ring.buffers.limit = if on { SLOW_BUFFER_COUNT } else { BUFFER_COUNT }.into();
+    pub fn set_pace(&mut self, pace: Pace) {
+        self.is_crowded &= pace != Pace::Slow;
+        self.ring.buffers.limit = usize::from(match pace {
+            Pace::Slow => SLOW_BUFFER_COUNT,
+            Pace::Modest if !self.is_crowded => MODEST_BUFFER_COUNT,
+            Pace::Modest | Pace::Full => BUFFER_COUNT,
+        });
     }
 
     /// Queues the sends, and the operations that start or stop watching something. Nothing may
@@ -102,8 +111,9 @@ impl Uring {
     fn resume_starved(&mut self, connections: &mut Connections) -> io::Result<()> {
         // A turn that ran out of buffers with this much input met a flood, and not many small requests.
         let count = self.ring.buffers.in_use();
-        let is_flood = mem::take(&mut self.received_bytes) >= count * BUFFER_BYTES / 2
-            && self.starved.len() > 1;
+        let is_much = mem::take(&mut self.received_bytes) >= count * BUFFER_BYTES / 2;
+        let is_flood = is_much && self.starved.len() > 1;
+        self.is_crowded |= !is_much && !self.starved.is_empty();
         for _ in 0..count {
             let Some(id) = self.starved.pop_front() else { return Ok(()) };
             let conn = connections.change(id);

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use pinion_engine::{CallerFlags, ClientId, Recipient};
-use pinion_net::{Address, Event, Flushing, Reactor, Socket};
+use pinion_net::{Address, Event, Flushing, Pace, Reactor, Socket};
 use slab::Slab;
 
 use super::busy::BusyMode;
@@ -109,13 +109,13 @@ impl Front {
 
     /// Sends, waits for up to `timeout`, and takes in what has arrived.
     pub fn turn(&mut self, timeout: Duration) -> io::Result<()> {
-        let is_filling = self.runtime.account.is_filling(&self.rules.config);
-        self.reactor.read_slowly(is_filling);
-        self.max_backlog_bytes = match self.rules.config.maxmemory {
-            0 => MAX_BACKLOG_BYTES,
-            _ if is_filling => SHORT_BACKLOG_BYTES,
-            _ => LIMITED_BACKLOG_BYTES,
+        let (pace, max_backlog_bytes) = match &*self.rules.config {
+            config if config.maxmemory == 0 => (Pace::Full, MAX_BACKLOG_BYTES),
+            config if self.runtime.account.is_filling(config) => (Pace::Slow, SHORT_BACKLOG_BYTES),
+            _ => (Pace::Modest, LIMITED_BACKLOG_BYTES),
         };
+        self.reactor.set_pace(pace);
+        self.max_backlog_bytes = max_backlog_bytes;
         let Self { reactor, connections, keys, stirred, .. } = self;
         let (mut received_bytes, mut detached) = (0, Vec::new());
         // Other cores must not take a buffer that doubles for data, before it is entered below.
