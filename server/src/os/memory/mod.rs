@@ -18,9 +18,14 @@ use procfs::process::StatM;
 /// Up to this limit, the 10 to 30 MiB that huge pages leave unused are too large a share.
 const SMALL_LIMIT_BYTES: u64 = 256 << 20;
 
+/// Whether some megabytes that lie unused matter under this `maxmemory`.
+#[inline]
+pub fn is_small(limit_bytes: u64) -> bool {
+    (1..SMALL_LIMIT_BYTES).contains(&limit_bytes)
+}
+
 /// Does without transparent huge pages under a small `maxmemory`. It starts out with no limit.
 pub fn fit_pages(old_limit_bytes: u64, limit_bytes: u64) {
-    let is_small = |bytes| (1..SMALL_LIMIT_BYTES).contains(&bytes);
     if is_small(limit_bytes) != is_small(old_limit_bytes)
         && let Err(error) = rustix::thread::disable_transparent_huge_pages(is_small(limit_bytes))
     {

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use pinion_engine::{CallerFlags, ClientId, Recipient};
-use pinion_net::{Address, Event, Flushing, Pace, Reactor, Socket};
+use pinion_net::{Address, Event, Flushing, Reactor, Socket};
 use slab::Slab;
 
 use super::busy::BusyMode;
@@ -23,11 +23,6 @@ use crate::runtime::hub::{FeedMail, Mail, MemoryGate, Runtime};
 use crate::runtime::plan::{BATCH_BYTES, Intake, Roles, Stop};
 use crate::runtime::rules::Rules;
 
-/// Reading stops while this much input waits only for the core to get to it. The second figure
-/// holds under `maxmemory`, and the third while clients' buffers are filling its allowance.
-const MAX_BACKLOG_BYTES: usize = 1 << 20;
-const LIMITED_BACKLOG_BYTES: usize = 32 << 10;
-const SHORT_BACKLOG_BYTES: usize = 8 << 10;
 /// How many closed connections, on all cores together, may wait for their peers to close first.
 /// They use descriptors that are kept from clients.
 const LINGERING_CONNECTIONS: usize = 16;
@@ -59,7 +54,8 @@ pub struct Front {
     /// The core's large batch buffers.
     pub(super) passing_buffers: Exemption,
     pub(super) roles: Roles,
-    max_backlog_bytes: usize,
+    pub(super) max_backlog_bytes: usize,
+    pub(super) next_purge_ms: i64,
     pub(super) replies: Replies,
     pub(super) timers: Timers,
     /// The steady clock, as of the latest turn.
@@ -96,7 +92,8 @@ impl Front {
             gate: runtime.hooks().memory.new_gate(),
             passing_buffers: Exemption::default(),
             roles: Roles::new(runtime.shared.commands),
-            max_backlog_bytes: MAX_BACKLOG_BYTES,
+            max_backlog_bytes: 0,
+            next_purge_ms: 0,
             replies: Replies::new(runtime.cores.len()),
             timers: Timers::default(),
             now_ms: clock::steady_ms(),
@@ -109,13 +106,7 @@ impl Front {
 
     /// Sends, waits for up to `timeout`, and takes in what has arrived.
     pub fn turn(&mut self, timeout: Duration) -> io::Result<()> {
-        let (pace, max_backlog_bytes) = match &*self.rules.config {
-            config if config.maxmemory == 0 => (Pace::Full, MAX_BACKLOG_BYTES),
-            config if self.runtime.account.is_filling(config) => (Pace::Slow, SHORT_BACKLOG_BYTES),
-            _ => (Pace::Modest, LIMITED_BACKLOG_BYTES),
-        };
-        self.reactor.set_pace(pace);
-        self.max_backlog_bytes = max_backlog_bytes;
+        self.set_pace();
         let Self { reactor, connections, keys, stirred, .. } = self;
         let (mut received_bytes, mut detached) = (0, Vec::new());
         // Other cores must not take a buffer that doubles for data, before it is entered below.

@@ -188,7 +188,8 @@ impl Intake {
     /// Gives back buffer memory that is not in use.
     pub fn shrink(&mut self) {
         for buffer in [&mut self.input, &mut self.queue] {
-            buffer.shrink_to(buffer.len() * 2);
+            // Few sizes, so that what one buffer frees fits the next.
+            buffer.shrink_to(if buffer.is_empty() { 0 } else { buffer.len().next_power_of_two() });
         }
     }
 }
