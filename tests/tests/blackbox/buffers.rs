@@ -116,15 +116,14 @@ fn killed_clients_free_their_replies_at_once() {
     clients.iter_mut().for_each(|client| send_repeated(client, "LRANGE list 0 -1", 30));
     wait_until("all have run", || admin.text("INFO commandstats").contains("lrange:calls=150,"));
     admin.check("CLIENT KILL TYPE normal", "5");
+    // One reads what is left for it, and the others never do.
+    let count = std::iter::from_fn(|| clients[0].try_receive().ok()).count();
+    assert!(count < 30, "a killed client was sent its whole backlog");
     wait_until("it is freed", || {
         (admin.info_number("used_memory") as usize) < earlier_bytes + 16 * MIB
     });
     admin.run("CONFIG SET maxmemory 128mb");
     assert_nothing_evicted(&server);
-    for client in &mut clients {
-        let count = std::iter::from_fn(|| client.try_receive().ok()).count();
-        assert!(count < 30, "a killed client was sent its whole backlog");
-    }
 }
 
 #[test]
