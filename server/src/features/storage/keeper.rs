@@ -153,7 +153,7 @@ fn wake(thread: &OnceLock<Thread>) {
 }
 
 /// Follows any progress of the log.
-pub(super) fn release(storage: &Storage) {
+fn release(storage: &Storage) {
     storage.runtime.with_journal(|journal| journal.follow_log(storage.runtime));
     storage.follower().log_advanced();
 }

@@ -19,7 +19,7 @@ use tempfile::NamedTempFile;
 use super::snapshot::{self, Snapshot};
 use super::tasks::{self, TaskKind};
 use super::write_back::WriteBack;
-use super::{LogKeeper, keeper, layout};
+use super::{LogKeeper, layout};
 use crate::config::Config;
 use crate::features::storage::Storage;
 use crate::runtime::{Epoch, RuntimeContext};
@@ -86,13 +86,14 @@ pub(super) fn start(cx: &mut Epoch) -> bool {
                 // There is no cut if the server has taken its log away to stop.
                 let cut = cut.ok_or(io::ErrorKind::Interrupted)?;
                 let result = rewrite(storage, &keeper.log, snapshot, cut);
-                keeper::release(storage);
+                storage.runtime.with_journal(|journal| journal.follow_log(storage.runtime));
                 result?
             }
             Subject::Idle(log) => rewrite(storage, &log, snapshot, log.cut())?,
         };
         log::info!("Background AOF rewrite finished successfully");
-        Ok(|_: &mut Context| {})
+        // Only now, so that whoever WAITAOF answers finds the rewrite over.
+        Ok(move |_: &mut Context| storage.follower().log_advanced())
     });
     true
 }
