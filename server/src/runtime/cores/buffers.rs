@@ -26,6 +26,8 @@ const EARLY_THROTTLE_BYTES: usize = 128 << 10;
 const MAX_BACKLOG_BYTES: usize = 1 << 20;
 const LIMITED_BACKLOG_BYTES: usize = 32 << 10;
 const SHORT_BACKLOG_BYTES: usize = 8 << 10;
+/// How many of the connections that wait to be planned are looked at for one that is not being read.
+const LOOKAHEAD: usize = 16;
 /// How often a core gives back what buffers have freed, while they fill a small allowance.
 const PURGE_PERIOD_MS: i64 = 10;
 /// As in Redis, no output limit applies to less than this.
@@ -37,9 +39,14 @@ impl Front {
     /// Decides how much the next turn takes in.
     #[inline]
     pub(super) fn set_pace(&mut self) {
+        // Many connections that are behind add up, though each is too small to be entered.
+        let is_stopped = |&key: &usize| self.connections.get(key).is_some_and(|it| !it.is_reading);
+        let is_behind = || self.ready.iter().take(LOOKAHEAD).any(is_stopped);
         let (pace, max_backlog_bytes) = match &*self.rules.config {
             config if config.maxmemory == 0 => (Pace::Full, MAX_BACKLOG_BYTES),
-            config if self.runtime.account.is_filling(config) => (Pace::Slow, SHORT_BACKLOG_BYTES),
+            config if self.runtime.account.is_filling(config) || is_behind() => {
+                (Pace::Slow, SHORT_BACKLOG_BYTES)
+            }
             _ => (Pace::Modest, LIMITED_BACKLOG_BYTES),
         };
         self.reactor.set_pace(pace);
