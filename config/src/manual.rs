@@ -1,4 +1,4 @@
-//! The table as text for people: `--help TOPIC`, and the reference in `docs/configuration.md`.
+//! The table as text for people: `--help TOPIC`, and the reference in `docs/reference/configuration.md`.
 
 use super::directive::{self, Directive, Flags, Support};
 
@@ -40,7 +40,7 @@ mod tests {
 
     use super::*;
 
-    const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/configuration.md");
+    const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/reference/configuration.md");
     const MARKER: &str =
         "<!-- The rest is generated: UPDATE_DOCS=1 cargo test -p pinion-config manual -->\n";
 

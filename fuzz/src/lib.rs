@@ -1,7 +1,7 @@
 //! Fuzz targets: functions that take any bytes, and panic only if Pinion has a bug.
 //!
 //! Each starts from the cases in `cases/NAME.txt`, one to a line and quoted as in `redis-cli`.
-//! `docs/testing.md` says how to run them.
+//! `docs/internals/testing.md` says how to run them.
 
 mod cluster;
 mod commands;

@@ -36,7 +36,7 @@ impl Program {
         let fallback = env::var_os("PATH").filter(|_| self != Self::Redis6);
         let dirs = env::var_os(variable).or(fallback).unwrap_or_default();
         env::split_paths(&dirs).map(|dir| dir.join(&file)).find(|path| path.is_file()).ok_or_else(
-            || format!("{file} is missing: set {variable} to its directory (see docs/testing.md)"),
+            || format!("{file} is missing: set {variable} to its directory (see .ci/install)"),
         )
     }
 

@@ -1,7 +1,7 @@
 //! The text file that says which files make up a log. It is only ever replaced whole.
 //!
 //! Replacing it is the one atomic step by which a log gains a segment or a base. Whatever else lies in
-//! the directory is left from a crash, and is never read. `docs/persistence.md` lists its lines.
+//! the directory is left from a crash, and is never read. `docs/internals/formats.md` lists its lines.
 
 use std::fmt::Write;
 

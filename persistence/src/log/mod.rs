@@ -12,7 +12,7 @@
 //! thread itself: its owner calls [`Log::prepare`], [`Log::drain`] and [`Log::sync`].
 //!
 //! No segment is ever reused, or appended to after a restart, so a record that a crash cut off
-//! cannot come back. `docs/persistence.md` has the byte formats.
+//! cannot come back. `docs/internals/formats.md` has the byte formats.
 
 mod catalog;
 mod files;

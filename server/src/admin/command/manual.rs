@@ -1,4 +1,4 @@
-//! Makes `docs/commands.md` from the declarations.
+//! Makes `docs/reference/commands.md` from the declarations.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -47,11 +47,11 @@ fn page(commands: &Registry) -> String {
 
 #[test]
 fn the_manual_is_up_to_date() {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/commands.md");
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/reference/commands.md");
     let page = page(crate::assembly::commands::registry(&Config::default()).unwrap());
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(&path, &page).unwrap();
     }
     let is_current = std::fs::read_to_string(path).unwrap() == page;
-    assert!(is_current, "docs/commands.md is stale: run this test with UPDATE_DOCS=1");
+    assert!(is_current, "docs/reference/commands.md is stale: run this test with UPDATE_DOCS=1");
 }

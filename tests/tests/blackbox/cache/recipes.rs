@@ -1,4 +1,4 @@
-//! The examples in `docs/caching.md` and `docs/locks.md`, run as they stand.
+//! The examples in `docs/guides/caching.md` and `docs/guides/locks.md`, run as they stand.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -49,10 +49,10 @@ fn run_console(text: &str, dir: &Path, servers: &[Server]) {
 
 #[test]
 fn caching() {
-    run_page(include_str!("../../../../docs/caching.md"));
+    run_page(include_str!("../../../../docs/guides/caching.md"));
 }
 
 #[test]
 fn locks() {
-    run_page(include_str!("../../../../docs/locks.md"));
+    run_page(include_str!("../../../../docs/guides/locks.md"));
 }
