@@ -28,7 +28,7 @@ mod watch;
 
 pub use command::{
     Access, Args, Arity, Command, CommandResult, Flag, FlagSet, Group, Keys, Registered, Registry,
-    Rejection, Split,
+    Rejection, Search, Split,
 };
 pub use context::{
     Caller, CallerFlags, Change, ClientId, Collation, Context, Deadline, Effect, Errand, Event,

@@ -12,6 +12,8 @@ pub enum Access {
     Inspect,
     /// `RO access`
     Read,
+    /// `RW access`: returns the value, and may store something that it derived from it.
+    ReadAndCache,
     /// `RW insert`
     Insert,
     /// `RW update`
@@ -34,8 +36,9 @@ pub enum Access {
     Remove,
     /// `not_key`: a shard channel, which has a slot as a key does.
     Channel,
-    /// `variable_flags`: one of the above, depending on the request.
-    Depends(fn(Request) -> Access),
+    /// `variable_flags`: one of the above, depending on the request. COMMAND INFO, which has no
+    /// request, shows the second.
+    Depends(fn(Request) -> Access, &'static Access),
 }
 
 /// Positions count words from the command's name, which is 0.
@@ -59,7 +62,47 @@ pub enum Keys {
         access: Access,
     },
     /// Calls back with the position of each key, and returns whether the request made sense.
-    Custom(fn(Request, &mut dyn FnMut(usize, Access)) -> bool),
+    /// Clients cannot call it, so COMMAND INFO gives them the searches in its place.
+    Custom(fn(Request, &mut dyn FnMut(usize, Access)) -> bool, &'static [(Search, Access)]),
+}
+
+/// How a client finds keys: one of the key specifications in COMMAND INFO.
+#[derive(Clone, Copy, Debug)]
+pub enum Search {
+    /// As [`Keys::Range`].
+    Range { first: usize, last: isize, step: usize },
+    /// The word at `count_at` says how many keys follow it, `step` words apart.
+    Counted { count_at: usize, step: usize },
+    /// The word after a keyword, which is sought from word `from` on.
+    After { keyword: &'static str, from: isize },
+    /// The first half of the words after a keyword.
+    HalfAfter { keyword: &'static str, from: isize },
+    /// All the words after a keyword, which is sought backwards from the end. A key with the
+    /// keyword's name hides those before it, so the search is marked `incomplete`.
+    AllAfterLast { keyword: &'static str },
+    /// The client must ask COMMAND GETKEYS.
+    Unknown,
+}
+
+impl Search {
+    pub const fn at(position: usize) -> Self {
+        Self::Range { first: position, last: position as isize, step: 1 }
+    }
+}
+
+impl Keys {
+    pub fn searches(&self) -> Vec<(Search, Access)> {
+        match *self {
+            Self::One { position, access } => vec![(Search::at(position), access)],
+            Self::Range { first, last, step, access } => {
+                vec![(Search::Range { first, last, step }, access)]
+            }
+            Self::Counted { count_at, access } => {
+                vec![(Search::Counted { count_at, step: 1 }, access)]
+            }
+            Self::Custom(_, searches) => searches.to_vec(),
+        }
+    }
 }
 
 impl Command {
@@ -67,7 +110,7 @@ impl Command {
     /// that is never [`Access::Depends`]. Returns false if the request is too malformed to tell.
     pub fn visit_keys(&self, request: Request, mut visit: impl FnMut(usize, Access)) -> bool {
         let mut visit = |position, access| match access {
-            Access::Depends(decide) => visit(position, decide(request)),
+            Access::Depends(decide, _) => visit(position, decide(request)),
             access => visit(position, access),
         };
         self.keys.iter().all(|keys| {
@@ -82,7 +125,7 @@ impl Command {
                     let Some(Ok(count)) = count.map(u32::try_from) else { return false };
                     (count_at + 1..count_at + 1 + count as usize, 1, access)
                 }
-                Keys::Custom(find) => return find(request, &mut visit),
+                Keys::Custom(find, _) => return find(request, &mut visit),
             };
             let within = positions.end <= request.len();
             if within {

@@ -6,7 +6,7 @@ mod names;
 mod registry;
 
 pub use args::Args;
-pub use keys::{Access, Keys};
+pub use keys::{Access, Keys, Search};
 use pinion_resp::{Reply, Request};
 pub use registry::{Registered, Registry, Rejection};
 

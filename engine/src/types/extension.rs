@@ -19,7 +19,22 @@ pub struct About {
     pub group_name: &'static str,
     /// The ACL category of that group, without the `@`.
     pub category: &'static str,
+    pub module: Module,
     pub commands: &'static [&'static [Command]],
+}
+
+/// The module that gives Redis 8 a type. Clients look for it in MODULE LIST before they use the type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Module {
+    pub name: &'static str,
+    pub version: i64,
+}
+
+impl Module {
+    pub const VECTOR_SET: Self = Self { name: "vectorset", version: 1 };
+    pub const JSON: Self = Self { name: "ReJSON", version: 80800 };
+    pub const BLOOM: Self = Self { name: "bf", version: 80800 };
+    pub const ALL: [Self; 3] = [Self::VECTOR_SET, Self::JSON, Self::BLOOM];
 }
 
 pub trait Extension: Contents {

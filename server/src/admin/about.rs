@@ -1,5 +1,6 @@
 //! LOLWUT and MODULE LIST.
 
+use pinion_engine::types::extension::Module;
 use pinion_engine::{Args, Arity, Command, CommandResult, Context, Flag};
 use pinion_resp::Reply;
 
@@ -38,14 +39,18 @@ const MODULE_LIST: Command = Command {
 };
 
 fn module_list(_: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
-    const BUILT_IN: [(&str, i64); 3] = [("vectorset", 1), ("ReJSON", 80800), ("bf", 80800)];
-    reply.array(BUILT_IN.len());
-    for (name, version) in BUILT_IN {
+    write_modules(reply);
+    Ok(())
+}
+
+/// As MODULE LIST and HELLO give them.
+pub fn write_modules(reply: &mut Reply) {
+    reply.array(Module::ALL.len());
+    for Module { name, version } in Module::ALL {
         reply.map(4);
         ["name", name, "ver"].into_iter().for_each(|word| reply.bulk(word));
         reply.integer(version);
         ["path", "", "args"].into_iter().for_each(|word| reply.bulk(word));
         reply.array(0);
     }
-    Ok(())
 }

@@ -3,6 +3,7 @@
 mod cache;
 mod clients;
 mod cluster;
+mod command_table;
 mod differential;
 mod hosts;
 mod persistence;

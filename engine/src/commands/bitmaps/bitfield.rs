@@ -82,7 +82,7 @@ const BITFIELD: Command = Command {
     summary: "Reads, sets and adds to integers of any width at any bit of a string.",
     group: Group::Bitmap,
     arity: Arity::AtLeast(2),
-    keys: &[first_key(Access::Depends(bitfield_access))],
+    keys: &[first_key(Access::Depends(bitfield_access, &Access::ReadWrite))],
     flags: &[Flag::Write, Flag::DenyOom],
     run: bitfield,
     ..Command::BASE

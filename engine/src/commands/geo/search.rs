@@ -10,7 +10,7 @@ use crate::commands::sorted_sets::store_as_effect;
 use crate::commands::support::first_key;
 use crate::types::SortedSet;
 use crate::types::sorted_set::{Direction, Element};
-use crate::{Access, Args, Arity, Command, CommandResult, Context, Event, Flag, Keys};
+use crate::{Access, Args, Arity, Command, CommandResult, Context, Event, Flag, Keys, Search};
 
 pub const COMMANDS: &[Command] =
     &[GEOSEARCH, GEOSEARCHSTORE, GEORADIUS, GEORADIUS_RO, GEORADIUSBYMEMBER, GEORADIUSBYMEMBER_RO];
@@ -47,7 +47,7 @@ const GEORADIUS: Command = Command {
         [COUNT count [ANY]] [ASC | DESC] [STORE key | STOREDIST key]",
     summary: "Returns or stores the places within a distance of a point.",
     arity: Arity::AtLeast(6),
-    keys: &[first_key(Access::Read), Keys::Custom(destinations::<6>)],
+    keys: &[first_key(Access::Read), destinations::<6>()],
     run: radius::<false, true>,
     ..GEOSEARCHSTORE
 };
@@ -68,7 +68,7 @@ const GEORADIUSBYMEMBER: Command = Command {
         [COUNT count [ANY]] [ASC | DESC] [STORE key | STOREDIST key]",
     summary: "Returns or stores the places within a distance of one of them.",
     arity: Arity::AtLeast(5),
-    keys: &[first_key(Access::Read), Keys::Custom(destinations::<5>)],
+    keys: &[first_key(Access::Read), destinations::<5>()],
     run: radius::<true, true>,
     ..GEOSEARCHSTORE
 };
@@ -83,8 +83,18 @@ const GEORADIUSBYMEMBER_RO: Command = Command {
     ..READER
 };
 
-/// Finds the keys after STORE and STOREDIST, among the options that start at word `FIRST`.
-fn destinations<const FIRST: usize>(
+/// The keys after STORE and STOREDIST, among the options that start at word `FIRST`.
+const fn destinations<const FIRST: usize>() -> Keys {
+    const fn after(keyword: &'static str, from: usize) -> (Search, Access) {
+        (Search::After { keyword, from: from as isize }, Access::Overwrite)
+    }
+    Keys::Custom(
+        visit_destinations::<FIRST>,
+        const { &[after("STORE", FIRST), after("STOREDIST", FIRST)] },
+    )
+}
+
+fn visit_destinations<const FIRST: usize>(
     request: Request,
     visit: &mut dyn FnMut(usize, Access),
 ) -> bool {

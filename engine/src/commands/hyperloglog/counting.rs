@@ -46,7 +46,7 @@ const PFCOUNT: Command = Command {
     name: "pfcount",
     syntax: "key [key ...]",
     summary: "Estimates how many different elements were added to some HyperLogLogs.",
-    keys: &[keys_from(1, Access::Read)],
+    keys: &[keys_from(1, Access::ReadAndCache)],
     flags: &[Flag::ReadOnly, Flag::MayReplicate],
     run: pfcount,
     ..PFADD

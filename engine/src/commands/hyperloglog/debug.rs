@@ -19,7 +19,7 @@ const PFDEBUG: Command = Command {
     summary: "Shows the registers, runs or encoding of a HyperLogLog, or makes it dense.",
     group: Group::HyperLogLog,
     arity: Arity::Exactly(3),
-    keys: &[Keys::One { position: 2, access: Access::ReadWrite }],
+    keys: &[Keys::One { position: 2, access: Access::ReadAndCache }],
     flags: &[Flag::Write, Flag::DenyOom, Flag::Admin],
     run: pfdebug,
     ..Command::BASE

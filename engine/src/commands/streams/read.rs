@@ -10,6 +10,7 @@ use crate::types::stream::{StreamEntry, StreamId};
 use crate::types::{Kind, Stream};
 use crate::{
     Access, Args, Arity, Command, CommandResult, Context, Entry, Error, Flag, Group, Key, Keys,
+    Search,
 };
 
 pub const COMMANDS: &[Command] = &[XREAD, XREADGROUP];
@@ -17,8 +18,15 @@ pub const COMMANDS: &[Command] = &[XREAD, XREADGROUP];
 /// How often, at most, a claimer that sees nothing pending looks again.
 const MIN_CLAIM_PERIOD_MS: i64 = 100;
 
-/// Finds the keys after STREAMS, which may also be the argument of an option.
-fn stream_keys(request: Request, visit: &mut dyn FnMut(usize, Access)) -> bool {
+/// The keys after STREAMS, which is word `FROM` or a later one.
+const fn stream_keys<const FROM: isize>() -> Keys {
+    let searches =
+        const { &[(Search::HalfAfter { keyword: "STREAMS", from: FROM }, Access::Read)] };
+    Keys::Custom(visit_streams, searches)
+}
+
+/// STREAMS may also be the argument of an option.
+fn visit_streams(request: Request, visit: &mut dyn FnMut(usize, Access)) -> bool {
     let mut position = 1;
     while let Some(word) = request.get(position) {
         let is = |keyword: &str| word.eq_ignore_ascii_case(keyword.as_bytes());
@@ -170,7 +178,7 @@ const XREAD: Command = Command {
     summary: "Returns the entries of streams that follow given ids, and may wait for some.",
     group: Group::Stream,
     arity: Arity::AtLeast(4),
-    keys: &[Keys::Custom(stream_keys)],
+    keys: &[stream_keys::<1>()],
     flags: &[Flag::ReadOnly, Flag::Blocking],
     run: xread,
     ..Command::BASE
@@ -208,6 +216,7 @@ const XREADGROUP: Command = Command {
              [NOACK] STREAMS key [key ...] id [id ...]",
     summary: "Gives a consumer the entries that its group has not read, or its pending ones.",
     arity: Arity::AtLeast(7),
+    keys: &[stream_keys::<4>()],
     flags: &[Flag::Write, Flag::Blocking],
     run: xreadgroup,
     ..XREAD

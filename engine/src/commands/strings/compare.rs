@@ -76,7 +76,7 @@ const DELEX: Command = Command {
     summary: "Deletes a key if its value or digest passes a comparison.",
     group: Group::String,
     arity: Arity::AtLeast(2),
-    keys: &[first_key(Access::Depends(delex_access))],
+    keys: &[first_key(Access::Depends(delex_access, &Access::Trim))],
     flags: &[Flag::Write, Flag::Fast],
     run: delex,
     ..Command::BASE

@@ -10,7 +10,7 @@ use crate::commands::support::keys_from;
 use crate::types::TextRef;
 use crate::{
     Access, Args, Arity, Command, CommandResult, Context, Deadline, Error, Flag, Group, Key, Keys,
-    Split,
+    Search, Split,
 };
 
 pub const COMMANDS: &[Command] = &[MGET, MSET, MSETNX, MSETEX];
@@ -82,7 +82,10 @@ const MSETEX: Command = Command {
              [EX seconds | PX milliseconds | EXAT unix-seconds | PXAT unix-milliseconds | KEEPTTL]",
     summary: "Sets several keys to strings with one deadline: all of them, or none.",
     arity: Arity::AtLeast(4),
-    keys: &[Keys::Custom(msetex_keys)],
+    keys: &[Keys::Custom(
+        msetex_keys,
+        &[(Search::Counted { count_at: 1, step: 2 }, Access::Overwrite)],
+    )],
     run: msetex,
     ..MSETNX
 };

@@ -23,7 +23,7 @@ const SET: Command = Command {
     summary: "Sets a key to a string, whatever it held.",
     group: Group::String,
     arity: Arity::AtLeast(3),
-    keys: &[first_key(Access::Depends(set_access))],
+    keys: &[first_key(Access::Depends(set_access, &Access::ReadWrite))],
     flags: &[Flag::Write, Flag::DenyOom],
     run: set,
     ..Command::BASE

@@ -15,7 +15,7 @@ use layer::Fingerprint;
 pub use layer::{Layer, Shape};
 pub use transfer::BadChunk;
 
-use super::extension::{About, Damaged, Decoder, Encoder, Extension};
+use super::extension::{About, Damaged, Decoder, Encoder, Extension, Module};
 use super::sketch::{MAX_BYTES, SLOW_TO_FREE_BYTES};
 use super::{Chunks, Contents};
 use crate::Settings;
@@ -191,6 +191,7 @@ impl Extension for Bloom {
         type_name: "MBbloom--",
         group_name: "bf",
         category: "bloom",
+        module: Module::BLOOM,
         commands: commands::COMMANDS,
     };
 

@@ -9,7 +9,7 @@
 
 mod commands;
 
-use super::extension::{About, Damaged, Decoder, Encoder, Extension};
+use super::extension::{About, Damaged, Decoder, Encoder, Extension, Module};
 use super::sketch::{Cells, MAX_DEPTH, SLOW_TO_FREE_BYTES, grid_bytes, grid_cells};
 use super::{CHUNK_LEN, Contents};
 use crate::Settings;
@@ -152,6 +152,7 @@ impl Extension for CountMin {
         type_name: "CMSk-TYPE",
         group_name: "cms",
         category: "cms",
+        module: Module::BLOOM,
         commands: &[commands::COMMANDS],
     };
 

@@ -24,7 +24,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::Contents;
-use super::extension::{About, Damaged, Decoder, Encoder, Extension};
+use super::extension::{About, Damaged, Decoder, Encoder, Extension, Module};
 use super::sketch::{Cells, MAX_BYTES, SLOW_TO_FREE_BYTES};
 use crate::Settings;
 use crate::table::Pass;
@@ -329,6 +329,7 @@ impl Extension for Cuckoo {
         type_name: "MBbloomCF",
         group_name: "cf",
         category: "cuckoo",
+        module: Module::BLOOM,
         commands: commands::COMMANDS,
     };
 

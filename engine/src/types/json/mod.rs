@@ -20,7 +20,7 @@ mod tree;
 use tree::{Node, Ref};
 
 use super::Contents;
-use super::extension::{About, Damaged, Decoder, Encoder, Extension};
+use super::extension::{About, Damaged, Decoder, Encoder, Extension, Module};
 use crate::Settings;
 
 /// How many arrays and objects may lie within one another. It is also where `serde_json` stops.
@@ -59,6 +59,7 @@ impl Extension for Json {
         type_name: "ReJSON-RL",
         group_name: "json",
         category: "json",
+        module: Module::JSON,
         commands: commands::COMMANDS,
     };
 

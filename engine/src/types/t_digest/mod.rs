@@ -22,7 +22,7 @@ use curve::Curve;
 use nodes::{Centroid, compress, interleave};
 
 use super::Contents;
-use super::extension::{About, Damaged, Decoder, Encoder, Extension};
+use super::extension::{About, Damaged, Decoder, Encoder, Extension, Module};
 use crate::Settings;
 
 /// A compression sorts six times this many numbers.
@@ -208,6 +208,7 @@ impl Extension for TDigest {
         type_name: "TDIS-TYPE",
         group_name: "tdigest",
         category: "tdigest",
+        module: Module::BLOOM,
         commands: commands::COMMANDS,
     };
 

@@ -18,7 +18,7 @@ mod tests;
 use decay::Decay;
 use leaders::Leaders;
 
-use super::extension::{About, Damaged, Decoder, Encoder, Extension};
+use super::extension::{About, Damaged, Decoder, Encoder, Extension, Module};
 use super::sketch::{Cells, MAX_DEPTH, SLOW_TO_FREE_BYTES, grid_bytes, grid_cells};
 use super::{Blob, Contents};
 use crate::Settings;
@@ -172,6 +172,7 @@ impl Extension for TopK {
         type_name: "TopK-TYPE",
         group_name: "topk",
         category: "topk",
+        module: Module::BLOOM,
         commands: &[commands::COMMANDS],
     };
 

@@ -20,7 +20,7 @@ use imbl::OrdMap;
 use vector::{Projection, Space};
 
 use super::Contents;
-use super::extension::{About, Damaged, Decoder, Encoder, Extension};
+use super::extension::{About, Damaged, Decoder, Encoder, Extension, Module};
 use super::set::sampling::estimate_sum;
 use crate::Settings;
 
@@ -114,6 +114,7 @@ impl Extension for VectorSet {
         type_name: "vectorset",
         group_name: "vectorset",
         category: "vectorset",
+        module: Module::VECTOR_SET,
         commands: commands::COMMANDS,
     };
 

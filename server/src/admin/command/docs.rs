@@ -4,7 +4,7 @@ use pinion_engine::{Group, Registered};
 use pinion_resp::Reply;
 
 use super::syntax::{self, Argument, Form};
-use super::write_flags;
+use super::{module_of, releases, write_flags};
 
 pub fn group_name(group: Group) -> &'static str {
     match group {
@@ -37,9 +37,22 @@ pub fn write(commands: impl ExactSizeIterator<Item = &'static Registered>, reply
 fn write_command(command: &Registered, reply: &mut Reply) {
     let (arguments, subcommands) = (syntax::parse(command.syntax), &command.subcommands);
     reply.bulk(command.name);
-    reply.map(2 + usize::from(!subcommands.is_empty() || !arguments.is_empty()));
-    for word in ["summary", command.summary, "group", group_name(command.group)] {
-        reply.bulk(word);
+    let deprecated_since = releases::deprecated_since(command.name);
+    let texts = [
+        ("summary", Some(command.summary)),
+        ("since", Some(releases::since(command.name))),
+        ("group", Some(group_name(command.group))),
+        ("module", module_of(command).map(|module| module.name)),
+        ("deprecated_since", deprecated_since),
+    ];
+    let texts: Vec<_> =
+        texts.into_iter().filter_map(|(field, text)| Some([field, text?])).collect();
+    let has_parts = !subcommands.is_empty() || !arguments.is_empty();
+    reply.map(texts.len() + usize::from(deprecated_since.is_some()) + usize::from(has_parts));
+    texts.iter().flatten().for_each(|word| reply.bulk(word));
+    if deprecated_since.is_some() {
+        reply.bulk("doc_flags");
+        write_flags(&["deprecated"], reply);
     }
     if !subcommands.is_empty() {
         reply.bulk("subcommands");

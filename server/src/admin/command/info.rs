@@ -1,9 +1,9 @@
 //! A command as COMMAND INFO describes it. Cluster clients route requests by this.
 
-use pinion_engine::{Access, Arity, Flag, Keys, Registered};
+use pinion_engine::{Access, Arity, Flag, Registered, Search};
 use pinion_resp::Reply;
 
-use super::write_flags;
+use super::{module_of, tips, write_flags};
 use crate::features::acl;
 
 /// The flags that Redis shows, in its order.
@@ -33,15 +33,17 @@ pub fn write(command: &Registered, reply: &mut Reply) {
         Arity::Exactly(words) => words as i64,
         Arity::AtLeast(words) => -(words as i64),
     });
-    write_flags(&flag_names(command), reply);
-    let Span { first, last, step } = fixed_span(command);
+    let searches = searches(command);
+    write_flags(&flag_names(command, &searches), reply);
+    let Span { first, last, step } = fixed_span(&searches);
     [first, last, step].into_iter().for_each(|number| reply.integer(number));
     let categories = acl::categories(command).into_iter().map(|name| format!("@{name}"));
     write_flags(&categories.collect::<Vec<_>>(), reply);
-    // Tips
-    reply.set(0);
-    reply.set(command.keys.len());
-    command.keys.iter().for_each(|keys| write_key_spec(command, keys, reply));
+    let tips = tips::of(command.name);
+    reply.set(tips.len());
+    tips.iter().for_each(|tip| reply.bulk(tip));
+    reply.set(searches.len());
+    searches.iter().for_each(|&(search, access)| write_key_spec(search, access, reply));
     match command.subcommands.len() {
         0 => reply.set(0),
         count => reply.array(count),
@@ -49,11 +51,15 @@ pub fn write(command: &Registered, reply: &mut Reply) {
     command.subcommands.iter().for_each(|subcommand| write(subcommand, reply));
 }
 
-fn flag_names(command: &Registered) -> Vec<&'static str> {
+pub fn searches(command: &Registered) -> Vec<(Search, Access)> {
+    command.keys.iter().flat_map(|keys| keys.searches()).collect()
+}
+
+fn flag_names(command: &Registered, searches: &[(Search, Access)]) -> Vec<&'static str> {
     let declared = FLAG_NAMES.iter().filter(|(flag, _)| command.has(*flag)).map(|(_, name)| *name);
-    let reaches_other_keys = !command.keys.is_empty() && command.needs_all_shards.is_some();
-    let is_movable = reaches_other_keys || command.keys.iter().any(|keys| Span::of(keys).is_none());
+    let is_movable = searches.iter().any(|(search, _)| Span::of(search).is_none());
     declared
+        .chain(module_of(command).map(|_| "module"))
         .chain(is_movable.then_some("movablekeys"))
         .chain(command.has(Flag::AllowBusy).then_some("allow_busy"))
         .collect()
@@ -68,67 +74,85 @@ struct Span {
 }
 
 impl Span {
-    fn of(keys: &Keys) -> Option<Self> {
-        let (first, last, step) = match *keys {
-            Keys::One { position, .. } => (position, position as isize, 1),
-            Keys::Range { first, last, step, .. } => (first, last, step),
-            Keys::Counted { .. } | Keys::Custom(_) => return None,
-        };
+    fn of(search: &Search) -> Option<Self> {
+        let Search::Range { first, last, step } = *search else { return None };
         Some(Self { first: first as i64, last: last as i64, step: step as i64 })
     }
 }
 
 /// The first run of keys at fixed positions, or zeros.
-fn fixed_span(command: &Registered) -> Span {
+fn fixed_span(searches: &[(Search, Access)]) -> Span {
     let join = |span: Span, next: Span| match next.first == span.last + 1 {
         true => Span { last: next.last, ..span },
         false => span,
     };
-    command.keys.iter().filter_map(Span::of).reduce(join).unwrap_or_default()
+    searches.iter().filter_map(|(search, _)| Span::of(search)).reduce(join).unwrap_or_default()
 }
 
-pub fn declared_access(keys: &Keys) -> Option<Access> {
-    match *keys {
-        Keys::One { access, .. } | Keys::Range { access, .. } | Keys::Counted { access, .. } => {
-            Some(access)
-        }
-        Keys::Custom(_) => None,
-    }
-}
-
-/// What a function finds is `unknown`, which tells a client to ask COMMAND GETKEYS.
-fn write_key_spec(command: &Registered, keys: &Keys, reply: &mut Reply) {
-    let widest = if command.has(Flag::Write) { Access::ReadWrite } else { Access::Read };
+fn write_key_spec(search: Search, access: Access, reply: &mut Reply) {
+    let mut flags = access_flags(access).to_vec();
+    flags.extend(matches!(access, Access::Depends(..)).then_some("variable_flags"));
+    flags.extend(matches!(search, Search::AllAfterLast { .. }).then_some("incomplete"));
     reply.map(3);
     reply.bulk("flags");
-    write_flags(access_flags(declared_access(keys).unwrap_or(widest)), reply);
-    let mut write_step = |title: &str, kind: &str, spec: &[(&str, i64)]| {
-        reply.bulk(title);
-        reply.map(2);
-        ["type", kind, "spec"].iter().for_each(|word| reply.bulk(word));
-        reply.map(spec.len());
-        for (name, value) in spec {
-            reply.bulk(name);
-            reply.integer(*value);
+    write_flags(&flags, reply);
+    write_begin_search(search, reply);
+    write_find_keys(search, reply);
+}
+
+fn write_begin_search(search: Search, reply: &mut Reply) {
+    let (keyword, from) = match search {
+        Search::Range { first: index, .. } | Search::Counted { count_at: index, .. } => {
+            return write_step("begin_search", "index", &[("index", index as isize)], reply);
         }
+        Search::Unknown => return write_step("begin_search", "unknown", &[], reply),
+        Search::After { keyword, from } | Search::HalfAfter { keyword, from } => (keyword, from),
+        Search::AllAfterLast { keyword } => (keyword, -2),
     };
-    if let Some(Span { first, last, step }) = Span::of(keys) {
-        let last = if last < 0 { last } else { last - first };
-        write_step("begin_search", "index", &[("index", first)]);
-        write_step("find_keys", "range", &[("lastkey", last), ("keystep", step), ("limit", 0)]);
-    } else if let Keys::Counted { count_at, .. } = *keys {
-        write_step("begin_search", "index", &[("index", count_at as i64)]);
-        write_step("find_keys", "keynum", &[("keynumidx", 0), ("firstkey", 1), ("keystep", 1)]);
-    } else {
-        write_step("begin_search", "unknown", &[]);
-        write_step("find_keys", "unknown", &[]);
+    write_step_heading("begin_search", "keyword", reply);
+    reply.map(2);
+    ["keyword", keyword, "startfrom"].iter().for_each(|word| reply.bulk(word));
+    reply.integer(from as i64);
+}
+
+fn write_find_keys(search: Search, reply: &mut Reply) {
+    // A `lastkey` that is not negative counts from the first key, and `limit` divides what is left.
+    let range =
+        |last, step, limit| ("range", [("lastkey", last), ("keystep", step), ("limit", limit)]);
+    let (kind, spec) = match search {
+        Search::Range { last: last @ ..0, step, .. } => range(last, step as isize, 0),
+        Search::Range { first, last, step } => range(last - first as isize, step as isize, 0),
+        Search::After { .. } => range(0, 1, 0),
+        Search::HalfAfter { .. } => range(-1, 1, 2),
+        Search::AllAfterLast { .. } => range(-1, 1, 0),
+        Search::Counted { step, .. } => {
+            ("keynum", [("keynumidx", 0), ("firstkey", 1), ("keystep", step as isize)])
+        }
+        Search::Unknown => return write_step("find_keys", "unknown", &[], reply),
+    };
+    write_step("find_keys", kind, &spec, reply);
+}
+
+fn write_step(title: &str, kind: &str, spec: &[(&str, isize)], reply: &mut Reply) {
+    write_step_heading(title, kind, reply);
+    reply.map(spec.len());
+    for &(name, value) in spec {
+        reply.bulk(name);
+        reply.integer(value as i64);
     }
+}
+
+fn write_step_heading(title: &str, kind: &str, reply: &mut Reply) {
+    reply.bulk(title);
+    reply.map(2);
+    ["type", kind, "spec"].iter().for_each(|word| reply.bulk(word));
 }
 
 pub fn access_flags(access: Access) -> &'static [&'static str] {
     match access {
         Access::Inspect => &["RO"],
         Access::Read => &["RO", "access"],
+        Access::ReadAndCache => &["RW", "access"],
         Access::Insert => &["RW", "insert"],
         Access::Update => &["RW", "update"],
         Access::Trim => &["RW", "delete"],
@@ -140,6 +164,6 @@ pub fn access_flags(access: Access) -> &'static [&'static str] {
         Access::Create => &["OW", "insert"],
         Access::Remove => &["RM", "delete"],
         Access::Channel => &["not_key"],
-        Access::Depends(_) => &["RW", "access", "update", "variable_flags"],
+        Access::Depends(_, &shown) => access_flags(shown),
     }
 }

@@ -4,13 +4,16 @@ mod docs;
 mod info;
 #[cfg(test)]
 mod manual;
+mod releases;
 mod syntax;
+mod tips;
 
 use std::collections::BTreeMap;
 
+use pinion_engine::types::extension::Module;
 use pinion_engine::{
-    Access, Args, Arity, Command, CommandResult, Context, Error, Flag, Group, Keys, Registered,
-    Registry, glob,
+    Access, Args, Arity, Command, CommandResult, Context, Error, Flag, Group, Registered, Registry,
+    glob,
 };
 use pinion_resp::Reply;
 
@@ -100,7 +103,9 @@ const LIST: Command = Command {
 fn list(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     type Filter = fn(&Registered, &[u8]) -> bool;
     const FILTERS: &[(&str, Filter)] = &[
-        ("MODULE", |_, _| false),
+        ("MODULE", |command, wanted| {
+            module_of(command).is_some_and(|module| module.name.as_bytes() == wanted)
+        }),
         ("ACLCAT", |command, wanted| {
             acl::categories(command).iter().any(|name| wanted.eq_ignore_ascii_case(name.as_bytes()))
         }),
@@ -161,8 +166,7 @@ fn keys_in<'a>(cx: &Context, args: Args<'a>) -> Result<Vec<(&'a [u8], Access)>, 
     let resolved = cx.commands().resolve(request);
     let command = resolved.as_ref().map_or_else(|rejection| rejection.command, |c| Some(*c));
     let command = command.ok_or(Error::fixed("ERR Invalid command specified"))?;
-    let is_channel = |keys: &Keys| matches!(info::declared_access(keys), Some(Access::Channel));
-    if command.keys.iter().all(is_channel) {
+    if info::searches(command).iter().all(|(_, access)| matches!(access, Access::Channel)) {
         return Err(Error::fixed("ERR The command has no key arguments"));
     }
     if resolved.is_err() {
@@ -182,4 +186,16 @@ fn keys_in<'a>(cx: &Context, args: Args<'a>) -> Result<Vec<(&'a [u8], Access)>, 
 fn write_flags(flags: &[impl AsRef<[u8]>], reply: &mut Reply) {
     reply.set(flags.len());
     flags.iter().for_each(|flag| reply.simple(flag));
+}
+
+/// The module from which Redis has this command.
+fn module_of(command: &Registered) -> Option<Module> {
+    let Group::Extension(kind) = command.group else { return None };
+    Some(kind.about().module)
+}
+
+/// Finds a command in a table whose rows each give one value to a list of names.
+fn look_up<T: Copy>(table: &[(T, &str)], name: &str) -> Option<T> {
+    let row = table.iter().find(|(_, names)| names.split(' ').any(|listed| listed == name));
+    row.map(|&(value, _)| value)
 }

@@ -23,9 +23,9 @@ impl Rights {
         use Access::*;
         match access {
             Inspect | Channel => Self::empty(),
-            Read => Self::READ,
+            Read | ReadAndCache => Self::READ,
             Insert | Update | Trim | UpdateTrim | Overwrite | Create | Remove => Self::WRITE,
-            ReadWrite | ReadInsert | Pop | Depends(_) => Self::all(),
+            ReadWrite | ReadInsert | Pop | Depends(..) => Self::all(),
         }
     }
 }

@@ -17,7 +17,7 @@ use crate::types::sorted_set::Direction;
 use crate::types::{List, Value};
 use crate::{
     Access, Args, Arity, CallerFlags, Command, CommandResult, Context, Error, Event, Flag, Group,
-    Key, Keys,
+    Key, Keys, Search,
 };
 
 pub const COMMANDS: &[Command] = &[SORT, SORT_RO];
@@ -27,6 +27,10 @@ const EFFECT_ELEMENTS: usize = 512;
 
 type Elements = Vec<Vec<u8>>;
 
+/// The keys that BY and GET lead to, which only the data can tell.
+const PATTERN_KEYS: Keys = Keys::Custom(|_, _| true, &[(Search::Unknown, Access::Read)]);
+const DESTINATION: Keys = Keys::Custom(visit_destination, &[(Search::Unknown, Access::Overwrite)]);
+
 const SORT: Command = Command {
     name: "sort",
     syntax: "key [BY pattern] [LIMIT offset count] [GET pattern ...] [ASC | DESC] [ALPHA] \
@@ -35,7 +39,7 @@ const SORT: Command = Command {
     group: Group::Generic,
     also_in: &[Group::Set, Group::SortedSet, Group::List],
     arity: Arity::AtLeast(2),
-    keys: &[first_key(Access::Read), Keys::Custom(visit_destination)],
+    keys: &[first_key(Access::Read), PATTERN_KEYS, DESTINATION],
     flags: &[Flag::Write, Flag::DenyOom, Flag::Dangerous],
     needs_all_shards: Some(follows_patterns),
     run: sort,
@@ -46,7 +50,7 @@ const SORT_RO: Command = Command {
     name: "sort_ro",
     syntax: "key [BY pattern] [LIMIT offset count] [GET pattern ...] [ASC | DESC] [ALPHA]",
     summary: "Returns the elements of a list, set or sorted set in sorted order.",
-    keys: &[first_key(Access::Read)],
+    keys: &[first_key(Access::Read), PATTERN_KEYS],
     flags: &[Flag::ReadOnly, Flag::Dangerous],
     ..SORT
 };

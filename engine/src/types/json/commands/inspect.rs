@@ -12,7 +12,7 @@ use super::{
 use crate::types::json::number::Number;
 use crate::types::json::path::{Path, PathText};
 use crate::types::json::tree::{Ref, View};
-use crate::{Access, Args, Arity, Command, CommandResult, Context, Error, Flag, Key, Keys};
+use crate::{Access, Args, Arity, Command, CommandResult, Context, Error, Flag, Key, Keys, Search};
 
 pub const COMMANDS: &[Command] = &[TYPE, STRLEN, ARRLEN, ARRINDEX, OBJLEN, OBJKEYS, DEBUG];
 
@@ -230,7 +230,10 @@ const DEBUG: Command = Command {
     syntax: "<MEMORY key [path] | HELP>",
     summary: "Returns the bytes of memory that the values at a path take.",
     arity: Arity::AtLeast(2),
-    keys: &[Keys::Custom(debug_key)],
+    keys: &[Keys::Custom(
+        debug_key,
+        &[(Search::After { keyword: "MEMORY", from: 1 }, Access::Inspect)],
+    )],
     flags: &[Flag::ReadOnly, Flag::NoMandatoryKeys],
     run: debug,
     ..READ

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use pinion_engine::{
     Access, Args, Arity, Command, CommandResult, Context, Error, Event, Flag, Group, Key, Keys,
-    ShardSet,
+    Search, ShardSet,
 };
 use pinion_persistence::rdb::{Dialect, Format, TooNew, Version, payload};
 use pinion_resp::{Reply, Request};
@@ -36,7 +36,13 @@ const MIGRATE: Command = Command {
     summary: "Moves keys to another server.",
     group: Group::Generic,
     arity: Arity::AtLeast(FIRST_OPTION),
-    keys: &[Keys::Custom(visit_keys)],
+    keys: &[Keys::Custom(
+        visit_keys,
+        &[
+            (Search::at(KEY_POSITION), Access::Pop),
+            (Search::AllAfterLast { keyword: "KEYS" }, Access::Pop),
+        ],
+    )],
     flags: &[Flag::Write, Flag::Dangerous],
     run: migrate,
     ..Command::BASE
