@@ -25,10 +25,14 @@ pub enum Mark {
     Logged,
     /// The cluster's configuration is on disk.
     Saved,
+    /// Every copy that could succeed this master has logged a batch.
+    Confirmed,
+    /// No other master can have taken over before a time, in milliseconds.
+    Leased,
 }
 
 impl Mark {
-    pub const ALL: [Self; 2] = [Self::Logged, Self::Saved];
+    pub const ALL: [Self; 4] = [Self::Logged, Self::Saved, Self::Confirmed, Self::Leased];
 }
 
 /// A position for each watermark. Positions start at 1, so the default waits for nothing.
@@ -47,10 +51,18 @@ impl Fence {
     }
 
     /// The fence that also waits for `mark` to reach `position`.
+    #[inline]
     #[must_use]
     pub fn with(mut self, mark: Mark, position: u64) -> Self {
         self.0[mark as usize] = self.position(mark).max(position);
         self
+    }
+
+    /// The part of this fence that waits for `marks`.
+    #[inline]
+    #[must_use]
+    pub fn only<const N: usize>(self, marks: [Mark; N]) -> Self {
+        marks.into_iter().fold(Self::NONE, |part, mark| part.with(mark, self.position(mark)))
     }
 
     /// The fence that waits for both.
@@ -76,6 +88,8 @@ struct Watch<E> {
 /// How far each [`Mark`] has got. `E` says why positions failed.
 pub struct Watermarks<E> {
     reached: [AtomicU64; Mark::ALL.len()],
+    /// The highest position of each that has failed, which spares most who ask the lock.
+    failed: [AtomicU64; Mark::ALL.len()],
     watch: Mutex<Watch<E>>,
 }
 
@@ -83,6 +97,7 @@ impl<E> Default for Watermarks<E> {
     fn default() -> Self {
         Self {
             reached: std::array::from_fn(|_| AtomicU64::new(0)),
+            failed: std::array::from_fn(|_| AtomicU64::new(0)),
             watch: Mutex::new(Watch { cores: ShardSet::EMPTY, failures: Default::default() }),
         }
     }
@@ -118,6 +133,7 @@ impl<E: Clone> Watermarks<E> {
             return ShardSet::EMPTY;
         }
         if let Some(failure) = failure {
+            self.failed[mark as usize].store(position, Release);
             let failures = &mut watch.failures[mark as usize];
             failures.push((earlier + 1..=position, failure));
             if failures.len() > REMEMBERED_FAILURES {
@@ -130,7 +146,11 @@ impl<E: Clone> Watermarks<E> {
     }
 
     /// Why a position that has been passed failed, if it did.
+    #[inline]
     pub fn failure(&self, mark: Mark, position: u64) -> Option<E> {
+        if position == 0 || position > self.failed[mark as usize].load(Acquire) {
+            return None;
+        }
         let watch = self.watch.lock();
         let failures = watch.failures[mark as usize].iter().rev();
         let mut recent = failures.take_while(|(positions, _)| *positions.end() >= position);

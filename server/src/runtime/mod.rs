@@ -31,7 +31,7 @@ pub use fields::Fields;
 pub use hub::{
     Admission, ClientHook, DebugCommand, Epoch, EpochHandler, Feed, FeedError, Hooks, Journal,
     Mail, MemoryGate, MemoryHook, MemoryVerdict, Observer, Runtime, RuntimeContext, StreamHook,
-    after_release, pause, with_epoch_handler,
+    after_release, pause, running_position, with_epoch_handler,
 };
 pub use rules::{
     Access, Demand, Pause, Permissions, Refusal, ReplicationRules, Requests, Route, Rules,

@@ -135,7 +135,14 @@ fn view(duties: Duties) -> ReplicationRules {
         WriteRefusal::ReadOnly => Error::READ_ONLY,
         WriteRefusal::NoReplicas => NO_REPLICAS,
     });
-    ReplicationRules { is_replica, has_backlog, write_refusal, is_stale, is_loading }
+    ReplicationRules {
+        is_replica,
+        has_backlog,
+        write_refusal,
+        is_stale,
+        is_loading,
+        is_guarded: false,
+    }
 }
 
 /// Runs on the main thread once the cores run, before the data is loaded.

@@ -10,6 +10,7 @@
 //! |---|---|
 //! | `driver` | Calls the [`Replicator`] and carries out its actions. The rest goes through it |
 //! | `stream` | Gives it what batches have written |
+//! | `confirming` | Lets a guarded master's output go as its replicas acknowledge it |
 //! | `commands`, `queries` | What clients, and the rest of the server, ask of it |
 //! | `sending`, `full_sync` | A replica's connection, and its snapshot |
 //! | `waits` | WAIT and WAITAOF |
@@ -20,6 +21,7 @@
 //! nothing else.
 
 mod commands;
+mod confirming;
 mod driver;
 mod full_sync;
 mod hooks;
@@ -35,6 +37,7 @@ use std::sync::{OnceLock, mpsc};
 use std::time::Instant;
 
 pub use commands::DEBUG_SUBCOMMANDS;
+pub use confirming::{after_confirmation, has_lease, run_confirmed};
 pub use driver::{follow, reconfigure, resume, start};
 use parking_lot::{Condvar, Mutex};
 pub use pinion_cluster::replication::{Acknowledged, LinkState, Status};
@@ -79,6 +82,7 @@ struct State {
     introductions: HashMap<ClientId, Introduction>,
     replicas: HashMap<ClientId, sending::ReplicaHandle>,
     link: link::LinkHandle,
+    unconfirmed: confirming::Unconfirmed,
 }
 
 impl Replication {
@@ -99,6 +103,7 @@ impl Replication {
                 introductions: HashMap::new(),
                 replicas: HashMap::new(),
                 link: link::LinkHandle::default(),
+                unconfirmed: confirming::Unconfirmed::default(),
             }),
             grown: Condvar::new(),
             urgent: Condvar::new(),

@@ -2,6 +2,7 @@
 
 use pinion_cluster::replication::{Effects, Replicator};
 
+use super::State;
 use super::driver::drive;
 use crate::features::replication::Replication;
 use crate::runtime::{Batch, Outcome};
@@ -19,11 +20,16 @@ pub fn record(replication: &Replication, batch: &Batch, outcome: &Outcome) {
             first_db: *first_db,
             last_db: *last_db,
         };
-        grow(replication, |replicator| replicator.handle_effects(effects));
+        grow(replication, |state| {
+            state.replicator.handle_effects(effects);
+            if view.is_guarded {
+                state.unconfirmed.add_batch(state.replicator.history().offset(), batch.position());
+            }
+        });
     } else if view.is_replica {
         let relays = batch.shares.iter().filter(|share| !share.relayed.is_empty());
         for share in relays.filter(|share| !batch.is_withdrawn(share)) {
-            grow(replication, |replicator| replicator.handle_relayed(&share.relayed));
+            grow(replication, |state| state.replicator.handle_relayed(&share.relayed));
         }
     }
     if batch.raises_epoch {
@@ -37,9 +43,9 @@ pub fn record(replication: &Replication, batch: &Batch, outcome: &Outcome) {
 
 /// As [`drive`], but reads no clock: the timer keeps the machine's time close enough.
 #[inline]
-fn grow(replication: &Replication, append: impl FnOnce(&mut Replicator)) {
+fn grow(replication: &Replication, append: impl FnOnce(&mut State)) {
     let mut state = replication.state.lock();
-    append(&mut state.replicator);
+    append(&mut state);
     state.carry_out(replication);
     drop(state);
     replication.grown.notify_all();

@@ -12,6 +12,8 @@ type Task = Box<dyn FnOnce(&mut Context, &mut Reply) + Send>;
 pub struct Job {
     pub shards: ShardSet,
     pub raises_epoch: bool,
+    /// Whether its reply may tell something of the keys.
+    pub shows_data: bool,
     task: Mutex<Option<Task>>,
 }
 
@@ -25,7 +27,17 @@ impl Job {
         shards: ShardSet,
         task: impl FnOnce(&mut Context, &mut Reply) + Send + 'static,
     ) -> Arc<Self> {
-        Arc::new(Self { shards, raises_epoch: false, task: Mutex::new(Some(Box::new(task))) })
+        Self::refusing(shards, true, task)
+    }
+
+    /// As [`Self::replying`], for an error that need not depend on any key.
+    pub(in crate::runtime) fn refusing(
+        shards: ShardSet,
+        shows_data: bool,
+        task: impl FnOnce(&mut Context, &mut Reply) + Send + 'static,
+    ) -> Arc<Self> {
+        let task = Mutex::new(Some(Box::new(task) as Task));
+        Arc::new(Self { shards, raises_epoch: false, shows_data, task })
     }
 
     /// A job that holds every shard and is the last of its batch.
@@ -34,7 +46,7 @@ impl Job {
         task: impl FnOnce(&mut Context) + Send + 'static,
     ) -> Arc<Self> {
         let task = Mutex::new(Some(Box::new(|cx: &mut Context, _: &mut Reply| task(cx)) as Task));
-        Arc::new(Self { shards, raises_epoch: true, task })
+        Arc::new(Self { shards, raises_epoch: true, shows_data: true, task })
     }
 
     pub fn run(&self, cx: &mut Context, reply: &mut Reply) {

@@ -17,8 +17,8 @@ use pinion_resp::{Protocol, Reply};
 
 use super::connection::{Block, Link};
 use super::front::Front;
-use super::held::Wait;
 use super::timers::Timer;
+use super::wait::Wait;
 use crate::os::{clock, memory};
 use crate::runtime::batch::{Batch, Bulletin, Fences, HUGE_BYTES, Join, Share, Sink};
 use crate::runtime::clients::Profile;
@@ -178,12 +178,24 @@ impl Front {
         ops: Range<usize>,
         wait: &Wait,
     ) -> usize {
+        let fence = wait.of_replies(
+            self.runtime,
+            batch,
+            &batch.ops[ops.clone()],
+            ops.end == batch.ops.len(),
+        );
         let connection = &mut self.connections[share.connection];
-        if !wait.holds(connection, batch, share) {
+        if fence == Fence::NONE && connection.held.is_empty() {
             return self.replies.write(batch, ops, &mut connection.link.sink(&mut self.reactor));
         }
-        self.begin_holding(share.connection, wait.fence);
-        self.connections[share.connection].held.add_replies(&mut self.replies, wait, batch, ops)
+        self.begin_holding(share.connection, fence);
+        self.connections[share.connection].held.add_replies(
+            &mut self.replies,
+            wait,
+            fence,
+            batch,
+            ops,
+        )
     }
 
     pub(super) fn watch_for_departure(&mut self, key: usize) {
@@ -229,14 +241,14 @@ impl Front {
                     && !matches!(notice.kind, NoticeKind::Invalidation | NoticeKind::Flush);
                 let own_len = if is_shared { 1 } else { bytes.len() };
                 let rest = pending.bytes.slice(notice.bytes.start + own_len..notice.bytes.end);
-                let fences = pending.wait.of_notice(notice.kind);
+                let fences = pending.wait.of_notice(notice.kind, bytes);
                 self.write_unasked(key, fences, rest, |dialect, reply| {
                     dialect.write(notice.kind, &bytes[..own_len], reply);
                 });
             }
         }
         for ((key, _), names) in broadcasts {
-            let fences = pending.wait.of_notice(NoticeKind::Invalidation);
+            let fences = pending.wait.of_notice(NoticeKind::Invalidation, &[]);
             self.write_unasked(key, fences, Bytes::new(), |dialect, reply| {
                 dialect.invalidate(reply, |reply| reply.bulks(names));
             });

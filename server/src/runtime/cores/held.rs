@@ -3,18 +3,23 @@
 //! A reply that shows a write must not leave before the write is safe. It waits in its own
 //! connection, with everything that follows it there, and holds up nothing else: the connection
 //! itself runs on until [`MAX_HELD_BYTES`] of its requests and replies are waiting.
+//!
+//! If the disk fails, the writes that waited for it get an error. If the master is deposed, the
+//! connection is closed instead, since nobody knows yet whether its writes will survive.
 
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
-use pinion_engine::{Error, Flag, Group, NoticeKind};
+use pinion_engine::Error;
 use pinion_order::{Fence, Mark, Watermarks};
 use pinion_resp::{Protocol, Reply};
 
-use super::connection::Connection;
 use super::front::Front;
-use crate::runtime::batch::{Action, Batch, Fences, Replies, Share, Sink};
+use super::wait::{Wait, is_void};
+use crate::runtime::batch::{Batch, Fences, Replies, Sink};
+use crate::runtime::clients::Flush;
 
 /// Requests count too, since their effects wait in the log's queue.
 pub const MAX_HELD_BYTES: usize = 1 << 20;
@@ -129,10 +134,18 @@ impl Held {
         &mut self,
         replies: &mut Replies,
         wait: &Wait,
+        fence: Fence,
         batch: &Batch,
         ops: Range<usize>,
     ) -> usize {
-        let stretch = self.stretch(wait.fence);
+        if wait.own == Fence::NONE {
+            let stretch = self.stretch(fence);
+            let len = replies.write(batch, ops, stretch);
+            stretch.output_bytes += len;
+            self.output_bytes += len;
+            return len;
+        }
+        let stretch = self.stretch(fence);
         let (mut start, mut len) = (ops.start, 0);
         for unit in batch.ops[ops].chunk_by(|a, b| a.unit == b.unit) {
             let earlier_len = stretch.bytes.len();
@@ -155,71 +168,33 @@ impl Held {
         len
     }
 
-    /// Sends on what waits for no more than `reached`. Returns whether there was any.
+    /// Sends on what waits for no more than `reached`. It stops at output that must never be sent.
     pub fn release(
         &mut self,
         reached: Fence,
         watermarks: &Watermarks<Error>,
         sink: &mut impl Sink,
-    ) -> bool {
-        let earlier_count = self.stretches.len();
+    ) -> Release {
+        let mut release = Release::Nothing;
         while let Some(stretch) = self.stretches.pop_front_if(|it| reached.covers(it.fence)) {
+            if is_void(stretch.fence, watermarks) {
+                *self = Self::default();
+                return Release::Void;
+            }
+            release = Release::Some;
             self.output_bytes -= stretch.output_bytes;
             self.request_bytes -= stretch.request_bytes;
             stretch.send(watermarks, sink);
         }
-        self.stretches.len() < earlier_count
+        release
     }
 }
 
-/// What the output of the batch that is being delivered must wait for.
-#[derive(Default)]
-pub struct Wait {
-    /// [`Fence::NONE`] if it need not.
-    pub fence: Fence,
-    own: Fence,
-    writing_units: Vec<u32>,
-}
-
-impl Wait {
-    #[inline]
-    pub fn new(fences: Fences, batch: Option<&Batch>, watermarks: &Watermarks<Error>) -> Self {
-        // A position of its own may have been passed by failing, which only holding it finds out.
-        if fences.own == Fence::NONE && watermarks.reached().covers(fences.all) {
-            return Self::default();
-        }
-        let writer = batch.filter(|_| fences.own.position(Mark::Logged) > 0);
-        let writing_units = writer.map(Batch::writing_units).unwrap_or_default();
-        Self { fence: fences.all, own: fences.own, writing_units }
-    }
-
-    /// Only the reply to a blocked command that wrote depends on the batch's own record.
-    pub fn of_notice(&self, kind: NoticeKind) -> Fences {
-        let wrote = kind == NoticeKind::Unblocked { wrote: true };
-        let position = if wrote { self.own.position(Mark::Logged) } else { 0 };
-        Fences { all: self.fence, own: Fence::NONE.with(Mark::Logged, position) }
-    }
-
-    /// Whether a share's replies must be held.
-    #[inline]
-    pub fn holds(&self, connection: &Connection, batch: &Batch, share: &Share) -> bool {
-        !connection.held.is_empty() || self.fence != Fence::NONE && shows_data(batch, share)
-    }
-}
-
-/// What a server answers while it has no data, such as PING and INFO, waits for no write. That is
-/// how a master with a slow disk is still seen to be alive.
-fn shows_data(batch: &Batch, share: &Share) -> bool {
-    batch.ops[share.ops.clone()].iter().any(|op| {
-        let Action::Call(call) = &op.action else { return true };
-        let command = call.command;
-        let needs_no_data = command.has(Flag::Loading) && command.has(Flag::Stale)
-            || command.group == Group::Connection && !command.has(Flag::Blocking);
-        !needs_no_data
-            || command.has(Flag::Admin)
-            || command.has(Flag::Epoch)
-            || command.group == Group::Transactions
-    })
+pub enum Release {
+    Nothing,
+    Some,
+    /// The rest has been dropped, and the connection must be closed.
+    Void,
 }
 
 impl Front {
@@ -227,6 +202,7 @@ impl Front {
     pub(super) fn begin_holding(&mut self, key: usize, fence: Fence) {
         if self.connections[key].held.is_empty() {
             self.holding.push(key);
+            self.runtime.cores[self.index].holding_connections.store(self.holding.len(), Relaxed);
             // No mail comes for a fence that was passed, by failing, before the batch came back.
             self.is_watching_fences &= !self.runtime.watermarks.reached().covers(fence);
         }
@@ -241,15 +217,20 @@ impl Front {
                 // The key may have gone to another connection, which does no harm.
                 let Some(connection) = self.connections.get_mut(key) else { continue };
                 let mut sink = connection.link.sink(&mut self.reactor);
-                let has_moved = connection.held.release(reached, watermarks, &mut sink);
+                let release = connection.held.release(reached, watermarks, &mut sink);
                 if !connection.held.is_empty() {
                     self.holding.push(key);
                 }
-                if has_moved {
-                    connection.report_to_feed();
-                    self.review(key);
+                match release {
+                    Release::Nothing => {}
+                    Release::Some => {
+                        connection.report_to_feed();
+                        self.review(key);
+                    }
+                    Release::Void => self.close(key, Flush::Nothing),
                 }
             }
+            self.runtime.cores[self.index].holding_connections.store(self.holding.len(), Relaxed);
             self.is_watching_fences =
                 !self.holding.is_empty() && watermarks.watch(self.index, reached);
             if self.is_watching_fences {

@@ -9,6 +9,7 @@ mod front;
 mod held;
 mod planning;
 mod timers;
+mod wait;
 
 use std::cell::RefCell;
 use std::io;
@@ -17,11 +18,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use front::Front;
-use pinion_engine::{Shard, ShardSet};
+use pinion_engine::Shard;
 use pinion_order::{Driver, Loan, WayOut, Worker};
 
 use crate::runtime::batch::Batch;
-use crate::runtime::hub::{CoreHost, Journal, Runtime};
+use crate::runtime::hub::{CoreHost, Journal, Runtime, Sleepers};
 use crate::runtime::plan::BATCH_BYTES;
 
 /// How many batches a core plans before it sends their replies and reads again.
@@ -65,13 +66,12 @@ pub fn run(runtime: &'static Runtime, index: usize) -> io::Result<()> {
 pub struct CoreWorker {
     runtime: &'static Runtime,
     host: CoreHost,
-    /// Cores that got mail in the ordered stages, and are woken once their lock is released.
-    sleepers: ShardSet,
+    sleepers: Sleepers,
 }
 
 impl CoreWorker {
     pub fn new(runtime: &'static Runtime, serve_clients: Rc<dyn Fn()>) -> Self {
-        Self { runtime, host: CoreHost::new(runtime, serve_clients), sleepers: ShardSet::EMPTY }
+        Self { runtime, host: CoreHost::new(runtime, serve_clients), sleepers: Sleepers::default() }
     }
 
     fn wake_sleepers(&mut self) {
@@ -116,6 +116,6 @@ impl WayOut<Arc<Batch>, Journal> for CoreWorker {
 
     fn hand_back(&mut self, journal: &mut Journal, batch: Arc<Batch>) {
         journal.hand_back(self.runtime, batch);
-        self.sleepers |= journal.take_sleepers();
+        self.sleepers.add(journal.take_sleepers());
     }
 }

@@ -94,6 +94,10 @@ pub trait StreamHook: Send + Sync {
     /// the batch has release actions. The journal is locked meanwhile.
     fn take_batch(&self, _batch: &Batch, _outcome: &Outcome) {}
 
+    /// Follows a guarded batch's release, once the journal is unlocked. Replies wait for the
+    /// replicas to have it, so it should be sent now. This must not wait for a socket.
+    fn flush(&self) {}
+
     /// How many copies of an effect are sent.
     fn replica_count(&self) -> usize {
         0

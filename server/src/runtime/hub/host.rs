@@ -24,7 +24,7 @@ pub struct CoreHost {
     clock_origin: u64,
     /// Those of the batch that is running.
     pub(super) rules: Arc<Rules>,
-    ticket: u64,
+    pub(super) ticket: u64,
     /// What the running operations have asked of their batch's way out.
     requests: Option<Outcome>,
     /// Whether its shard is an empty one, which stands in while a script is busy.

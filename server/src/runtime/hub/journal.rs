@@ -4,6 +4,8 @@
 //! not be seen before they are safe there waits behind the batch's fence: replies and pushes in
 //! their connections, and the replication stream and other [`after_release`] actions here. A batch
 //! may have read anything that came before it, so its fence includes those of all earlier batches.
+//!
+//! On a guarded master, output also waits for the replicas. A release never does: it is what feeds them.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -11,6 +13,7 @@ use std::sync::Arc;
 use pinion_engine::{Context, Error, ShardSet};
 use pinion_order::{Fence, Mark};
 
+use super::confirmation::present_moment;
 use super::{Mail, Runtime, RuntimeContext};
 use crate::runtime::batch::{Batch, Fences, LogWriter, NumberedLog, RecordLog};
 
@@ -18,12 +21,28 @@ use crate::runtime::batch::{Batch, Fences, LogWriter, NumberedLog, RecordLog};
 #[derive(Default)]
 pub struct Journal {
     writer: LogWriter,
-    /// That of the latest batch that was handed back.
+    /// What the latest batch that was handed back waits for on this server's own disk.
     fence: Fence,
+    /// The position of the latest guarded batch that wrote.
+    last_write: u64,
     /// The batches whose release waits for their fence, oldest first.
     unreleased: VecDeque<(Fence, Arc<Batch>)>,
-    /// Cores that have got mail, and are to be woken once the lock is let go.
-    sleepers: ShardSet,
+    sleepers: Sleepers,
+}
+
+/// Those who have got something in the ordered stages, and are woken once the lock is let go.
+#[derive(Default)]
+pub struct Sleepers {
+    pub cores: ShardSet,
+    pub has_replicas: bool,
+}
+
+impl Sleepers {
+    #[inline]
+    pub fn add(&mut self, others: Self) {
+        self.cores |= others.cores;
+        self.has_replicas |= others.has_replicas;
+    }
 }
 
 impl Journal {
@@ -37,19 +56,30 @@ impl Journal {
     #[inline]
     pub fn hand_back(&mut self, runtime: &Runtime, batch: Arc<Batch>) {
         let (mut own, mut bulletin) = (Fence::NONE, None);
+        let is_guarded = batch.rules.replication.is_guarded;
+        // Before the release, which may end the guard and with it the waits up to then.
+        let moment = if is_guarded { present_moment() } else { 0 };
         if batch.has_outcome() || batch.rules.replication.is_replica {
             let mut outcome = batch.outcome.lock();
             own = outcome.fence;
             if let Some(position) = self.writer.commit(std::mem::take(&mut outcome.record)) {
                 own = own.with(Mark::Logged, position);
             }
+            if is_guarded && !outcome.effects.is_empty() {
+                self.last_write = batch.position();
+                // An operator's command waits for no write but its own.
+                if outcome.epoch_effects.is_some() {
+                    own = own.with(Mark::Confirmed, self.last_write);
+                }
+            }
+            self.last_write = self.last_write.max(own.position(Mark::Confirmed));
             bulletin = outcome.bulletin.take();
             let actions = std::mem::take(&mut outcome.log_actions);
             let needs_release = !outcome.release_actions.is_empty()
                 || batch.rules.replication.has_backlog && !outcome.effects.is_empty()
                 || batch.rules.replication.is_replica;
             drop(outcome);
-            self.fence = self.fence.and(own);
+            self.fence = self.fence.and(own.only([Mark::Logged, Mark::Saved]));
             actions.into_iter().for_each(|action| action(&mut self.writer));
             for closed in std::mem::take(&mut self.writer.closed) {
                 self.pass_records(runtime, &closed);
@@ -62,7 +92,11 @@ impl Journal {
                 self.follow_log(runtime);
             }
         }
-        let fences = Fences { all: self.fence, own };
+        let mut fences = Fences { all: self.fence.and(own), own };
+        if is_guarded {
+            fences.all =
+                fences.all.with(Mark::Confirmed, self.last_write).with(Mark::Leased, moment);
+        }
         if let Some(bulletin) = &bulletin {
             for core in bulletin.cores.iter().filter(|&core| core != batch.core) {
                 self.post(runtime, core, Mail::Notices(bulletin.clone(), fences));
@@ -74,12 +108,12 @@ impl Journal {
     #[inline]
     fn post(&mut self, runtime: &Runtime, core: usize, mail: Mail) {
         if runtime.cores[core].inbox.post(mail) {
-            self.sleepers.insert(core);
+            self.sleepers.cores.insert(core);
         }
     }
 
     #[inline]
-    pub fn take_sleepers(&mut self) -> ShardSet {
+    pub fn take_sleepers(&mut self) -> Sleepers {
         std::mem::take(&mut self.sleepers)
     }
 
@@ -90,10 +124,19 @@ impl Journal {
 
     fn release_in_turn(&mut self, runtime: &Runtime, batch: &Arc<Batch>) {
         if self.unreleased.is_empty() && runtime.watermarks.reached().covers(self.fence) {
-            release(runtime, batch);
+            self.release(runtime, batch);
         } else {
             self.unreleased.push_back((self.fence, batch.clone()));
         }
+    }
+
+    fn release(&mut self, runtime: &Runtime, batch: &Batch) {
+        let mut outcome = batch.outcome.lock();
+        runtime.hooks().stream.take_batch(batch, &outcome);
+        self.sleepers.has_replicas |= batch.rules.replication.is_guarded;
+        let actions = std::mem::take(&mut outcome.release_actions);
+        drop(outcome);
+        actions.into_iter().for_each(|action| action());
     }
 
     /// Raises a watermark. With a `failure`, the writes that waited for it get that error.
@@ -107,7 +150,7 @@ impl Journal {
         // Batches are released first, so that whoever has a reply finds its write in the stream.
         let reached = runtime.watermarks.reached().with(mark, position);
         while let Some((_, batch)) = self.unreleased.pop_front_if(|it| reached.covers(it.0)) {
-            release(runtime, &batch);
+            self.release(runtime, &batch);
         }
         for core in runtime.watermarks.advance(mark, position, failure).iter() {
             self.post(runtime, core, Mail::FencePassed);
@@ -138,7 +181,7 @@ impl Journal {
 
     /// Takes the log away for good. No later batch is acknowledged, since it would not be logged.
     pub fn seal(&mut self) -> Option<Arc<dyn RecordLog>> {
-        self.fence = Fence::NEVER;
+        self.fence = Fence::NEVER.only([Mark::Logged]);
         self.writer.current.take().map(|current| current.log)
     }
 }
@@ -147,12 +190,4 @@ impl Journal {
 /// ones, are in the replication stream, and before its replies leave. The journal is locked meanwhile.
 pub fn after_release(cx: &mut Context, action: impl FnOnce() + Send + 'static) {
     cx.edit_outcome(|outcome| outcome.release_actions.push(Box::new(action)));
-}
-
-fn release(runtime: &Runtime, batch: &Batch) {
-    let mut outcome = batch.outcome.lock();
-    runtime.hooks().stream.take_batch(batch, &outcome);
-    let actions = std::mem::take(&mut outcome.release_actions);
-    drop(outcome);
-    actions.into_iter().for_each(|action| action());
 }

@@ -3,6 +3,7 @@
 //! Only a core may touch its connections, and only the holder of a shard its keys. Everyone else asks:
 //! a core by [`Mail`], and the data by a [`Job`], which takes a place in the order as a command does.
 
+mod confirmation;
 mod epoch;
 mod feed;
 mod hooks;
@@ -23,13 +24,14 @@ use pinion_engine::{ClientId, Errand, Error, Recipient, Registry, Shard, ShardSe
 use pinion_net::{Backend, Socket, Waker};
 use pinion_order::{Inbox, Sequencer, Watermarks};
 
+pub use self::confirmation::{RecentWrites, running_position};
 pub use self::epoch::{DebugCommand, Epoch, EpochHandler, with_epoch_handler};
 pub use self::feed::{Feed, FeedEnd, FeedError, FeedMail};
 pub use self::hooks::{
     Admission, ClientHook, Hooks, MemoryGate, MemoryHook, MemoryVerdict, Observer, StreamHook,
 };
 pub use self::host::{CoreHost, RuntimeContext};
-pub use self::journal::{Journal, after_release};
+pub use self::journal::{Journal, Sleepers, after_release};
 use crate::os::reclaimer::Reclaimer;
 use crate::runtime::batch::{Batch, Bulletin, Fences, Job};
 use crate::runtime::clients::{Account, Client, Clients, Departures, Flush};
@@ -65,6 +67,8 @@ pub struct CoreHandle {
     /// The connections that are closed and still have output, and that output.
     pub flushing_connections: AtomicUsize,
     pub flushing_bytes: AtomicUsize,
+    /// The connections that have output behind a fence.
+    pub holding_connections: AtomicUsize,
     pub received_bytes: AtomicU64,
     pub sent_bytes: AtomicU64,
 }
@@ -109,6 +113,7 @@ pub struct Runtime {
     pub shared: Arc<Shared>,
     pub sequencer: Sequencer<Arc<Batch>, Box<Shard>, Journal>,
     pub watermarks: CachePadded<Watermarks<Error>>,
+    pub recent_writes: CachePadded<RecentWrites>,
     pub clock_lead: CachePadded<ClockLead>,
     pub cores: Vec<CachePadded<CoreHandle>>,
     /// The latest rules. Cores plan with the copy that they were last mailed.
@@ -145,6 +150,7 @@ impl Runtime {
                 connections: AtomicUsize::new(0),
                 flushing_connections: AtomicUsize::new(0),
                 flushing_bytes: AtomicUsize::new(0),
+                holding_connections: AtomicUsize::new(0),
                 received_bytes: AtomicU64::new(0),
                 sent_bytes: AtomicU64::new(0),
             }))
@@ -152,6 +158,7 @@ impl Runtime {
         Ok(Box::leak(Box::new(Self {
             sequencer: Sequencer::new((0..threads).map(shard).collect(), Journal::default()),
             watermarks: CachePadded::default(),
+            recent_writes: RecentWrites::new(threads).into(),
             clock_lead: CachePadded::default(),
             cores: (0..threads).map(core).collect::<io::Result<_>>()?,
             shared,
@@ -214,8 +221,12 @@ impl Runtime {
         (0..self.cores.len()).for_each(|core| self.post(core, mail()));
     }
 
-    pub fn wake(&self, cores: ShardSet) {
-        cores.iter().for_each(|core| self.cores[core].waker.wake());
+    #[inline]
+    pub(in crate::runtime) fn wake(&self, sleepers: Sleepers) {
+        if sleepers.has_replicas {
+            self.hooks().stream.flush();
+        }
+        sleepers.cores.iter().for_each(|core| self.cores[core].waker.wake());
     }
 
     /// Runs `action` between two batches' ordered stages. Never call it from one of those.

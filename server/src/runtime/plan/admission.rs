@@ -189,7 +189,7 @@ impl Planner<'_> {
             error = Error::quoting("EXECABORT Transaction discarded because of: ", reason, "");
         }
         let shards = unless_moved.as_ref().map_or(self.home(), |it| self.shards_of_slot(it.0));
-        let job = Job::replying(shards, move |cx, reply| {
+        let job = Job::refusing(shards, unless_moved.is_some(), move |cx, reply| {
             record.into_iter().for_each(|record| record(cx));
             if let Some((command, (slot, request))) = command.zip(unless_moved.as_deref()) {
                 let (rules, requests) = (cx.rules(), &mut once((command, request.as_request())));

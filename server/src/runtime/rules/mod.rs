@@ -42,6 +42,8 @@ pub struct ReplicationRules {
     pub is_stale: bool,
     /// Whether a replica with no keys is loading its master's.
     pub is_loading: bool,
+    /// Whether output that shows data waits until the copies that could succeed this master have it.
+    pub is_guarded: bool,
 }
 
 #[derive(Clone)]

@@ -6,6 +6,7 @@
 mod guard;
 mod moment;
 mod prefetch;
+mod written;
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -17,7 +18,7 @@ use self::moment::catch_up_clock;
 use self::prefetch::run_prefetched;
 use crate::runtime::batch::replies::{LONG_REPLY_BYTES, set_aside};
 use crate::runtime::batch::{Action, Batch, Call, Op, Part, Step};
-use crate::runtime::hub::{CoreHost, RuntimeContext};
+use crate::runtime::hub::{CoreHost, Runtime, RuntimeContext};
 
 /// A run ends after this many calls, and after one that is large enough to be slow by itself.
 const RUN_CALLS: u64 = 32;
@@ -49,7 +50,8 @@ impl Batch {
         let steps = &self.steps[shard.index()];
         let Part { done, replies, reply_ends, attachments, outputs } =
             &mut *self.parts[shard.index()].lock();
-        let moment = self.moment(host.runtime);
+        let (runtime, earlier_effects) = (host.runtime, outputs.effects.len());
+        let moment = self.moment(runtime);
         let mut cx = Context::new(std::slice::from_mut(shard), outputs, host, moment);
         let (mut loan, mut run, times_runs) = (None, Run::default(), cx.may_time_in_runs());
         while let Some(&Step { op: index, .. }) = steps.get(*done) {
@@ -74,7 +76,7 @@ impl Batch {
             reply_ends.push(replies.len());
         }
         self.end_run(&mut cx, &mut run);
-        self.note_outputs(cx.outputs);
+        self.note_outputs(runtime, cx.outputs, earlier_effects);
         loan
     }
 
@@ -82,16 +84,20 @@ impl Batch {
         let op = &self.ops[loan.id as usize];
         let Part { replies, reply_ends, attachments, outputs, .. } =
             &mut *self.parts[usize::from(op.shard)].lock();
-        let moment = self.moment(host.runtime);
+        let (runtime, earlier_effects) = (host.runtime, outputs.effects.len());
+        let moment = self.moment(runtime);
         let cx = &mut Context::new(shards, outputs, host, moment);
         self.run_op(cx, loan.id, op, (replies, attachments));
         reply_ends.push(replies.len());
-        self.note_outputs(outputs);
+        self.note_outputs(runtime, outputs, earlier_effects);
     }
 
-    fn note_outputs(&self, outputs: &Outputs) {
+    fn note_outputs(&self, runtime: &Runtime, outputs: &Outputs, earlier_effects: usize) {
         if !(outputs.effects.is_empty() && outputs.notices.is_empty()) {
             self.has_outcome.store(true, Relaxed);
+            if self.rules.replication.is_guarded {
+                self.note_written(runtime, outputs, earlier_effects);
+            }
         }
     }
 

@@ -1,0 +1,95 @@
+//! Turning the offset that replicas have confirmed into the batches that may be seen.
+//!
+//! Output waits for a batch's position, which is known as the batch runs. Replicas speak of offsets
+//! in the stream, which a batch gets only as it is released. This keeps the pairs in between.
+
+use std::collections::VecDeque;
+use std::sync::mpsc;
+
+use pinion_engine::{Context, ShardSet};
+
+use super::Replication;
+use crate::runtime::{Epoch, Job, Runtime, RuntimeContext, after_release};
+
+type Sequel = Box<dyn FnOnce(bool) + Send>;
+
+enum Waiter {
+    Batch(u64),
+    Sequel(Sequel),
+}
+
+/// What waits for each offset, in rising order.
+#[derive(Default)]
+pub(super) struct Unconfirmed(VecDeque<(u64, Waiter)>);
+
+impl Unconfirmed {
+    #[inline]
+    pub fn add_batch(&mut self, offset: u64, position: u64) {
+        self.0.push_back((offset, Waiter::Batch(position)));
+    }
+
+    /// Lets go of all that waits for no more than `confirmed_offset`.
+    #[inline]
+    pub fn pass(&mut self, runtime: &Runtime, confirmed_offset: u64) {
+        let mut last = None;
+        while let Some((_, waiter)) = self.0.pop_front_if(|it| it.0 <= confirmed_offset) {
+            match waiter {
+                Waiter::Batch(position) => last = Some(position),
+                Waiter::Sequel(sequel) => run_sequel(runtime, sequel, true),
+            }
+        }
+        last.into_iter().for_each(|position| runtime.confirm(position));
+    }
+
+    /// Ends all waits, of which the last is for the batch at `position`.
+    pub fn end(&mut self, runtime: &Runtime, position: u64, is_deposed: bool) {
+        for (_, waiter) in self.0.drain(..) {
+            if let Waiter::Sequel(sequel) = waiter {
+                run_sequel(runtime, sequel, !is_deposed);
+            }
+        }
+        runtime.end_guard(position, is_deposed);
+    }
+}
+
+/// As a job, since the caller holds locks that a sequel may need.
+fn run_sequel(runtime: &Runtime, sequel: Sequel, is_confirmed: bool) {
+    runtime.submit(Job::on(ShardSet::one(0), move |_| sequel(is_confirmed)));
+}
+
+/// Calls `sequel` with true once no failover can take back the writes of this batch or of an earlier
+/// one, and with false if the server is deposed first. Unguarded, that is at the batch's release.
+/// It must be quick, and must not take the journal's lock.
+pub fn after_confirmation(cx: &mut Context, sequel: impl FnOnce(bool) + Send + 'static) {
+    if !cx.rules().replication.is_guarded {
+        return after_release(cx, || sequel(true));
+    }
+    let replication = Replication::of(cx);
+    after_release(cx, move || {
+        let state = &mut *replication.state.lock();
+        let offset = state.replicator.history().written_offset();
+        state.unconfirmed.0.push_back((offset, Waiter::Sequel(Box::new(sequel))));
+        state.carry_out(replication);
+    });
+}
+
+/// Runs `task` as an epoch job, and returns its result once [`after_confirmation`] says true. Never
+/// call it from a core.
+pub fn run_confirmed<R: Send + 'static>(
+    replication: &Replication,
+    task: impl FnOnce(&mut Epoch) -> R + Send + 'static,
+) -> Option<R> {
+    let (sender, receiver) = mpsc::channel();
+    replication.runtime.submit(replication.runtime.epoch_job(move |cx| {
+        let result = task(cx);
+        after_confirmation(cx, move |is_confirmed| {
+            drop(sender.send(is_confirmed.then_some(result)))
+        });
+    }));
+    receiver.recv().expect("a batch that has run is confirmed or given up")
+}
+
+/// Whether a master may act on what it reads: it is not guarded, or no other can have taken over.
+pub fn has_lease(replication: &Replication) -> bool {
+    !replication.runtime.rules().replication.is_guarded || replication.runtime.has_lease()
+}
