@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use memmap2::{Advice, MmapRaw, UncheckedAdvice};
 use parking_lot::RwLock;
@@ -95,6 +95,14 @@ impl Disk for Directory {
 
     fn clock(&self) -> Duration {
         self.opened.elapsed()
+    }
+
+    fn unix_micros(&self) -> i64 {
+        UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as i64)
+    }
+
+    fn len(&self, name: &str) -> io::Result<u64> {
+        Ok(self.path(name).metadata()?.len())
     }
 
     fn list(&self) -> io::Result<Vec<String>> {

@@ -37,11 +37,15 @@ pub trait Disk: Send + Sync {
     /// A monotonic clock, by which segments are sized.
     fn clock(&self) -> Duration;
 
+    /// The wall clock.
+    fn unix_micros(&self) -> i64;
+
     fn segment_sizes(&self) -> SegmentSizes {
         SegmentSizes { min_bytes: 256 << 10, max_bytes: 32 << 20 }
     }
 
     fn list(&self) -> io::Result<Vec<String>>;
+    fn len(&self, name: &str) -> io::Result<u64>;
     fn read(&self, name: &str) -> io::Result<Contents>;
 
     /// Creates or replaces a file, and reserves `reserved_len` zero bytes in it if the disk can.

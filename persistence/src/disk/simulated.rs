@@ -204,6 +204,15 @@ impl Disk for SimulatedDisk {
         self.machine().clock
     }
 
+    fn unix_micros(&self) -> i64 {
+        self.clock().as_micros() as i64
+    }
+
+    fn len(&self, name: &str) -> io::Result<u64> {
+        let machine = self.machine();
+        Ok(machine.inodes[machine.find(name)?].cached.len() as u64)
+    }
+
     /// Small, so that a short run crosses many segments.
     fn segment_sizes(&self) -> SegmentSizes {
         SegmentSizes { min_bytes: 512, max_bytes: 2048 }

@@ -3,13 +3,16 @@
 //! A file is made durable before a manifest names it, and deleted only once the durable manifest no
 //! longer does. So whichever manifest a crash leaves, all of its files are there.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
+use parking_lot::Mutex;
+
+use super::history::{self, PastEra};
 use super::manifest::{self, Base, COMMITTED_MARK, Manifest};
 use crate::disk::Disk;
 
@@ -20,6 +23,9 @@ pub struct Catalog {
     pub(super) disk: Arc<dyn Disk>,
     next_id: AtomicU64,
     generation: AtomicU64,
+    /// Oldest first. The lock is never held across a system call.
+    pub(super) history: Mutex<VecDeque<PastEra>>,
+    pub(super) keeps_history: AtomicBool,
 }
 
 /// Why a manifest is not known to be the durable one.
@@ -36,15 +42,18 @@ impl From<Unpublished> for io::Error {
     }
 }
 
-/// The number in the name of a base or a segment.
+/// The number in the name of a base, a segment or a past era's manifest.
 fn id_of(name: &str) -> Option<u64> {
-    name.strip_suffix(".log").or(name.strip_suffix(".rdb"))?.parse().ok()
+    [".log", ".rdb", history::SUFFIX].iter().find_map(|end| name.strip_suffix(end))?.parse().ok()
 }
 
 impl Catalog {
     pub fn open(disk: Arc<dyn Disk>) -> io::Result<Arc<Self>> {
-        let last_id = disk.list()?.iter().filter_map(|name| id_of(name)).max().unwrap_or(0);
+        let names = disk.list()?;
+        let last_id = names.iter().filter_map(|name| id_of(name)).max().unwrap_or(0);
         Ok(Arc::new(Self {
+            history: history::load(&*disk, &names).into(),
+            keeps_history: false.into(),
             disk,
             next_id: AtomicU64::new(last_id.saturating_add(1)),
             generation: 0.into(),
@@ -94,7 +103,7 @@ impl Catalog {
         drop(self.disk.create(COMMITTED_MARK, 0));
     }
 
-    /// Publishes `manifest` and deletes all that it does not name. No log may be open.
+    /// Publishes `manifest` and deletes all but its files and the history. No log may be open.
     pub(super) fn replace_all(&self, manifest: &Manifest) -> Result<(), Unpublished> {
         self.publish(manifest)?;
         self.mark_committed();
@@ -102,16 +111,17 @@ impl Catalog {
         Ok(())
     }
 
-    /// The bases and segments that `kept`, the manifest of the log `generation`, does not name.
+    /// The files that are neither history nor named by `kept`, the manifest of the log `generation`.
     pub(super) fn garbage(&self, kept: &Manifest, generation: u64) -> Garbage {
-        let kept: HashSet<_> = kept.names().collect();
+        let mut kept: HashSet<_> = kept.names().collect();
+        kept.extend(self.history.lock().iter().flat_map(|era| era.names.clone()));
         let names = self.disk.list().map(|mut names| {
             // A later log has files that no manifest names yet. It sweeps when it is committed.
             let is_latest = self.generation.load(SeqCst) == generation;
             names.retain(|name| is_latest && id_of(name).is_some() && !kept.contains(name));
             names
         });
-        Garbage { disk: self.disk.clone(), names }
+        Garbage::new(self.disk.clone(), names)
     }
 }
 
@@ -119,10 +129,19 @@ impl Catalog {
 pub struct Garbage {
     disk: Arc<dyn Disk>,
     names: io::Result<Vec<String>>,
+    /// Other slow work that a commit has left, and that no write should wait for.
+    pub(super) chore: Option<Box<dyn FnOnce() + Send>>,
+}
+
+impl Garbage {
+    pub(super) fn new(disk: Arc<dyn Disk>, names: io::Result<Vec<String>>) -> Self {
+        Self { disk, names, chore: None }
+    }
 }
 
 impl Drop for Garbage {
     fn drop(&mut self) {
+        self.chore.take().into_iter().for_each(|chore| chore());
         let remove = |name: &String| match self.disk.remove(name) {
             // A later sweep may have been quicker.
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),

@@ -11,7 +11,7 @@ use super::Log;
 use super::catalog::{Garbage, Unpublished};
 use super::manifest::{Base, Manifest, Segment};
 use super::record::SEGMENT_HEADER;
-use super::state::Queued;
+use super::state::{Queued, Status};
 use super::tail::Tail;
 use crate::disk::SegmentSizes;
 
@@ -32,6 +32,7 @@ fn closed() -> io::Error {
 pub struct Cut {
     first_record: u64,
     record_bytes: u64,
+    unix_micros: i64,
 }
 
 pub(super) struct Files {
@@ -117,6 +118,12 @@ impl Log {
             longest_record,
         ));
         let mut result = self.create_segment(files, wanted);
+        // History is given up before any write is refused.
+        while result.as_ref().is_err_and(|error| self.catalog.make_room(error))
+            && self.state.lock().is_usable()
+        {
+            result = self.create_segment(files, wanted);
+        }
         // A disk that is nearly full may still have room for a small one.
         if result.is_err() && wanted > least && self.state.lock().is_usable() {
             files.segment_bytes = files.sizes.min_bytes;
@@ -170,9 +177,11 @@ impl Log {
 
     /// Makes the records that follow start a segment. [`Self::drain`] must be called afterwards.
     pub fn cut(&self) -> Cut {
+        let unix_micros = self.catalog.disk.unix_micros();
         let state = &mut *self.state.lock();
         state.queue.push_back(Queued::Cut);
-        Cut { first_record: state.status.appended + 1, record_bytes: state.status.record_bytes }
+        let Status { appended, record_bytes, .. } = state.status;
+        Cut { first_record: appended + 1, record_bytes, unix_micros }
     }
 
     /// Makes a durable base, which holds the data as of the latest `cut`, replace all before it.
@@ -186,20 +195,27 @@ impl Log {
         let (mut manifest, last_before_cut) = (files.manifest.clone(), self.last_before_cut()?);
         manifest.base = base;
         manifest.first_record = cut.first_record;
+        manifest.since_micros = Some(cut.unix_micros);
         manifest.segments.retain(|segment| segment.id > last_before_cut);
         if !self.status().is_committed {
             manifest.known_files = known_files.into();
         }
+        // The old era's manifest comes first, so that no kill leaves its files unnamed.
+        let ending = self.catalog.prepare_end_of_era(&manifest);
         self.publish(&manifest)?;
         files.manifest = manifest;
+        let chore = ending.map(|ending| self.catalog.end_era(ending));
         self.catalog.mark_committed();
         let mut state = self.state.lock();
         state.status.is_committed = true;
         state.status.base_bytes = base.map_or(0, |base| base.len);
+        state.status.since_micros = Some(cut.unix_micros);
         state.status.record_bytes -= cut.record_bytes;
         drop(state);
         // Under the lock, so that no segment is there which the manifest does not name yet.
-        Ok(self.catalog.garbage(&files.manifest, self.generation))
+        let mut garbage = self.catalog.garbage(&files.manifest, self.generation);
+        garbage.chore = chore;
+        Ok(garbage)
     }
 
     /// The last segment that a base replaces, if the latest cut has been written.

@@ -1,7 +1,8 @@
 //! The text file that says which files make up a log. It is only ever replaced whole.
 //!
 //! Replacing it is the one atomic step by which a log gains a segment or a base. Whatever else lies in
-//! the directory is left from a crash, and is never read. `docs/internals/formats.md` lists its lines.
+//! the directory is history or is left from a crash, and is never loaded.
+//! `docs/internals/formats.md` lists its lines.
 
 use std::fmt::Write;
 
@@ -10,8 +11,8 @@ use super::record::checksum;
 pub const NAME: &str = "manifest";
 /// An empty file that is there once a manifest has been.
 pub const COMMITTED_MARK: &str = "committed";
-/// The format that is written. Format 1 has the same bytes, but a command in it may have the name
-/// that `rename-command` gave it.
+/// The format that is written. In format 1 nothing has a time, and a command may have the name that
+/// `rename-command` gave it.
 pub const VERSION: u32 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +50,10 @@ pub struct Manifest {
     pub base: Option<Base>,
     /// The number of the first record after the base.
     pub(super) first_record: u64,
+    /// The Unix time from which the records have times: that of the base, or of the upgrade.
+    pub(super) since_micros: Option<i64>,
+    /// In the manifest of a past era, when that ended.
+    pub(super) until_micros: Option<i64>,
     pub(super) segments: Vec<Segment>,
     /// See [`crate::foreign`].
     pub known_files: Vec<u64>,
@@ -77,6 +82,8 @@ impl Manifest {
         ));
         self.base.iter().for_each(|Base { id, len }| line(format_args!("base {id} {len}")));
         line(format_args!("first-record {}", self.first_record));
+        self.since_micros.iter().for_each(|time| line(format_args!("since {time}")));
+        self.until_micros.iter().for_each(|time| line(format_args!("until {time}")));
         for Segment { id, len } in &self.segments {
             line(format_args!(
                 "segment {id}{}",
@@ -112,6 +119,8 @@ impl Manifest {
                 self.base = Some(Base { id: id.parse().ok()?, len: len.parse().ok()? })
             }
             ["first-record", number] => self.first_record = number.parse().ok()?,
+            ["since", time] => self.since_micros = Some(time.parse().ok()?),
+            ["until", time] => self.until_micros = Some(time.parse().ok()?),
             ["segment", id] => self.segments.push(Segment { id: id.parse().ok()?, len: None }),
             ["segment", id, len] => {
                 self.segments.push(Segment { id: id.parse().ok()?, len: Some(len.parse().ok()?) })

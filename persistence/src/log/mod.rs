@@ -16,6 +16,7 @@
 
 mod catalog;
 mod files;
+mod history;
 mod manifest;
 mod record;
 mod recovery;
@@ -28,8 +29,10 @@ mod writer;
 
 pub use catalog::{Catalog, Garbage};
 pub use files::Cut;
+pub use history::Extent;
 pub use manifest::{Base, Manifest};
-pub use recovery::{Ending, Error, Payload, Recovered, Recovery};
+pub use record::{Stamp, StreamPosition};
+pub use recovery::{Ending, Error, Payload, Place, Recovered, Recovery};
 pub use reservation::{Copied, Reservation};
 pub use state::{Appended, Status};
 pub use writer::Log;

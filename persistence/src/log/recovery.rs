@@ -13,7 +13,7 @@ use std::{fmt, io};
 
 use super::catalog::Catalog;
 use super::manifest::{self, Manifest, Segment};
-use super::record::{Header, Record, SEGMENT_HEADER};
+use super::record::{Header, Record, SEGMENT_HEADER, Stamp, StreamPosition, Version};
 use crate::disk::{Contents, Disk};
 
 #[derive(Debug, thiserror::Error)]
@@ -51,12 +51,21 @@ impl fmt::Display for Ending {
     }
 }
 
+/// A byte of a segment. No two in a directory have the same place, whichever log they belong to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub segment: u64,
+    pub offset: usize,
+}
+
 /// What a record holds: whole RESP requests with no open transaction. The first after a base or a
 /// start depends on no earlier SELECT.
 pub struct Payload<'a> {
-    /// The segment, and where in it the bytes start.
+    /// The segment, and where the bytes start.
     pub path: &'a Path,
-    pub offset: usize,
+    pub place: Place,
+    /// `None` in a record of format 1.
+    pub stamp: Option<Stamp>,
     pub bytes: &'a [u8],
 }
 
@@ -74,6 +83,8 @@ pub struct Recovered {
     pub(super) last_record: u64,
     pub record_count: u64,
     pub record_bytes: u64,
+    /// Where the data stands in the replication stream, if the records say so.
+    pub position: Option<StreamPosition>,
     pub ending: Ending,
 }
 
@@ -129,12 +140,18 @@ impl<'a> Recovery<'a> {
     ) -> Result<Recovered, E> {
         let (manifest, mut valid_lens, mut ending) = (&self.manifest, Vec::new(), Ending::Clean);
         let mut next = manifest.first_record;
+        let mut position = None;
         for (index, segment) in manifest.segments.iter().enumerate() {
             let file = self.read(segment)?;
             // What lies past a length that an earlier start recorded was cut off, and must stay so.
             let bytes = &file[..segment.len.unwrap_or(usize::MAX).min(file.len())];
             let path = &self.disk.path(&segment.name());
-            let mut apply = |offset, bytes: &[u8]| apply(Payload { path, offset, bytes });
+            let mut apply = |offset, stamp: Option<Stamp>, bytes: &[u8]| {
+                // A record that changes nothing, such as that of a close, leaves the data in place.
+                let unchanged = position.filter(|_| bytes.is_empty());
+                position = stamp.and_then(|stamp| stamp.position).or(unchanged);
+                apply(Payload { path, place: Place { segment: segment.id, offset }, stamp, bytes })
+            };
             let (offset, has_end_mark) = walk(bytes, manifest.salt, &mut next, &mut apply)?;
             valid_lens.push(offset);
             if offset == 0 || segment.len.is_some_and(|len| offset != len) {
@@ -155,6 +172,7 @@ impl<'a> Recovery<'a> {
             record_bytes: lens.sum(),
             manifest: self.manifest,
             valid_lens,
+            position,
             ending,
         })
     }
@@ -184,22 +202,33 @@ impl<'a> Recovery<'a> {
         let proves_damage =
             |header: Header| header.synced >= missing || lost_no_page && header.number >= missing;
         let (mut is_blank, mut is_damaged) = (true, false);
-        let mut examine = |bytes: &[u8]| {
+        let mut examine = |bytes: &[u8], version| {
             let used = used_len(bytes);
             is_blank &= used == 0;
-            is_damaged = is_damaged || stray_records(bytes, used, *salt).any(proves_damage);
+            is_damaged =
+                is_damaged || stray_records(bytes, used, version, *salt).any(proves_damage);
         };
-        examine(&bytes[offset..]);
+        let version = Version::of(bytes).expect("it has been walked");
+        examine(&bytes[offset..], version);
         for segment in &segments[index + 1..] {
             // A segment's header is synced before any manifest names it.
-            match self.read(segment)?.strip_prefix(SEGMENT_HEADER) {
-                Some(records) => examine(records),
+            let file = self.read(segment)?;
+            match Version::of(&file) {
+                Some(version) => examine(&file[SEGMENT_HEADER.len()..], version),
                 None => {
                     return Ok(Ending::Damaged {
                         path: self.disk.path(&segment.name()),
                         offset: 0,
                     });
                 }
+            }
+        }
+        if is_damaged {
+            // A running server may have written the record, and later ones, while this was reading.
+            let again = self.read(&segments[index])?;
+            let record = Record::read(again.get(offset..).unwrap_or_default(), version, *salt);
+            if record.is_some_and(|record| record.header.number == missing) {
+                return Ok(Ending::Clean);
             }
         }
         let path = self.disk.path(&segments[index].name());
@@ -217,19 +246,18 @@ fn walk<E>(
     bytes: &[u8],
     salt: u32,
     next: &mut u64,
-    apply: &mut impl FnMut(usize, &[u8]) -> Result<(), E>,
+    apply: &mut impl FnMut(usize, Option<Stamp>, &[u8]) -> Result<(), E>,
 ) -> Result<(usize, bool), E> {
-    if !bytes.starts_with(SEGMENT_HEADER) {
-        return Ok((0, false));
-    }
+    let Some(version) = Version::of(bytes) else { return Ok((0, false)) };
     let mut offset = SEGMENT_HEADER.len();
     // A valid record with another number is out of its place, and ends the walk as a bad one does.
-    while let Some(record) = Record::read(&bytes[offset..], salt)
+    while let Some(record) = Record::read(&bytes[offset..], version, salt)
         && record.header.number == *next
     {
         offset += record.byte_len();
         let Some(payload) = record.payload else { return Ok((offset, true)) };
-        apply(offset - payload.len(), payload)?;
+        let stamp = (version == Version::Timed).then_some(record.header.stamp);
+        apply(offset - payload.len(), stamp, payload)?;
         *next += 1;
     }
     Ok((offset, false))
@@ -244,11 +272,16 @@ fn used_len(mut bytes: &[u8]) -> usize {
 }
 
 /// The valid records that start anywhere in the first `used` bytes.
-fn stray_records(bytes: &[u8], used: usize, salt: u32) -> impl Iterator<Item = Header> {
+fn stray_records(
+    bytes: &[u8],
+    used: usize,
+    version: Version,
+    salt: u32,
+) -> impl Iterator<Item = Header> {
     let mut offset = 0;
     std::iter::from_fn(move || {
-        let (start, record) =
-            (offset..used).find_map(|start| Some((start, Record::read(&bytes[start..], salt)?)))?;
+        let (start, record) = (offset..used)
+            .find_map(|start| Some((start, Record::read(&bytes[start..], version, salt)?)))?;
         offset = start + record.byte_len();
         Some(record.header)
     })

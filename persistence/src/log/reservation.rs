@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::record::{HEADER_LEN, Header};
+use super::record::{Encoded, Header, Stamp};
 use super::state::{Appended, Queued, RUN_BYTES, State};
 use super::tail::Tail;
 use crate::disk::DiskFile;
@@ -51,7 +51,7 @@ struct Target {
 
 /// A record that is ready to be committed.
 pub struct Copied {
-    header: [u8; HEADER_LEN],
+    header: Encoded,
     len: usize,
     body: Body,
 }
@@ -66,10 +66,10 @@ impl Reservation {
     pub fn copy(self, prefix: Vec<u8>, rest: Bytes) -> Copied {
         let parts = [&prefix[..], &rest];
         let header = self.header.encode(Some(&parts), self.salt);
-        let len = HEADER_LEN + prefix.len() + rest.len();
+        let len = header.len() + prefix.len() + rest.len();
         let body = match self.target {
             Some(Target { file, offset, starts_segment }) => {
-                Body::Stored { result: file.store(offset + HEADER_LEN, &parts), starts_segment }
+                Body::Stored { result: file.store(offset + header.len(), &parts), starts_segment }
             }
             None => Body::Kept(prefix, rest),
         };
@@ -78,13 +78,13 @@ impl Reservation {
 }
 
 impl State {
-    pub(super) fn place(&mut self, payload_len: usize) -> Reservation {
-        let target = self.reserve(HEADER_LEN + payload_len);
+    pub(super) fn place(&mut self, stamp: Stamp, payload_len: usize) -> Reservation {
+        let target = self.reserve(stamp.header_len() + payload_len);
         self.reserved.count += 1;
         self.reserved.unmapped_count += u64::from(target.is_none());
         let number = self.status.appended + self.reserved.count;
         Reservation {
-            header: Header { number, synced: self.status.synced },
+            header: Header { number, synced: self.status.synced, stamp },
             salt: self.salt,
             target,
         }
@@ -134,7 +134,7 @@ impl State {
                     self.store_or_enqueue(&[&header, &prefix, &rest], len, number);
                 } else if self.is_usable() {
                     self.queue.push_back(Queued::Long(
-                        [&header, &prefix[..]].concat(),
+                        [&header[..], &prefix].concat(),
                         rest,
                         number,
                     ));
@@ -148,7 +148,7 @@ impl State {
         next.into_iter().try_for_each(|next| self.move_to(next))?;
         let tail = self.tail.as_mut().expect("the record was placed in it");
         tail.store(&[header])?;
-        tail.len += len - HEADER_LEN;
+        tail.len += len - header.len();
         Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::io;
 
 use bytes::Bytes;
 
-use super::record::{self, HEADER_LEN, Header};
+use super::record::{self, Encoded, Header, Stamp};
 use super::reservation::{MAX_STORED_BYTES, Reserved};
 use super::tail::Tail;
 
@@ -22,6 +22,8 @@ pub struct Status {
     pub synced: u64,
     /// Whether a start would find this log. A new one is tentative until its base is committed.
     pub is_committed: bool,
+    /// The earliest Unix time for which it can give the data, once it is committed.
+    pub since_micros: Option<i64>,
     pub base_bytes: u64,
     pub record_bytes: u64,
     /// Why no further segment can be made. [`super::Log::prepare`] tries again.
@@ -100,12 +102,12 @@ impl State {
     }
 
     #[inline]
-    pub fn append(&mut self, payload: [&[u8]; 2]) -> Appended {
+    pub fn append(&mut self, stamp: Stamp, payload: [&[u8]; 2]) -> Appended {
         assert_eq!(self.reserved.count, 0, "records that are placed come first");
-        let len = HEADER_LEN + payload[0].len() + payload[1].len();
+        let len = stamp.header_len() + payload[0].len() + payload[1].len();
         let number = self.count_record(len);
         let header =
-            Header { number, synced: self.status.synced }.encode(Some(&payload), self.salt);
+            Header { number, synced: self.status.synced, stamp }.encode(Some(&payload), self.salt);
         self.store_or_enqueue(&[&header, payload[0], payload[1]], len, number);
         self.appended(number)
     }
@@ -170,9 +172,9 @@ impl State {
         self.tail = Some(spare);
     }
 
-    pub fn end_mark(&self) -> [u8; HEADER_LEN] {
-        let header = Header { number: self.status.written + 1, synced: self.status.synced };
-        header.encode(None, self.salt)
+    pub fn end_mark(&self) -> Encoded {
+        let Status { written, synced, .. } = self.status;
+        Header { number: written + 1, synced, stamp: Stamp::default() }.encode(None, self.salt)
     }
 
     /// Copies records up to number `last` into the tail or else the spare, if one can take them.

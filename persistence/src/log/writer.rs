@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use super::catalog::{Catalog, Unpublished};
 use super::files::Files;
 use super::manifest::{Manifest, VERSION};
+use super::record::Stamp;
 use super::recovery::Recovered;
 use super::reservation::{Copied, Reservation};
 use super::state::{Appended, Queued, State, Status};
@@ -49,7 +50,8 @@ impl Log {
     /// The log takes the present format, so no record in it may have a renamed command.
     pub fn resume(catalog: Arc<Catalog>, recovered: Recovered) -> io::Result<Self> {
         let (last, record_bytes) = (recovered.last_record, recovered.record_bytes);
-        let manifest = Manifest { version: VERSION, ..recovered.seal(&catalog)? };
+        let mut manifest = Manifest { version: VERSION, ..recovered.seal(&catalog)? };
+        manifest.since_micros.get_or_insert(catalog.disk.unix_micros());
         match catalog.replace_all(&manifest) {
             // No record is written before a new segment is, which publishes the manifest too.
             Ok(()) | Err(Unpublished::Surely(_)) => {}
@@ -61,6 +63,7 @@ impl Log {
             written: last,
             synced: last,
             is_committed: true,
+            since_micros: manifest.since_micros,
             base_bytes,
             record_bytes,
             ..Status::default()
@@ -97,13 +100,13 @@ impl Log {
 
     /// Adds a record, whose payload is in two parts, without a system call. Every record that was
     /// placed must have been committed.
-    pub fn append(&self, payload: [&[u8]; 2]) -> Appended {
-        self.state.lock().append(payload)
+    pub fn append(&self, stamp: Stamp, payload: [&[u8]; 2]) -> Appended {
+        self.state.lock().append(stamp, payload)
     }
 
     /// Gives a record its place, for a payload that is then copied without a lock.
-    pub fn place(&self, payload_len: usize) -> Reservation {
-        self.state.lock().place(payload_len)
+    pub fn place(&self, stamp: Stamp, payload_len: usize) -> Reservation {
+        self.state.lock().place(stamp, payload_len)
     }
 
     /// Adds a record that was placed. Records are committed in the order of their places.
@@ -207,7 +210,7 @@ impl Log {
         // A record that is still being copied is never committed, and was never acknowledged.
         let may_end = |state: &State| state.tail.is_some() && state.reserved.count == 0;
         if may_end(&self.state.lock()) {
-            self.append([&[], &[]]);
+            self.append(Stamp::at(self.catalog.disk.unix_micros()), [&[], &[]]);
             self.drain();
             self.sync(true);
         }

@@ -91,7 +91,7 @@ pub fn log(recovery: Recovery, target: &mut impl Target) -> Result<Recovered, Er
         while at < payload.bytes.len() {
             let refused = |problem| Error::Refused {
                 path: payload.path.into(),
-                offset: payload.offset + at,
+                offset: payload.place.offset + at,
                 problem,
             };
             let (request, len) =

@@ -88,7 +88,10 @@ fn a_log_on_a_simulated_disk_replays_what_was_synced_before_a_power_cut() {
     let disk = SimulatedDisk::new(fastrand::Rng::with_seed(0), true);
     let writer = Log::tentative(Catalog::open(Arc::new(disk.clone())).unwrap()).unwrap();
     writer.commit(writer.cut(), None, &[]).unwrap();
-    writer.append([&resp(&["SELECT 1"]), &resp(&["MULTI", "SET a 1", "INCR a", "EXEC"])]);
+    writer.append(
+        crate::log::Stamp::default(),
+        [&resp(&["SELECT 1"]), &resp(&["MULTI", "SET a 1", "INCR a", "EXEC"])],
+    );
     writer.drain();
     writer.sync(true);
     disk.machine().cut_power();

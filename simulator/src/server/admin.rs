@@ -65,7 +65,7 @@ impl Process {
     /// The log's last record says where the data stands, so that the next sync can be partial.
     fn exit(&mut self) {
         if let Some(position) = self.replicator.history().position() {
-            self.journal.log.append([&position.to_record(), &[]]);
+            self.journal.log.append(Default::default(), [&position.to_record(), &[]]);
         }
         self.journal.log.close();
         self.has_exited = true;

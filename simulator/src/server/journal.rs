@@ -91,11 +91,13 @@ impl Process {
         }
         // The real server chooses by the length of the effects.
         if journal.uncommitted == 0 && self.rng.bool() {
-            outcome.record = Record::Numbered(journal.log.append([&select, &effects.bytes]).number);
+            outcome.record = Record::Numbered(
+                journal.log.append(Default::default(), [&select, &effects.bytes]).number,
+            );
             return false;
         }
         journal.uncommitted += 1;
-        let reservation = journal.log.place(select.len() + effects.bytes.len());
+        let reservation = journal.log.place(Default::default(), select.len() + effects.bytes.len());
         outcome.record = Record::Placed(reservation, select);
         true
     }

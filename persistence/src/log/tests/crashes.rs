@@ -1,6 +1,7 @@
 //! Processes that die at any step, one after the other on one disk.
 
 use std::sync::Arc;
+use std::time::Duration;
 use std::{env, io, thread};
 
 use fastrand::Rng;
@@ -117,7 +118,8 @@ impl Simulation {
         let mut rewriting: Option<(Cut, Vec<u64>)> = None;
         while !self.disk.machine().is_dead() {
             match self.rng.u8(..100) {
-                0..45 => self.model.lock().append(),
+                0..44 => self.model.lock().append(),
+                44 => log.catalog().trim_history(Duration::MAX, self.rng.u64(..8000)),
                 45..62 => log.drain(),
                 62..75 => log.prepare(),
                 75..83 => log.sync(self.rng.u8(..4) > 0),

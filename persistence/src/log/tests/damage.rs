@@ -72,9 +72,9 @@ fn a_lost_end_mark_is_damage_even_if_one_record_follows() {
     let name = segments(&disk).remove(0);
     log.cut();
     write(&log, [1], 0);
-    disk.machine().contents(&name)[52..].fill(0);
+    disk.machine().contents(&name)[60..].fill(0);
     let ending = read(&disk).unwrap().unwrap().1.ending;
-    assert_eq!(ending, Ending::Damaged { path: name.into(), offset: 52 });
+    assert_eq!(ending, Ending::Damaged { path: name.into(), offset: 60 });
 }
 
 #[test]

@@ -2,19 +2,27 @@
 
 mod crashes;
 mod damage;
+mod history;
 mod space;
+mod stamps;
 
 use std::io;
 use std::sync::Arc;
 
 use fastrand::Rng;
 
-use super::{Appended, Base, Catalog, Cut, Error, Log, Recovered, Recovery};
+use super::{Appended, Base, Catalog, Cut, Error, Log, Recovered, Recovery, Stamp, StreamPosition};
 use crate::disk::Disk;
 use crate::disk::simulated::SimulatedDisk;
 
+/// Headers of both lengths.
+fn stamp(id: u64) -> Stamp {
+    let position = StreamPosition { id: [id as u8; 20], offset: id << 33, db: id as u32 };
+    Stamp { unix_micros: id as i64, position: (id % 3 == 2).then_some(position) }
+}
+
 fn append(log: &Log, id: u64, padding: usize) -> Appended {
-    log.append([&id.to_le_bytes(), &vec![b'x'; padding]])
+    log.append(stamp(id), [&id.to_le_bytes(), &vec![b'x'; padding]])
 }
 
 /// Writes a base and commits it, as the server does.
@@ -51,7 +59,9 @@ fn ids(disk: &SimulatedDisk) -> Vec<u64> {
 }
 
 fn catalog(disk: &SimulatedDisk) -> Arc<Catalog> {
-    Catalog::open(Arc::new(disk.clone())).unwrap()
+    let catalog = Catalog::open(Arc::new(disk.clone())).unwrap();
+    catalog.keep_history(true);
+    catalog
 }
 
 /// An empty, committed log on a disk of its own.

@@ -12,7 +12,7 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use pinion_persistence::log::{Appended, Copied, Cut, Log, Reservation};
+use pinion_persistence::log::{Appended, Copied, Cut, Log, Reservation, Stamp};
 
 use crate::config::AppendFsync;
 use crate::features::storage::Storage;
@@ -115,16 +115,16 @@ impl LogKeeper {
 }
 
 impl RecordLog for LogKeeper {
-    fn append(&self, payload: [&[u8]; 2]) -> Option<u64> {
-        self.follow(self.log.append(payload))
+    fn append(&self, stamp: Stamp, payload: [&[u8]; 2]) -> Option<u64> {
+        self.follow(self.log.append(stamp, payload))
     }
 
     fn commit(&self, record: Copied) -> Option<u64> {
         self.follow(self.log.commit_record(record))
     }
 
-    fn place(&self, payload_len: usize) -> Reservation {
-        self.log.place(payload_len)
+    fn place(&self, stamp: Stamp, payload_len: usize) -> Reservation {
+        self.log.place(stamp, payload_len)
     }
 
     fn cut(&self) -> Cut {

@@ -161,7 +161,7 @@ pub struct Batch {
     pub(in crate::runtime) steps: Vec<Vec<Step>>,
     pub(in crate::runtime) parts: Vec<CachePadded<Mutex<Part>>>,
     ticket: AtomicU64,
-    now_ms: AtomicI64,
+    now_micros: AtomicI64,
     pub(in crate::runtime) has_outcome: AtomicBool,
     pub outcome: Mutex<Outcome>,
 }
@@ -189,7 +189,7 @@ impl Batch {
             steps: vec![Vec::new(); shard_count],
             parts: (0..shard_count).map(|_| CachePadded::default()).collect(),
             ticket: AtomicU64::new(0),
-            now_ms: AtomicI64::new(0),
+            now_micros: AtomicI64::new(0),
             has_outcome: AtomicBool::new(false),
             outcome: Mutex::default(),
         }
@@ -292,7 +292,11 @@ impl Batch {
 
     /// The Unix time at which it took its ticket.
     pub fn stamped_ms(&self) -> i64 {
-        self.now_ms.load(Relaxed)
+        self.stamped_micros() / 1000
+    }
+
+    pub fn stamped_micros(&self) -> i64 {
+        self.now_micros.load(Relaxed)
     }
 
     /// Adds what its operations have asked for, and leaves `requests` empty.
@@ -325,6 +329,6 @@ impl Work for Batch {
 
     fn stamp(&self, ticket: u64) {
         self.ticket.store(ticket, Relaxed);
-        self.now_ms.store(clock::unix_ms(), Relaxed);
+        self.now_micros.store(clock::unix_micros(), Relaxed);
     }
 }

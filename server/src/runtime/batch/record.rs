@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use pinion_persistence::log::{Copied, Cut, Reservation};
+use pinion_persistence::log::{Copied, Cut, Reservation, Stamp};
 use pinion_resp::write_request;
 
 use super::{Effects, Outcome};
+use crate::os::clock;
 
 /// Each log numbers its records from 1. Its own number goes above them, so that positions rise.
 const RECORD_BITS: u32 = 48;
@@ -15,9 +16,9 @@ const RECORD_BITS: u32 = 48;
 pub trait RecordLog: Send + Sync {
     /// Places, copies and commits a record at once. Returns its number, unless its writes may be
     /// acknowledged already.
-    fn append(&self, payload: [&[u8]; 2]) -> Option<u64>;
+    fn append(&self, stamp: Stamp, payload: [&[u8]; 2]) -> Option<u64>;
 
-    fn place(&self, payload_len: usize) -> Reservation;
+    fn place(&self, stamp: Stamp, payload_len: usize) -> Reservation;
 
     /// Returns what [`Self::append`] does.
     fn commit(&self, record: Copied) -> Option<u64>;
@@ -73,7 +74,7 @@ pub struct LogWriter {
 impl LogWriter {
     /// Gives effects their place. Returns whether they are yet to be copied.
     #[inline]
-    pub fn place(&mut self, outcome: &mut Outcome) -> bool {
+    pub fn place(&mut self, outcome: &mut Outcome, stamp: Stamp) -> bool {
         let Some(NumberedLog { log, .. }) = &self.current else { return false };
         if outcome.effects.is_empty() {
             return false;
@@ -83,12 +84,13 @@ impl LogWriter {
             write_request(&mut select, ["SELECT", &outcome.first_db.to_string()]);
         }
         if self.uncommitted == 0 && matches!(outcome.effects, Effects::Short(_)) {
-            let awaited = log.append([&select, &outcome.effects]);
+            let awaited = log.append(stamp, [&select, &outcome.effects]);
             outcome.record = awaited.map_or(Record::Done, Record::Awaited);
             return false;
         }
         self.uncommitted += 1;
-        outcome.record = Record::Placed(log.place(select.len() + outcome.effects.len()), select);
+        outcome.record =
+            Record::Placed(log.place(stamp, select.len() + outcome.effects.len()), select);
         true
     }
 
@@ -127,7 +129,8 @@ impl LogWriter {
 
     /// Adds a record that belongs to no batch, and that nothing waits for.
     pub fn append(&mut self, payload: &[u8]) {
-        self.current.iter().for_each(|current| _ = current.log.append([payload, &[]]));
+        let stamp = Stamp::at(clock::unix_micros());
+        self.current.iter().for_each(|current| _ = current.log.append(stamp, [payload, &[]]));
     }
 }
 

@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use pinion_engine::{Context, Error, ShardSet};
 use pinion_order::{Fence, Mark};
+use pinion_persistence::log::Stamp;
 
 use super::confirmation::present_moment;
 use super::{Mail, Runtime, RuntimeContext};
@@ -49,7 +50,8 @@ impl Journal {
     /// Gives a batch's effects their place in the log. Returns whether they are yet to be copied.
     #[inline]
     pub fn place(&mut self, batch: &Batch) -> bool {
-        batch.has_outcome() && self.writer.place(&mut batch.outcome.lock())
+        batch.has_outcome()
+            && self.writer.place(&mut batch.outcome.lock(), Stamp::at(batch.stamped_micros()))
     }
 
     /// Sends a batch to its core, and its notices to theirs.
