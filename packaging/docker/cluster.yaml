@@ -1,4 +1,4 @@
-# Nine cluster nodes, and two spare ones to grow with; docs/start/installation.md shows how to join them.
+# Nine cluster nodes, and two spare ones to grow with; docs/guides/docker.md shows how to join them.
 # No port is published: clients are sent to the containers' own addresses, which this network and a
 # Linux host can reach.
 name: pinion-cluster

@@ -6,6 +6,7 @@ mod cluster;
 mod command_table;
 mod differential;
 mod hosts;
+mod manual;
 mod persistence;
 mod replication;
 mod sentinel;

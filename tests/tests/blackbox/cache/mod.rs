@@ -1,7 +1,6 @@
-//! Bloom filters, leases, locks, their tools and their recipes.
+//! Bloom filters, leases, locks and their tools.
 
 mod lock_tool;
-mod recipes;
 mod state;
 mod warm;
 
