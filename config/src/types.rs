@@ -81,6 +81,9 @@ named_enums! {
     /// When the log is synced to disk.
     AppendFsync { EverySec = "everysec", Always = "always", No = "no" }
 
+    /// Whether a master and its replicas guard against losing writes in a failover.
+    SafeFailover { Auto = "auto", Required = "required", Off = "off" }
+
     /// What a cluster node puts in redirections.
     EndpointType { Ip = "ip", Hostname = "hostname", Unknown = "unknown-endpoint" }
 }

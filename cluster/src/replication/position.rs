@@ -24,6 +24,18 @@ impl ReplicationId {
     }
 }
 
+impl From<[u8; ID_BYTES]> for ReplicationId {
+    fn from(bytes: [u8; ID_BYTES]) -> Self {
+        Self(bytes)
+    }
+}
+
+impl From<ReplicationId> for [u8; ID_BYTES] {
+    fn from(id: ReplicationId) -> Self {
+        id.0
+    }
+}
+
 impl fmt::Display for ReplicationId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&hex::encode(self.0))

@@ -139,3 +139,16 @@ fn a_broken_file_is_left_alone_and_a_deleted_one_comes_back() {
     assert!(site.load() == config);
     assert!(matches!(Config::default().rewrite(&[]), Err(RewriteError::NoFile)));
 }
+
+#[test]
+fn the_guarded_mark_comes_and_goes_alone_and_survives_a_rewrite() {
+    let site = Site::new("port 1 # mine\r\n");
+    let config = site.load();
+    config.set_guarded_mark(true).unwrap();
+    assert!(config.has_guarded_mark() && site.load() == config);
+    config.set_guarded_mark(false).unwrap();
+    assert_eq!(site.text(), "port 1 # mine\r\n");
+    config.set_guarded_mark(true).unwrap();
+    change(&site, &[("safe-failover", "required")]);
+    assert!(config.has_guarded_mark() && site.text().contains("safe-failover required"));
+}

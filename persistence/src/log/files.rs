@@ -7,12 +7,12 @@
 use std::io;
 use std::time::Duration;
 
-use super::Log;
 use super::catalog::{Garbage, Unpublished};
 use super::manifest::{Base, Manifest, Segment};
 use super::record::SEGMENT_HEADER;
 use super::state::{Queued, Status};
 use super::tail::Tail;
+use super::{Log, Membership};
 use crate::disk::SegmentSizes;
 
 /// Segments grow while they fill faster than this, and shrink otherwise.
@@ -226,6 +226,20 @@ impl Log {
         }
         let failure = state.status.breakage.as_ref().or(state.status.shortage.as_ref());
         Err(failure.cloned().map_or_else(closed, io::Error::other))
+    }
+
+    pub fn membership(&self) -> Option<Membership> {
+        self.files.lock().manifest.membership.clone()
+    }
+
+    /// It is durable on return, unless the log is tentative.
+    pub fn set_membership(&self, membership: Option<Membership>) -> io::Result<()> {
+        let files = &mut *self.files.lock();
+        if !self.state.lock().is_usable() {
+            return Err(closed());
+        }
+        let manifest = Manifest { membership, ..files.manifest.clone() };
+        self.amend(files, manifest)
     }
 
     /// Changes the fingerprints of the files that the log knows beside it. A closed log learns of

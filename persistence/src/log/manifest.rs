@@ -6,6 +6,7 @@
 
 use std::fmt::Write;
 
+use super::Membership;
 use super::record::checksum;
 
 pub const NAME: &str = "manifest";
@@ -57,6 +58,8 @@ pub struct Manifest {
     pub(super) segments: Vec<Segment>,
     /// See [`crate::foreign`].
     pub known_files: Vec<u64>,
+    /// While the data is a copy in a guarded group.
+    pub(super) membership: Option<Membership>,
 }
 
 impl Manifest {
@@ -91,6 +94,7 @@ impl Manifest {
             ));
         }
         self.known_files.iter().for_each(|fingerprint| line(format_args!("known {fingerprint}")));
+        self.membership.iter().for_each(|membership| line(format_args!("copy {membership}")));
         format!("{text}crc {}\n", checksum(&[text.as_bytes()]))
     }
 
@@ -126,6 +130,7 @@ impl Manifest {
                 self.segments.push(Segment { id: id.parse().ok()?, len: Some(len.parse().ok()?) })
             }
             ["known", fingerprint] => self.known_files.push(fingerprint.parse().ok()?),
+            ["copy", _, ..] => self.membership = Some(Membership::parse(&line["copy ".len()..])?),
             _ => return None,
         }
         Some(())

@@ -11,6 +11,7 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
+use super::Durability;
 use super::catalog::Catalog;
 use super::manifest::{self, Manifest, Segment};
 use super::record::{Header, Record, SEGMENT_HEADER, Stamp, StreamPosition, Version};
@@ -290,7 +291,9 @@ fn stray_records(
 impl Recovered {
     /// Makes the prefix the whole log, and deletes the rest. No log may be open.
     pub fn discard_rest(self, catalog: &Catalog) -> io::Result<()> {
-        Ok(catalog.replace_all(&self.seal(catalog)?)?)
+        let mut manifest = self.seal(catalog)?;
+        manifest.membership.iter_mut().for_each(|it| it.durability = Durability::Doubtful);
+        Ok(catalog.replace_all(&manifest)?)
     }
 
     /// Makes the prefix durable, cuts off what follows, and returns the manifest that says so.
@@ -314,7 +317,9 @@ impl Recovered {
         }
         // Every segment that stays is durable now, so the boot id speaks only of those to come.
         manifest.segments.retain(|segment| segment.len > Some(SEGMENT_HEADER.len()));
-        manifest.boot_id = catalog.disk.boot_id()?;
+        let boot_id = catalog.disk.boot_id()?;
+        manifest.membership.iter_mut().for_each(|it| it.reopen(boot_id != manifest.boot_id));
+        manifest.boot_id = boot_id;
         Ok(manifest)
     }
 }

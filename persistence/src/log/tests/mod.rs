@@ -3,6 +3,7 @@
 mod crashes;
 mod damage;
 mod history;
+mod membership;
 mod space;
 mod stamps;
 

@@ -57,6 +57,8 @@ impl Follower for Replication {
         waits::review(self);
     }
 
+    fn log_switched(&self) {}
+
     fn log_ended(&self, cx: &mut Context) {
         waits::end_log_waits(cx);
     }

@@ -12,7 +12,9 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use pinion_persistence::log::{Appended, Copied, Cut, Log, Reservation, Stamp};
+use pinion_persistence::log::{
+    Appended, Copied, Cut, Durability, Log, Membership, Reservation, Stamp,
+};
 
 use crate::config::AppendFsync;
 use crate::features::storage::Storage;
@@ -26,6 +28,8 @@ const RETRY_PERIOD: Duration = Duration::from_millis(200);
 pub struct LogKeeper {
     pub log: Log,
     policy: Mutex<AppendFsync>,
+    /// As in the manifest. It is held while that, or the policy which it speaks of, changes.
+    membership: Mutex<Option<Membership>>,
     is_closed: AtomicBool,
     /// Separate threads, so that a slow sync never leaves the cores without a segment to write to.
     preparer: OnceLock<Thread>,
@@ -40,6 +44,7 @@ impl LogKeeper {
     ) -> io::Result<Arc<Self>> {
         let (preparer, syncer) = Default::default();
         let keeper = Arc::new(Self {
+            membership: log.membership().into(),
             log,
             policy: policy.into(),
             is_closed: false.into(),
@@ -64,10 +69,47 @@ impl LogKeeper {
     }
 
     pub fn set_policy(&self, policy: AppendFsync) {
+        let membership = &mut *self.membership.lock();
+        let syncs_always = policy == AppendFsync::Always;
+        // The manifest must never promise more than the policy keeps.
+        if !syncs_always && let Err(error) = self.restate(membership, Durability::Written) {
+            return log::warn!("The log stays synced after each write: {error}");
+        }
         *self.policy.lock() = policy;
         // Under `always` the syncer writes the queue itself, so that one sync covers many batches.
-        self.log.allow_stores(policy != AppendFsync::Always);
+        self.log.allow_stores(!syncs_always);
         [&self.preparer, &self.syncer].into_iter().for_each(wake);
+        if syncs_always {
+            // Without this promise a start is only more wary than it need be.
+            drop(self.restate(membership, Durability::Synced));
+        }
+    }
+
+    /// Waits for the disk.
+    pub(super) fn store_identity(&self, identity: Option<String>) -> io::Result<()> {
+        let membership = &mut *self.membership.lock();
+        let durability = if self.syncs_always() { Durability::Synced } else { Durability::Written };
+        self.store(membership, identity.map(|identity| Membership { identity, durability }))
+    }
+
+    /// Changes how far the identity is to be trusted, if there is one that is not in doubt.
+    fn restate(&self, stored: &mut Option<Membership>, durability: Durability) -> io::Result<()> {
+        match stored.clone() {
+            Some(old) if ![durability, Durability::Doubtful].contains(&old.durability) => {
+                self.store(stored, Some(Membership { durability, ..old }))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn store(&self, stored: &mut Option<Membership>, next: Option<Membership>) -> io::Result<()> {
+        if next.as_ref().is_some_and(|next| next.durability == Durability::Synced) {
+            self.log.drain();
+            self.log.sync(true);
+        }
+        self.log.set_membership(next.clone())?;
+        *stored = next;
+        Ok(())
     }
 
     fn syncs_always(&self) -> bool {
@@ -142,6 +184,8 @@ impl RecordLog for LogKeeper {
     }
 
     fn close(&self) {
+        // A reboot after a clean stop loses nothing. If this fails, it passes for a power cut.
+        drop(self.restate(&mut self.membership.lock(), Durability::Synced));
         self.log.close();
         self.is_closed.store(true, Relaxed);
         [&self.preparer, &self.syncer].into_iter().for_each(wake);

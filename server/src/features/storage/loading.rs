@@ -11,7 +11,7 @@ use std::time::Instant;
 use anyhow::{Context as _, bail};
 use pinion_cluster::replication::Position;
 use pinion_persistence::foreign::{Import, Layout};
-use pinion_persistence::log::{Ending, Log, Recovery};
+use pinion_persistence::log::{Ending, Log, Recovery, StreamPosition};
 use pinion_persistence::rdb::{self, MappedFile};
 use pinion_persistence::replay;
 
@@ -87,7 +87,7 @@ fn load_with_log(storage: &'static Storage, config: &Config, layout: &Layout) ->
     let has_declared_names = recovery.manifest.has_declared_names();
     let mut target = ServerTarget::new(storage);
     let recovered = replay::log(recovery, &mut target).with_context(in_log)?;
-    let position = target.position;
+    let position = recovered.position.map(from_stamp).or(target.position);
     match &recovered.ending {
         Ending::Clean => {}
         Ending::Torn { path, offset } if config.aof_load_truncated => {
@@ -108,10 +108,15 @@ fn load_with_log(storage: &'static Storage, config: &Config, layout: &Layout) ->
         return start_first_log(storage).with_context(in_log).map(|()| position);
     }
     let log = Log::resume(catalog, recovered).with_context(in_log)?;
+    storage.state.lock().membership = log.membership();
     log.prepare();
     let keeper = LogKeeper::start(storage, log, config.appendfsync)?;
     storage.runtime.run_epoch(move |cx| rewriting::switch(cx, Some(keeper)));
     Ok(position)
+}
+
+fn from_stamp(StreamPosition { id, offset, db }: StreamPosition) -> Position {
+    Position { id: id.into(), offset, db: db as usize }
 }
 
 /// Gives the loaded data a log, and waits until a start would find that.

@@ -16,6 +16,7 @@
 mod commands;
 mod dataset;
 mod health;
+mod identity;
 mod incoming;
 mod keeper;
 mod loading;
@@ -44,7 +45,7 @@ use parking_lot::{Condvar, Mutex};
 use pinion_cluster::replication::Position;
 use pinion_engine::{CallerFlags, Command, Context};
 use pinion_persistence::foreign::Layout;
-use pinion_persistence::log::{Catalog, Status};
+use pinion_persistence::log::{Catalog, Membership, Status};
 use pinion_persistence::rdb::Progress;
 pub use report::info;
 pub use saving::{new_draft, save_now};
@@ -63,6 +64,7 @@ struct State {
     catalogs: Vec<Arc<Catalog>>,
     /// What broke an earlier log. It holds until the present one is committed.
     last_breakage: Option<String>,
+    membership: Option<Membership>,
     task: Option<Task>,
     saves: TaskHistory,
     rewrites: TaskHistory,
@@ -130,6 +132,9 @@ pub trait Follower: Send + Sync {
 
     /// More of the log is written or synced.
     fn log_advanced(&self);
+
+    /// [`Storage::is_log_whole`] may have changed. Every shard is held.
+    fn log_switched(&self);
 
     /// The log has been turned off. Every shard is held.
     fn log_ended(&self, cx: &mut Context);

@@ -12,7 +12,7 @@ use std::sync::{Arc, mpsc};
 
 use pinion_engine::Context;
 use pinion_persistence::disk::Directory;
-use pinion_persistence::log::{Base, Catalog, Cut, Garbage, Log};
+use pinion_persistence::log::{Base, Catalog, Cut, Durability, Garbage, Log, Membership};
 use pinion_persistence::rdb::Format;
 use tempfile::NamedTempFile;
 
@@ -45,6 +45,7 @@ pub(super) fn switch(cx: &mut Epoch, next: Option<Arc<LogKeeper>>) {
     state.log = next.clone();
     drop(state);
     cx.change_rules(|rules| rules.logs = next.is_some());
+    Storage::of(cx).follower().log_switched();
     if next.is_none() {
         Storage::of(cx).follower().log_ended(cx);
     }
@@ -56,6 +57,8 @@ pub(super) fn switch(cx: &mut Epoch, next: Option<Arc<LogKeeper>>) {
 pub(super) fn start_afresh(cx: &mut Epoch) -> io::Result<()> {
     let (storage, config) = (Storage::of(cx), cx.rules().config.clone());
     let log = Log::tentative(open_catalog(storage, &config)?)?;
+    let doubted = |it| Membership { durability: Durability::Doubtful, ..it };
+    log.set_membership(storage.membership().map(doubted))?;
     switch(cx, Some(LogKeeper::start(storage, log, config.appendfsync)?));
     Ok(())
 }

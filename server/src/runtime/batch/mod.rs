@@ -12,6 +12,7 @@
 mod job;
 mod outcome;
 mod record;
+mod relay;
 pub(in crate::runtime) mod replies;
 
 use std::ops::Range;

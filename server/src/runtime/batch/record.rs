@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use pinion_persistence::log::{Copied, Cut, Reservation, Stamp};
+use pinion_persistence::log::{Copied, Cut, Reservation, Stamp, StreamPosition};
 use pinion_resp::write_request;
 
 use super::{Effects, Outcome};
@@ -11,6 +11,9 @@ use crate::os::clock;
 
 /// Each log numbers its records from 1. Its own number goes above them, so that positions rise.
 const RECORD_BITS: u32 = 48;
+/// A stream that changes no data is noted in the log after this many bytes, far fewer than a
+/// master's backlog holds.
+const IDLE_STREAM_BYTES: u64 = 8 << 10;
 
 /// A log, as the way out of a batch uses it. Only [`Self::close`] may wait for the disk.
 pub trait RecordLog: Send + Sync {
@@ -69,6 +72,10 @@ pub struct LogWriter {
     logged_db: Option<usize>,
     /// How many records are placed and not committed.
     uncommitted: usize,
+    /// How far a master's stream has been placed, if records are to say so.
+    pub relayed: Option<StreamPosition>,
+    /// What the latest record says.
+    logged_position: Option<StreamPosition>,
 }
 
 impl LogWriter {
@@ -79,6 +86,7 @@ impl LogWriter {
         if outcome.effects.is_empty() {
             return false;
         }
+        self.logged_position = stamp.position;
         let mut select = Vec::new();
         if self.logged_db.replace(outcome.last_db) != Some(outcome.first_db) {
             write_request(&mut select, ["SELECT", &outcome.first_db.to_string()]);
@@ -119,16 +127,41 @@ impl LogWriter {
             self.closed.push(old);
         }
         self.logged_db = None;
+        self.logged_position = None;
     }
 
     /// Marks the place from which a snapshot, taken at the end of the latest batch, takes over.
     pub fn cut(&mut self) -> Option<Cut> {
         self.logged_db = None;
-        self.current.as_ref().map(|current| current.log.cut())
+        let cut = self.current.as_ref().map(|current| current.log.cut());
+        // The records that said it go with the old base.
+        self.logged_position.into_iter().for_each(|position| self.note_position(position));
+        cut
+    }
+
+    /// Has records say where they stand in a master's stream, which goes on from `position`.
+    pub fn relay_from(&mut self, position: Option<StreamPosition>) {
+        self.relayed = position;
+        position.into_iter().for_each(|position| self.note_position(position));
+    }
+
+    /// Follows a master's bytes that changed nothing.
+    pub fn pass_idle(&mut self, position: StreamPosition) {
+        let is_due = |logged: StreamPosition| position.offset - logged.offset >= IDLE_STREAM_BYTES;
+        if self.uncommitted == 0 && self.logged_position.is_none_or(is_due) {
+            self.note_position(position);
+        }
+    }
+
+    fn note_position(&mut self, position: StreamPosition) {
+        self.logged_position = Some(position);
+        let stamp = Stamp { unix_micros: clock::unix_micros(), position: Some(position) };
+        self.current.iter().for_each(|current| _ = current.log.append(stamp, [&[], &[]]));
     }
 
     /// Adds a record that belongs to no batch, and that nothing waits for.
     pub fn append(&mut self, payload: &[u8]) {
+        self.logged_position = None;
         let stamp = Stamp::at(clock::unix_micros());
         self.current.iter().for_each(|current| _ = current.log.append(stamp, [payload, &[]]));
     }

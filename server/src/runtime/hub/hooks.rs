@@ -98,6 +98,14 @@ pub trait StreamHook: Send + Sync {
     /// replicas to have it, so it should be sent now. This must not wait for a socket.
     fn flush(&self) {}
 
+    /// Batches that the log lacks are about to be released. The journal is locked meanwhile.
+    fn log_failed(&self) {}
+
+    /// The error for a command that is refused while the rules say that there is an outage.
+    fn outage_error(&self) -> Error {
+        Error::fixed("LOADING This server is not the master yet")
+    }
+
     /// How many copies of an effect are sent.
     fn replica_count(&self) -> usize {
         0

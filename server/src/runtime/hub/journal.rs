@@ -50,8 +50,13 @@ impl Journal {
     /// Gives a batch's effects their place in the log. Returns whether they are yet to be copied.
     #[inline]
     pub fn place(&mut self, batch: &Batch) -> bool {
-        batch.has_outcome()
-            && self.writer.place(&mut batch.outcome.lock(), Stamp::at(batch.stamped_micros()))
+        let mut stamp = Stamp::at(batch.stamped_micros());
+        if batch.rules.replication.is_replica {
+            stamp.position = batch.advance_relay(&mut self.writer.relayed);
+            let idle = stamp.position.filter(|_| batch.outcome.lock().effects.is_empty());
+            idle.into_iter().for_each(|position| self.writer.pass_idle(position));
+        }
+        batch.has_outcome() && self.writer.place(&mut batch.outcome.lock(), stamp)
     }
 
     /// Sends a batch to its core, and its notices to theirs.
@@ -119,11 +124,6 @@ impl Journal {
         std::mem::take(&mut self.sleepers)
     }
 
-    /// Whether some batch's effects are yet to reach the replication stream.
-    pub fn has_unreleased(&self) -> bool {
-        !self.unreleased.is_empty()
-    }
-
     fn release_in_turn(&mut self, runtime: &Runtime, batch: &Arc<Batch>) {
         if self.unreleased.is_empty() && runtime.watermarks.reached().covers(self.fence) {
             self.release(runtime, batch);
@@ -177,6 +177,7 @@ impl Journal {
             let error = Error::coded(format!(
                 "MISCONF This write took effect but could not be logged, and may be lost: {failure}"
             ));
+            runtime.hooks().stream.log_failed();
             self.advance(runtime, Mark::Logged, awaited, Some(error));
         }
     }

@@ -110,8 +110,8 @@ fn a_position_is_void_once_the_log_has_gone_on() {
     let (master, mut replica) = pair(&volatile(2), &durable(2));
     let setup = durable(2).replica_of(&master);
     replica.restart(&setup);
-    write_some(&master);
     replica.catch_up_with(&master);
+    replica.connect().pipeline(["REPLICAOF NO ONE", "SET own write"]);
     replica.kill();
     replica.start(&setup);
     replica.assert_mirrors(&master);
@@ -150,4 +150,32 @@ fn a_replica_authenticates_and_announces_itself() {
     replica.connect().run("CONFIG SET masterauth secret");
     replica.assert_mirrors(&master);
     assert!(client.info("slave0").unwrap().starts_with("ip=replica.test,port=7,"));
+}
+
+#[test]
+fn a_killed_replica_resumes_partially_whatever_its_log_ends_with() {
+    let master = Setup::pinion(2).without_sync_delay().start();
+    let setup = Setup::pinion(2).replica_of(&master);
+    let (mut replica, mut client) = (setup.start(), master.connect());
+    let endings: [&[&str]; 4] = [
+        &[],
+        &["SELECT 3", "INCR count"],
+        &["MULTI", "INCR count", "SELECT 4", "INCR count", "EXEC", "INCR count"],
+        &["INCR count"],
+    ];
+    for (requests, round) in endings.into_iter().zip(1..) {
+        replica.catch_up_with(&master);
+        client.pipeline(requests);
+        replica.catch_up_with(&master);
+        if round == 4 {
+            replica.connect().run("BGREWRITEAOF");
+            replica.connect().wait_for_info("aof_rewrite_in_progress", 0);
+        }
+        replica.kill();
+        // The stream does not select the database again.
+        client.run("INCR count");
+        replica.start(&setup);
+        replica.assert_mirrors(&master);
+        assert_eq!(master.sync_counts(), (1, round));
+    }
 }
