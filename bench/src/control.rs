@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use pinion_resp::{Client, Info, Value};
 
+use crate::load::dial_tcp;
+
 /// How long a server may take over anything before it counts as stuck.
 pub const PATIENCE: Duration = Duration::from_secs(180);
 
@@ -14,16 +16,17 @@ pub struct Control(Client<TcpStream>);
 
 impl Control {
     pub fn connect(address: SocketAddr) -> Result<Self> {
-        let stream = TcpStream::connect_timeout(&address, PATIENCE)
-            .with_context(|| format!("cannot connect to {address}"))?;
-        stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(PATIENCE))?;
-        Ok(Self(Client::new(stream)))
+        Ok(Self(Client::new(dial_tcp(address)?)))
     }
 
     pub fn call(&mut self, words: &[&str]) -> Result<Value> {
-        match self.0.call(words).with_context(|| format!("no reply to {}", words[0]))? {
-            Value::Error(text) => bail!("{} failed: {}", words[0], String::from_utf8_lossy(&text)),
+        self.call_bytes(words)
+    }
+
+    pub fn call_bytes(&mut self, words: &[impl AsRef<[u8]>]) -> Result<Value> {
+        let name = String::from_utf8_lossy(words.first().context("an empty command")?.as_ref());
+        match self.0.call(words).with_context(|| format!("no reply to {name}"))? {
+            Value::Error(text) => bail!("{name} failed: {}", String::from_utf8_lossy(&text)),
             reply => Ok(reply),
         }
     }
@@ -37,11 +40,6 @@ impl Control {
         let reply = self.call(&["INFO", section])?;
         let info = Info::new(reply.as_str().context("INFO is not text")?);
         info.get(field).with_context(|| format!("INFO {section} has no {field}"))
-    }
-
-    /// The socket, once every reply has been read.
-    pub fn into_stream(mut self) -> Result<TcpStream> {
-        Ok(self.0.stream().try_clone()?)
     }
 }
 

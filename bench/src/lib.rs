@@ -1,11 +1,13 @@
 //! A load generator for RESP servers, and a comparison of Pinion with its peers.
 //!
-//! [`load`] drives one server. [`run`] and [`compare`] are the two subcommands of `pinion-bench`.
+//! [`load`] drives one server with a row of the [`table`]. [`run`] and [`compare`] are the two
+//! subcommands of `pinion-bench`.
 
 pub mod compare;
 pub mod control;
 pub mod load;
 pub mod run;
+pub mod table;
 
 use std::time::Duration;
 

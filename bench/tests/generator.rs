@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use pinion_bench::load::{Generator, Limit, Load, Workload, fill};
+use pinion_bench::load::{Generator, Limit, Load, fill};
+use pinion_bench::table;
 use pinion_resp::{Client, Value};
 
 /// Answers PING itself, and every other command with what `reply` returns for its first argument.
@@ -33,7 +34,7 @@ fn serve(reply: impl FnMut(&str) -> &'static str + Send + 'static) -> SocketAddr
 }
 
 fn gets(pipeline: usize) -> Load<'static> {
-    Load { connections: 1, ..Load::new(Workload::named("get"), pipeline, 10) }
+    Load { connections: 1, ..Load::new(table::workload("get"), pipeline, 10) }
 }
 
 #[test]

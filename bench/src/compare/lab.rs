@@ -1,6 +1,8 @@
 //! What suites work with: servers on the right cores, interleaved rounds, and common measurements.
 
 use std::cell::{Cell, RefCell};
+use std::ffi::OsString;
+use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,10 +11,11 @@ use anyhow::{Context, Error, Result, ensure};
 use super::Options;
 use super::machine::Cores;
 use super::report::{Metric, Report};
-use super::server::{Contender, Server, is_free};
+use super::server::{Contender, REDIS, Server, is_free};
 use super::suites::Suite;
 use crate::load::{Effect, Generator, Limit, Load, MAX_KEYS, Outcome};
 use crate::run::PERCENTILES;
+use crate::table::{Row, Table};
 
 /// How many ports from the base may be used.
 const PORT_COUNT: u16 = 100;
@@ -20,10 +23,12 @@ const PORT_COUNT: u16 = 100;
 const MIN_KEYS: u64 = 100;
 
 pub struct Lab<'a> {
-    options: &'a Options,
+    pub options: &'a Options,
     pub contenders: &'a [Contender],
     pub cores: &'a Cores,
-    rounds: u32,
+    pub rounds: u32,
+    duration: Duration,
+    has_run: Cell<bool>,
     ports_used: Cell<u16>,
     report: RefCell<Report>,
 }
@@ -33,21 +38,30 @@ impl<'a> Lab<'a> {
         options: &'a Options,
         contenders: &'a [Contender],
         cores: &'a Cores,
-        rounds: u32,
+        suite: &Suite,
     ) -> Self {
         let report = Report::new(contenders.iter().map(|each| each.name.clone()).collect());
-        Self { options, contenders, cores, rounds, ports_used: Cell::new(0), report: report.into() }
+        Self {
+            options,
+            contenders,
+            cores,
+            rounds: options.rounds.unwrap_or(suite.rounds),
+            duration: options.duration.unwrap_or(suite.duration()),
+            has_run: Cell::new(false),
+            ports_used: Cell::new(0),
+            report: report.into(),
+        }
     }
 
     pub fn heading(&self, suite: &Suite) -> String {
-        let Options { duration, scale, .. } = self.options;
+        let scale = self.options.scale;
         format!(
             "## {}\n\n{}. Medians; a lead above 1× means that Pinion beats the best peer.\n\n\
              `pinion-bench compare {0} --rounds {} --duration {} --scale {scale}`\n",
             suite.name,
             suite.about,
             self.rounds,
-            duration.as_secs_f64(),
+            self.duration.as_secs_f64(),
         )
     }
 
@@ -65,11 +79,43 @@ impl<'a> Lab<'a> {
     }
 
     pub fn duration(&self) -> Duration {
-        self.options.duration
+        self.duration
     }
 
     pub fn scaled(&self, count: u64) -> u64 {
         ((count as f64 * self.options.scale) as u64).clamp(MIN_KEYS, MAX_KEYS)
+    }
+
+    /// A row's load at `--scale`, which leaves small key counts as they are.
+    pub fn scaled_load(&self, row: &Row) -> Load<'static> {
+        let keys = row.load.keys;
+        Load { keys: if keys > MIN_KEYS { self.scaled(keys) } else { keys }, ..row.load }
+    }
+
+    /// Whether `--case` lets this one run.
+    fn admits(&self, name: &str) -> bool {
+        let filters = &self.options.cases;
+        let name = format!("{name}$");
+        let is_admitted = filters.is_empty() || filters.iter().any(|filter| name.contains(filter));
+        self.has_run.set(self.has_run.get() || is_admitted);
+        is_admitted
+    }
+
+    pub fn has_run(&self) -> bool {
+        self.has_run.get()
+    }
+
+    /// The rows to run: those of `table`, or of the file that `--rows` names.
+    pub fn rows(&self, table: &Table) -> Result<Vec<Row>> {
+        let mut rows = match &self.options.rows {
+            Some(path) => {
+                let read = || table.with_rows(&fs::read_to_string(path)?);
+                read().with_context(|| format!("cannot read {}", path.display()))?.to_vec()
+            }
+            None => table.to_vec(),
+        };
+        rows.retain(|row| self.admits(&row.label()));
+        Ok(rows)
     }
 
     /// The one beside Redis's server.
@@ -94,10 +140,26 @@ impl<'a> Lab<'a> {
 
     /// Starts a server on `cores`. Pinion gets a thread for each.
     pub fn start_on(&self, contender: &Contender, cores: &[usize], flags: &str) -> Result<Server> {
-        let mut flags = flags.to_owned();
+        self.start_threads(contender, cores, cores.len(), flags)
+    }
+
+    /// The same with any number of threads.
+    pub fn start_threads(
+        &self,
+        contender: &Contender,
+        cores: &[usize],
+        threads: usize,
+        flags: &str,
+    ) -> Result<Server> {
+        let mut flags: Vec<OsString> = flags.split_whitespace().map(OsString::from).collect();
         if contender.is_pinion() {
             let extra = self.options.pinion_flags.as_deref().unwrap_or_default();
-            flags += &format!(" --threads {} {extra}", cores.len());
+            let own = format!("--threads {threads} {extra}");
+            flags.extend(own.split_whitespace().map(OsString::from));
+        } else if contender.name == REDIS {
+            for module in &self.options.redis_modules {
+                flags.extend(["--loadmodule".into(), std::path::absolute(module)?.into()]);
+            }
         }
         Server::start(contender, self.free_port()?, cores, &flags)
             .with_context(|| format!("cannot start {}", contender.name))
@@ -111,8 +173,7 @@ impl<'a> Lab<'a> {
     /// Runs `measure` for each contender in each round. A contender that fails it sits out the
     /// remaining rounds.
     pub fn case(&self, name: &str, mut measure: impl FnMut(&Trial) -> Result<()>) {
-        let filters = &self.options.cases;
-        if !filters.is_empty() && !filters.iter().any(|filter| name.contains(filter)) {
+        if !self.admits(name) {
             return;
         }
         eprintln!("measuring {name}");

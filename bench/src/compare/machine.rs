@@ -10,6 +10,8 @@ pub struct Cores {
     /// Never empty. It holds the generator's core only if there is no other, or on request.
     pub servers: Vec<usize>,
     pub generator: usize,
+    /// All that this process may use.
+    pub allowed: Vec<usize>,
 }
 
 impl Cores {
@@ -28,7 +30,12 @@ impl Cores {
         if servers.is_empty() {
             servers.push(generator);
         }
-        Ok(Self { servers, generator })
+        Ok(Self { servers, generator, allowed })
+    }
+
+    /// A core for each thread of a server. If there are too few, the generator's is shared.
+    pub fn for_threads(&self, threads: usize) -> Vec<usize> {
+        self.servers.iter().copied().chain([self.generator]).take(threads).collect()
     }
 
     /// The core for a server's second thread or for a replica: the generator's if none is spare.

@@ -1,13 +1,19 @@
 //! `pinion-bench compare`: starts several servers and measures them side by side.
 //!
 //! A suite asks the `Lab` for servers and measurements. The lab interleaves the contenders and
-//! collects figures in a `Report`, which takes the medians.
+//! collects figures in a `Report`, which takes the medians. The suites that go through a table of
+//! rows use a `Sheet`, which also sums the leads up.
 
+mod canned;
+mod certificate;
 mod chart;
 mod lab;
 mod machine;
 mod report;
+mod saved;
 mod server;
+mod sheet;
+mod stand;
 mod suites;
 mod usage;
 
@@ -20,7 +26,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use self::lab::Lab;
 use self::machine::Cores;
-use self::server::{Contender, PINION, VALKEY};
+use self::server::{Contender, PINION, REDIS, VALKEY};
 use self::suites::{SUITES, Suite};
 use crate::{parse_positive, parse_seconds};
 
@@ -37,12 +43,13 @@ pub struct Options {
     /// Run every suite
     #[arg(long, conflicts_with = "suites")]
     all: bool,
-    /// Run only the cases whose name contains this; may be repeated
+    /// Run only the cases whose name contains this; may be repeated. A row of a table is named
+    /// FAMILY/ROW, and a final $ matches the end of the name
     #[arg(long = "case", value_name = "TEXT")]
     cases: Vec<String>,
-    /// The length of one timed measurement
-    #[arg(short, long, value_name = "SECONDS", default_value = "1", value_parser = parse_seconds)]
-    duration: Duration,
+    /// The length of one timed measurement [default: 1, and 0.05 in `workloads`]
+    #[arg(short, long, value_name = "SECONDS", value_parser = parse_seconds)]
+    duration: Option<Duration>,
     /// Measurements of each figure [default: 3, and 1 in suites that load millions of keys]
     #[arg(short, long, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: Option<u32>,
@@ -52,6 +59,18 @@ pub struct Options {
     /// Also write each suite's tables to DIR/SUITE.md, and its chart, if any, to DIR/SUITE.svg
     #[arg(short, long, value_name = "DIR")]
     out: Option<PathBuf>,
+
+    /// Pinion's thread counts [default: 1,4 in `workloads`, and powers of two in `scaling`]
+    #[arg(short, long, value_name = "COUNTS", value_delimiter = ',', help_heading = "Tables")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
+    threads: Vec<u16>,
+    /// Take the rows of `workloads` or `memory` from this file, which may use their definitions
+    #[arg(long, value_name = "FILE", help_heading = "Tables")]
+    rows: Option<PathBuf>,
+    /// Take the peers' figures from this file, and add those that it lacks. For tuning: a machine's
+    /// speed drifts, so publish only figures from one run
+    #[arg(long, value_name = "FILE", help_heading = "Tables")]
+    peer_figures: Option<PathBuf>,
 
     /// Pinion's program [default: pinion-server beside this one]
     #[arg(long, value_name = "PATH", env = "PINION_SERVER", help_heading = "Servers")]
@@ -75,6 +94,9 @@ pub struct Options {
     /// More flags for Pinion, such as "--io-backend epoll"
     #[arg(long, value_name = "FLAGS", allow_hyphen_values = true, help_heading = "Servers")]
     pinion_flags: Option<String>,
+    /// A module for Redis, such as RedisJSON or RedisBloom; may be repeated
+    #[arg(long = "redis-module", value_name = "PATH", help_heading = "Servers")]
+    redis_modules: Vec<PathBuf>,
     /// Servers listen on the first free ports from this one
     #[arg(long, value_name = "PORT", default_value_t = 16400, help_heading = "Servers")]
     #[arg(value_parser = clap::value_parser!(u16).range(1..))]
@@ -104,7 +126,7 @@ impl Options {
         let beside_us = std::env::current_exe()?.with_file_name("pinion-server");
         let mut programs = vec![
             (PINION.to_owned(), self.pinion.clone().unwrap_or(beside_us)),
-            ("Redis".to_owned(), self.redis.clone()),
+            (REDIS.to_owned(), self.redis.clone()),
             (VALKEY.to_owned(), self.valkey.clone()),
         ];
         for peer in &self.peers {
@@ -136,12 +158,13 @@ pub fn compare(options: &Options) -> Result<()> {
     let (mut failures, mut measured) = (0, false);
     println!("{conditions}");
     for suite in suites {
-        let lab = Lab::new(options, &contenders, &cores, options.rounds.unwrap_or(suite.rounds));
+        let lab = Lab::new(options, &contenders, &cores, suite);
         (suite.run)(&lab).unwrap_or_else(|error| lab.fail(suite.name, &error));
         let heading = lab.heading(suite);
+        let has_run = lab.has_run();
         let report = lab.into_report();
         failures += report.failure_count();
-        measured |= !report.is_empty();
+        measured |= has_run;
         let tables = format!("{heading}\n{report}");
         print!("{tables}");
         if let Some(dir) = &options.out {

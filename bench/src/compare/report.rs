@@ -84,10 +84,6 @@ impl Report {
         self.failures.len()
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.rows.is_empty()
-    }
-
     /// Each case of a metric, with each contender's median.
     pub fn medians(&self, metric: Metric) -> Vec<(&str, Vec<Option<f64>>)> {
         let rows = self.rows.iter().filter(|row| row.metric == metric);
@@ -127,7 +123,7 @@ impl fmt::Display for Report {
 }
 
 /// Writes a header and rows as a Markdown table that also reads well as plain text.
-fn write_aligned(f: &mut fmt::Formatter<'_>, mut lines: Vec<Vec<String>>) -> fmt::Result {
+pub fn write_aligned(f: &mut impl fmt::Write, mut lines: Vec<Vec<String>>) -> fmt::Result {
     let width =
         |column: usize| lines.iter().map(|line| line[column].chars().count()).fold(3, usize::max);
     let widths: Vec<usize> = (0..lines[0].len()).map(width).collect();

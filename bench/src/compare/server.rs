@@ -1,5 +1,6 @@
 //! The programs that are compared, and their running processes.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
@@ -15,6 +16,7 @@ use crate::control::{Control, wait_for};
 use crate::load::{Effect, Load};
 
 pub const PINION: &str = "Pinion";
+pub const REDIS: &str = "Redis";
 pub const VALKEY: &str = "Valkey";
 
 const LOG_FILE: &str = "output.log";
@@ -34,7 +36,10 @@ impl Contender {
         })?;
         let text = String::from_utf8_lossy(&output.stdout);
         let version = text.lines().next().unwrap_or("unknown version").to_owned();
-        Ok(Self { name, version, program: program.to_owned() })
+        // A server starts in its own directory. A bare name is looked up on PATH.
+        let is_path = program.components().count() > 1;
+        let program = if is_path { std::path::absolute(program)? } else { program.to_owned() };
+        Ok(Self { name, version, program })
     }
 
     pub fn is_pinion(&self) -> bool {
@@ -42,8 +47,8 @@ impl Contender {
     }
 }
 
-/// A preload request, and the key count and value size that it was sent with.
-type Dataset = (String, u64, usize);
+/// Preload requests with their counts, and the value size that they were sent with.
+type Dataset = (Vec<(String, u64)>, usize);
 
 /// A running server in a directory of its own. Dropping it ends the process and removes its files.
 pub struct Server {
@@ -57,15 +62,20 @@ pub struct Server {
 
 impl Server {
     /// Starts a server without persistence, unless `flags` turn it on, and waits until it serves.
-    pub fn start(contender: &Contender, port: u16, cores: &[usize], flags: &str) -> Result<Self> {
+    pub fn start(
+        contender: &Contender,
+        port: u16,
+        cores: &[usize],
+        flags: &[OsString],
+    ) -> Result<Self> {
         let dir = TempDir::with_prefix("pinion-bench-")?;
         let log = File::create(dir.path().join(LOG_FILE))?;
         let mut command = Command::new(&contender.program);
         command.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""]);
-        if !flags.contains("--appendonly") {
+        if !flags.contains(&"--appendonly".into()) {
             command.args(["--appendonly", "no"]);
         }
-        command.arg("--dir").arg(dir.path()).args(flags.split_whitespace());
+        command.arg("--dir").arg(dir.path()).args(flags).current_dir(dir.path());
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
 
         let child = spawn_on(&mut command, cores)?;
@@ -99,6 +109,11 @@ impl Server {
         lines[lines.len().saturating_sub(LOG_LINES_IN_ERRORS)..].join(" / ")
     }
 
+    /// Where its files are, and what relative paths in its flags start from.
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
     pub fn control(&self) -> Result<Control> {
         Control::connect(self.address)
     }
@@ -106,7 +121,9 @@ impl Server {
     /// Makes the server hold exactly the data that `load` expects, unless it already does.
     pub fn prepare(&mut self, load: &Load) -> Result<()> {
         let Load { workload, keys, value_bytes, .. } = *load;
-        let wanted = (workload.preload.unwrap_or_default().to_owned(), keys, value_bytes);
+        let preloads = workload.preloads.iter();
+        let preloads = preloads.map(|each| (each.request.to_owned(), each.count.unwrap_or(keys)));
+        let wanted = (preloads.collect(), value_bytes);
         if self.dataset.take().as_ref() != Some(&wanted) {
             self.control()?.call(&["FLUSHALL", "SYNC"])?;
             load.preload(self.address)?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use nix::time::clock_getcpuclockid;
 use nix::unistd::Pid;
-use procfs::process::{Process, all_processes};
+use procfs::process::Process;
 
 /// Time on a processor so far, in the kernel too. It is exact to the nanosecond, apart from
 /// children that have ended, which the kernel reports in ticks.
@@ -32,7 +32,8 @@ fn sum_of(process: &Process, fields: &[&str]) -> Result<u64> {
 
 /// Any of these may end before it has been read.
 fn children(pid: i32) -> Result<impl Iterator<Item = Process>> {
-    Ok(all_processes()?.flatten().filter(move |each| each.stat().is_ok_and(|it| it.ppid == pid)))
+    let pids = Process::new(pid)?.task_main_thread()?.children()?;
+    Ok(pids.into_iter().filter_map(|child| Process::new(child as i32).ok()))
 }
 
 #[cfg(test)]

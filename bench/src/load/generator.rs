@@ -5,9 +5,8 @@
 //! delayed, and there is no coordinated omission.
 
 use std::collections::VecDeque;
-use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use hdrhistogram::Histogram;
@@ -15,15 +14,17 @@ use pinion_net::{Backend, ConnId, Event, Reactor, Waker};
 
 use super::replies::{ReplyCounter, Tally};
 use super::requests::Requests;
-use super::workload::CHANNEL;
-use super::{Effect, Load};
-use crate::control::{Control, PATIENCE};
+use super::{Company, Effect, Load, Role, Target, Workload};
+use crate::control::{Control, PATIENCE, wait_for};
 
 /// The generator polls for this long before a batch is due, since a timer would be late.
 const POLL_AHEAD: Duration = Duration::from_millis(2);
 /// How long past its end a run goes on sending batches that were due before it.
 const CATCH_UP: Duration = Duration::from_secs(1);
 const MAX_SLEEP: Duration = Duration::from_millis(100);
+/// Connections that are opened before waiting for their replies. More could overflow the server's
+/// accept queue.
+const WAVE: usize = 100;
 
 /// When a run stops sending: at whichever of these comes first.
 #[derive(Clone, Copy)]
@@ -61,6 +62,16 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    fn new() -> Result<Self> {
+        Ok(Self {
+            requests: 0,
+            elapsed: Duration::ZERO,
+            replies: Tally::default(),
+            fell_behind: false,
+            latency_ns: Histogram::new(3)?,
+        })
+    }
+
     /// Fails if any reply was an error.
     pub fn checked(self) -> Result<Self> {
         match &self.replies.first_error {
@@ -89,7 +100,8 @@ struct Batch {
 #[derive(Default)]
 struct Connection {
     counter: ReplyCounter,
-    is_subscriber: bool,
+    /// `None` for a sender, and for any connection until its first request has been answered.
+    role: Option<Role>,
     batch: Option<Batch>,
 }
 
@@ -99,8 +111,10 @@ struct Traffic {
     connections: Vec<Connection>,
     /// Senders with no batch, the longest idle first.
     idle: VecDeque<ConnId>,
-    /// Messages that subscribers have yet to get.
+    /// Messages that the company has yet to get.
     messages_owed: u64,
+    /// Workers that have to send their request.
+    free_workers: Vec<ConnId>,
 }
 
 impl Traffic {
@@ -112,8 +126,14 @@ impl Traffic {
         };
         let conn = &mut self.connections[id.index()];
         let count = conn.counter.feed(bytes, &mut outcome.replies)?;
-        if conn.is_subscriber {
-            self.messages_owed = self.messages_owed.checked_sub(count as u64).context(SURPLUS)?;
+        if let Some(role) = conn.role {
+            if role != Role::Bystander {
+                let owed = self.messages_owed.checked_sub(count as u64);
+                self.messages_owed = owed.context(SURPLUS)?;
+            }
+            self.free_workers.extend((role == Role::Worker && count > 0).then_some(id));
+            return Ok(());
+        } else if count == 0 {
             return Ok(());
         }
         let batch = conn.batch.as_mut().context(SURPLUS)?;
@@ -139,34 +159,98 @@ pub struct Generator<'a> {
     load: Load<'a>,
     reactor: Reactor,
     requests: Requests,
+    /// What the company sends.
+    company_requests: Option<Requests>,
     traffic: Traffic,
 }
 
 impl<'a> Generator<'a> {
-    pub fn connect(address: SocketAddr, load: &Load<'a>) -> Result<Self> {
-        let script_sha = match load.workload.script {
-            Some(script) => {
-                let reply = Control::connect(address)?.call(&["SCRIPT", "LOAD", script])?;
-                reply.as_str().context("SCRIPT LOAD gave no SHA-1")?.to_owned()
-            }
-            None => String::new(),
-        };
-        // A fixed seed would find the keys of the previous run still in the processor's caches.
-        let seed = SystemTime::UNIX_EPOCH.elapsed()?.as_nanos() as u64;
-        let requests = Requests::new(load, &script_sha, seed)?;
-        let mut reactor = Reactor::new(Backend::best(), Waker::new()?)?;
-        let mut traffic = Traffic::default();
-        for index in 0..load.connections + load.workload.subscribers {
-            let is_subscriber = index >= load.connections;
-            // Waiting for a reply keeps the server's accept queue from overflowing.
-            let mut control = Control::connect(address)?;
-            control.call(if is_subscriber { &["SUBSCRIBE", CHANNEL] } else { &["PING"] })?;
-            let id = reactor.attach(control.into_stream()?.into())?;
-            traffic.connections.resize_with(id.index() + 1, Connection::default);
-            traffic.connections[id.index()].is_subscriber = is_subscriber;
-            traffic.idle.extend((!is_subscriber).then_some(id));
+    pub fn connect(target: impl Into<Target>, load: &Load<'a>) -> Result<Self> {
+        let target = target.into();
+        let mut generator = Self::unconnected(&target, load)?;
+        if let Some(company) = load.workload.company {
+            generator.invite(&target, company)?;
         }
-        Ok(Self { load: *load, reactor, requests, traffic })
+        let senders = generator.open(&target, load.connections, load.workload.greeting, false)?;
+        generator.traffic.idle.extend(senders);
+        Ok(generator)
+    }
+
+    /// Connects the senders with no greeting, for a server that understands nothing.
+    pub fn connect_silently(target: &Target, load: &Load<'a>) -> Result<Self> {
+        let mut generator = Self::unconnected(target, load)?;
+        for _ in 0..load.connections {
+            let id = generator.attach(target)?;
+            generator.traffic.idle.push_back(id);
+        }
+        Ok(generator)
+    }
+
+    fn unconnected(target: &Target, load: &Load<'a>) -> Result<Self> {
+        Ok(Self {
+            load: *load,
+            reactor: Reactor::new(Backend::best(), Waker::new()?)?,
+            requests: Requests::for_server(target.address, load)?,
+            company_requests: None,
+            traffic: Traffic::default(),
+        })
+    }
+
+    fn attach(&mut self, target: &Target) -> Result<ConnId> {
+        let id = self.reactor.attach(target.dial()?)?;
+        self.traffic.connections.resize_with(id.index() + 1, Connection::default);
+        Ok(id)
+    }
+
+    fn requests_of(&self, request: &str) -> Result<Requests> {
+        Requests::new(&Load { workload: Workload::of(&[(1, request)]), ..self.load }, &[], 0)
+    }
+
+    /// Opens connections that each send `greeting`, and waits for its replies.
+    fn open(
+        &mut self,
+        target: &Target,
+        count: usize,
+        greeting: &str,
+        counts_pushes: bool,
+    ) -> Result<Vec<ConnId>> {
+        let mut greetings = self.requests_of(greeting)?;
+        let mut outcome = Outcome::new()?;
+        let due = Instant::now();
+        for opened in 1..=count {
+            let id = self.attach(target)?;
+            let replies_left = greetings.append(self.reactor.output(id));
+            let conn = &mut self.traffic.connections[id.index()];
+            conn.counter.counts_pushes = counts_pushes;
+            conn.batch = Some(Batch { due, requests: 1, replies_left });
+            while (opened % WAVE == 0 || opened == count) && self.traffic.idle.len() < opened {
+                self.turn(MAX_SLEEP, &mut outcome)?;
+                ensure!(due.elapsed() < PATIENCE, "no reply to {greeting}");
+            }
+        }
+        outcome.checked()?;
+        Ok(self.traffic.idle.drain(..).collect())
+    }
+
+    /// Connects the company, and returns once it has subscribed or is blocked.
+    fn invite(&mut self, target: &Target, Company { role, count, request }: Company) -> Result<()> {
+        let blocks = matches!(role, Role::Blocked | Role::Worker);
+        let mut requests = self.requests_of(request)?;
+        for id in self.open(target, count, if blocks { "PING" } else { request }, true)? {
+            self.traffic.connections[id.index()].role = Some(role);
+            if blocks {
+                requests.append(self.reactor.output(id));
+            }
+        }
+        self.company_requests = Some(requests);
+        if blocks {
+            let mut control = Control::connect(target.address)?;
+            wait_for("clients to block", || {
+                self.turn(Duration::ZERO, &mut Outcome::new()?)?;
+                Ok(control.info("clients", "blocked_clients")?.parse::<usize>()? >= count)
+            })?;
+        }
+        Ok(())
     }
 
     /// Sends until the limit, and then waits for the replies.
@@ -174,13 +258,7 @@ impl<'a> Generator<'a> {
         if self.load.workload.effect == Effect::Consumes {
             limit.requests = limit.requests.min(self.load.keys);
         }
-        let mut outcome = Outcome {
-            requests: 0,
-            elapsed: Duration::ZERO,
-            replies: Tally::default(),
-            fell_behind: false,
-            latency_ns: Histogram::new(3)?,
-        };
+        let mut outcome = Outcome::new()?;
         let start = Instant::now();
         let mut last_progress = Duration::ZERO;
         loop {
@@ -220,17 +298,18 @@ impl<'a> Generator<'a> {
             Step::Finish
         } else if due > now {
             Step::Wait((due.min(limit.duration) - now).saturating_sub(POLL_AHEAD).min(MAX_SLEEP))
-        } else if self.traffic.idle.is_empty() || self.subscribers_lag() {
+        } else if self.traffic.idle.is_empty() || self.company_lags() {
             Step::Wait(MAX_SLEEP)
         } else {
             Step::Send { due: start + due, requests }
         }
     }
 
-    /// Publishers wait for subscribers, or the server would only be filling their buffers.
-    fn subscribers_lag(&self) -> bool {
+    /// Senders wait for subscribers and workers, or the server would only be filling buffers.
+    fn company_lags(&self) -> bool {
         let Load { connections, pipeline, workload, .. } = self.load;
-        self.traffic.messages_owed > (connections * pipeline * workload.subscribers) as u64
+        self.traffic.messages_owed
+            > (connections * pipeline) as u64 * workload.messages_per_request()
     }
 
     fn is_quiet(&self) -> bool {
@@ -243,7 +322,7 @@ impl<'a> Generator<'a> {
         let output = self.reactor.output(id);
         let replies_left = (0..requests).map(|_| self.requests.append(output)).sum();
         self.traffic.connections[id.index()].batch = Some(Batch { due, requests, replies_left });
-        self.traffic.messages_owed += requests * self.load.workload.subscribers as u64;
+        self.traffic.messages_owed += requests * self.load.workload.messages_per_request();
     }
 
     /// Returns whether anything arrived.
@@ -254,6 +333,11 @@ impl<'a> Generator<'a> {
                 result = self.traffic.handle(event, outcome).map(|()| true);
             }
         })?;
+        if let Some(requests) = &mut self.company_requests {
+            for worker in self.traffic.free_workers.drain(..) {
+                requests.append(self.reactor.output(worker));
+            }
+        }
         result
     }
 }

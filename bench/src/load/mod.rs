@@ -1,9 +1,12 @@
 //! The load generator: one thread that keeps many connections busy.
 
+mod caller;
 mod generator;
 mod keys;
 mod replies;
 mod requests;
+mod target;
+mod template;
 mod workload;
 
 use std::net::SocketAddr;
@@ -11,14 +14,18 @@ use std::ops::Range;
 
 use anyhow::Result;
 
+pub use self::caller::{Caller, Exchange};
 pub use self::generator::{Generator, Limit, Outcome};
 pub use self::keys::Distribution;
-pub use self::workload::{Effect, WORKLOADS, Workload};
+use self::requests::Requests;
+pub(crate) use self::target::dial_tcp;
+pub use self::target::{Road, Target};
+pub use self::workload::{Company, Effect, Preload, Role, Workload};
 
 /// Key numbers are written with twelve digits.
 pub const MAX_KEYS: u64 = 999_999_999_999;
-/// About how much each connection has in flight while data is loaded.
-const FILL_BATCH_BYTES: usize = 16 << 10;
+/// About how much is in flight while data is loaded.
+const FILL_BATCH_BYTES: usize = 64 << 10;
 
 /// What to send, and how.
 #[derive(Clone, Copy, Debug)]
@@ -53,10 +60,10 @@ impl<'a> Load<'a> {
 
     /// Writes the data that the workload expects to find.
     pub fn preload(&self, address: SocketAddr) -> Result<()> {
-        match self.workload.preload {
-            Some(request) => fill(address, request, 0..self.keys, self.value_bytes).map(drop),
-            None => Ok(()),
+        for Preload { request, count } in self.workload.preloads {
+            fill(address, request, 0..count.unwrap_or(self.keys), self.value_bytes)?;
         }
+        Ok(())
     }
 }
 
@@ -78,8 +85,11 @@ pub fn offer(
     value_bytes: usize,
 ) -> Result<Outcome> {
     let (mix, count) = ([(1, request)], serials.end - serials.start);
-    let pipeline = (FILL_BATCH_BYTES / (value_bytes + 64)).max(1);
-    let load = Load::new(Workload::of(&mix), pipeline, count.max(1));
-    let load = Load { connections: 4, value_bytes, first_serial: serials.start, ..load };
+    let mut load = Load::new(Workload::of(&mix), 1, count.max(1));
+    load.value_bytes = value_bytes;
+    load.first_serial = serials.start;
+    load.pipeline = (FILL_BATCH_BYTES / Requests::new(&load, &[], 0)?.max_len()).max(1);
+    // Requests arrive in order, as stream IDs must, and every server gets the same data.
+    load.connections = 1;
     Generator::connect(address, &load)?.run(Limit::requests(count))
 }

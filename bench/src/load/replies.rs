@@ -1,4 +1,4 @@
-//! Counts RESP2 replies as they stream past, without keeping or copying their payloads.
+//! Counts replies as they stream past, without keeping or copying their payloads.
 
 use std::mem;
 
@@ -11,6 +11,7 @@ const MAX_LINE_BYTES: usize = 64 << 10;
 /// What replies held, at any depth.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
+    pub bytes: u64,
     pub nulls: u64,
     pub errors: u64,
     pub first_error: Option<String>,
@@ -25,6 +26,9 @@ pub(super) struct ReplyCounter {
     payload_left: usize,
     /// Values still to come in the current reply, not counting the one being read.
     values_left: usize,
+    /// The current reply is a push, which answers no request.
+    is_push: bool,
+    pub counts_pushes: bool,
 }
 
 impl ReplyCounter {
@@ -32,6 +36,7 @@ impl ReplyCounter {
     #[inline]
     pub fn feed(&mut self, mut bytes: &[u8], tally: &mut Tally) -> Result<usize, MalformedReply> {
         let mut count = 0;
+        tally.bytes += bytes.len() as u64;
         while !bytes.is_empty() {
             if self.payload_left > 0 {
                 let skipped = self.payload_left.min(bytes.len());
@@ -50,7 +55,9 @@ impl ReplyCounter {
                 let is_sane = self.partial_line.len() <= MAX_LINE_BYTES;
                 return is_sane.then_some(count).ok_or(MalformedReply);
             }
-            count += usize::from(self.payload_left == 0 && self.values_left == 0);
+            if self.payload_left == 0 && self.values_left == 0 {
+                count += usize::from(!mem::take(&mut self.is_push) || self.counts_pushes);
+            }
         }
         Ok(count)
     }
@@ -61,10 +68,16 @@ impl ReplyCounter {
         let len = || parse_i64(text).and_then(|len| u32::try_from(len).ok()).ok_or(MalformedReply);
         self.values_left = self.values_left.saturating_sub(1);
         match marker {
-            b'+' | b':' => {}
+            b'+' | b':' | b',' | b'#' | b'(' => {}
+            b'_' => tally.nulls += 1,
             b'$' | b'*' if text == b"-1" => tally.nulls += 1,
-            b'$' => self.payload_left = len()? as usize + 2,
-            b'*' => self.values_left += len()? as usize,
+            b'$' | b'=' => self.payload_left = len()? as usize + 2,
+            b'*' | b'~' => self.values_left += len()? as usize,
+            b'%' => self.values_left += 2 * len()? as usize,
+            b'>' => {
+                self.is_push = true;
+                self.values_left += len()? as usize;
+            }
             b'-' => {
                 tally.errors += 1;
                 tally.first_error.get_or_insert_with(|| String::from_utf8_lossy(text).into());
@@ -79,7 +92,8 @@ impl ReplyCounter {
 mod tests {
     use super::*;
 
-    const REPLIES: [&str; 6] = [
+    const REPLIES: [&str; 7] = [
+        "%2\r\n,1.5\r\n#t\r\n=5\r\ntxt:a\r\n~1\r\n(7\r\n",
         "+OK\r\n",
         "$4\r\n-\r\n$\r\n",
         "$-1\r\n",
@@ -96,7 +110,11 @@ mod tests {
             let pieces = stream.as_bytes().chunks(size);
             let count: usize = pieces.map(|piece| counter.feed(piece, &mut tally).unwrap()).sum();
             assert_eq!(count, REPLIES.len());
-            assert_eq!(tally, Tally { nulls: 1, errors: 2, first_error: Some("ERR inner".into()) });
+            let first_error = Some("ERR inner".into());
+            assert_eq!(
+                tally,
+                Tally { bytes: stream.len() as u64, nulls: 1, errors: 2, first_error }
+            );
         }
     }
 
@@ -107,6 +125,14 @@ mod tests {
             let (mut counter, mut tally) = (ReplyCounter::default(), Tally::default());
             assert_eq!(counter.feed(most, &mut tally), Ok(0));
             assert_eq!(counter.feed(last, &mut tally), Ok(1));
+        }
+    }
+
+    #[test]
+    fn a_push_counts_only_on_request() {
+        for (counts_pushes, count) in [(false, 1), (true, 2)] {
+            let mut counter = ReplyCounter { counts_pushes, ..ReplyCounter::default() };
+            assert_eq!(counter.feed(b">2\r\n+a\r\n_\r\n:1\r\n", &mut Tally::default()), Ok(count));
         }
     }
 

@@ -1,68 +1,17 @@
-//! Requests that are rendered once, so that sending one is a copy and a few digits.
+//! The endless stream of a load's requests.
 
-use anyhow::{Result, bail};
+use std::net::SocketAddr;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
 use super::Load;
 use super::keys::Keys;
+use super::template::{Hole, Renderer, Template, words_of};
+use crate::control::Control;
 
-const DIGITS: usize = 12;
-
-/// What goes into a gap of [`DIGITS`] bytes.
-#[derive(Clone, Copy)]
-enum Hole {
-    Key,
-    SameKey,
-    Serial,
-}
-
-#[derive(Default)]
-struct Template {
-    bytes: Vec<u8>,
-    holes: Vec<(usize, Hole)>,
-    command_count: usize,
-}
-
-impl Template {
-    /// Renders a request in the notation of the workload table.
-    fn new(request: &str, value: &str, script_sha: &str) -> Result<Self> {
-        let mut template = Self::default();
-        for command in request.split(';') {
-            template.command_count += 1;
-            if command.ends_with("\r\n") {
-                template.bytes.extend(command.bytes());
-                continue;
-            }
-            template.bytes.extend(format!("*{}\r\n", command.split_whitespace().count()).bytes());
-            for word in command.split_whitespace() {
-                let (prefix, placeholder) = word.split_at(word.find('{').unwrap_or(word.len()));
-                match placeholder {
-                    "" => template.push_word(prefix, ""),
-                    "{value}" => template.push_word(prefix, value),
-                    "{script}" => template.push_word(prefix, script_sha),
-                    "{key}" => template.push_hole(prefix, Hole::Key),
-                    "{same}" => template.push_hole(prefix, Hole::SameKey),
-                    "{serial}" => template.push_hole(prefix, Hole::Serial),
-                    _ => bail!("unknown placeholder in {word}"),
-                }
-            }
-        }
-        Ok(template)
-    }
-
-    fn push_word(&mut self, prefix: &str, rest: &str) {
-        let word = format!("${}\r\n{prefix}{rest}\r\n", prefix.len() + rest.len());
-        self.bytes.extend_from_slice(word.as_bytes());
-    }
-
-    fn push_hole(&mut self, prefix: &str, hole: Hole) {
-        self.push_word(prefix, &"0".repeat(DIGITS));
-        self.holes.push((self.bytes.len() - "\r\n".len() - DIGITS, hole));
-    }
-}
-
-/// The endless stream of a load's requests.
 pub(super) struct Requests {
     templates: Vec<Template>,
     /// Indexes of templates, each as often as its weight.
@@ -73,17 +22,33 @@ pub(super) struct Requests {
 }
 
 impl Requests {
-    pub fn new(load: &Load, script_sha: &str, seed: u64) -> Result<Self> {
-        let mut rng = SmallRng::seed_from_u64(seed);
-        // Random letters, since a snapshot would compress a repeated one to nothing.
-        let value: String = (0..load.value_bytes).map(|_| rng.random_range('a'..='z')).collect();
+    /// Asks the server the workload's question first, if it has one.
+    pub fn for_server(address: SocketAddr, load: &Load) -> Result<Self> {
+        let mut answer = Vec::new();
+        if let Some(question) = load.workload.question {
+            let reply = Control::connect(address)?.call_bytes(&words_of(question)?)?;
+            answer.extend(reply.as_bytes().with_context(|| format!("{question} gave no string"))?);
+        }
+        // A fixed seed would find the keys of the previous run still in the processor's caches.
+        let seed = SystemTime::UNIX_EPOCH.elapsed()?.as_nanos() as u64;
+        Self::new(load, &answer, seed)
+    }
+
+    pub fn new(load: &Load, answer: &[u8], seed: u64) -> Result<Self> {
+        let mut renderer = Renderer::new(load.value_bytes, answer);
         let (mut templates, mut lottery) = (Vec::new(), Vec::new());
         for &(weight, request) in load.workload.mix {
             lottery.extend(std::iter::repeat_n(templates.len(), weight as usize));
-            templates.push(Template::new(request, &value, script_sha)?);
+            templates.push(renderer.render(request)?);
         }
         let keys = Keys::new(load.distribution, load.keys)?;
+        let rng = SmallRng::seed_from_u64(seed);
         Ok(Self { templates, lottery, keys, rng, serial: load.first_serial })
+    }
+
+    /// The length of the longest request.
+    pub fn max_len(&self) -> usize {
+        self.templates.iter().map(|template| template.bytes.len()).max().unwrap_or(0)
     }
 
     /// Appends the next request, and returns the number of replies that it will get.
@@ -93,14 +58,27 @@ impl Requests {
             [only] => only,
             many => &many[self.lottery[self.rng.random_range(0..self.lottery.len())]],
         };
-        let (start, mut key) = (output.len(), 0);
+        let start = output.len();
         output.extend_from_slice(&template.bytes);
-        for &(offset, hole) in &template.holes {
-            if let Hole::Key = hole {
-                key = self.keys.draw(&mut self.rng);
+        let mut drawn = 0;
+        for (range, hole) in &template.holes {
+            let gap = &mut output[start..][range.clone()];
+            match *hole {
+                Hole::Key => drawn = self.keys.draw(&mut self.rng),
+                Hole::Between(low, high) => drawn = self.rng.random_range(low..=high),
+                Hole::Same => {}
+                Hole::Serial(first) => {
+                    write_digits(gap, first + self.serial);
+                    continue;
+                }
+                Hole::Vector => {
+                    for float in gap.as_chunks_mut().0 {
+                        *float = self.rng.random_range(-1f32..1.0).to_le_bytes();
+                    }
+                    continue;
+                }
             }
-            let number = if let Hole::Serial = hole { self.serial } else { key };
-            write_digits(&mut output[start + offset..][..DIGITS], number);
+            write_digits(gap, drawn);
         }
         self.serial += 1;
         template.command_count
@@ -124,11 +102,12 @@ mod tests {
     use pinion_resp::{Limits, Parsed, Parser};
 
     use super::*;
-    use crate::load::{WORKLOADS, Workload};
+    use crate::load::Workload;
+    use crate::table::{SHAPES, WORKLOADS, workload};
 
     /// The commands of a load's first requests.
     fn commands(load: &Load, request_count: usize) -> Vec<Vec<String>> {
-        let (mut requests, mut output) = (Requests::new(load, "sha", 1).unwrap(), Vec::new());
+        let (mut requests, mut output) = (Requests::new(load, b"sha", 1).unwrap(), Vec::new());
         let reply_count: usize = (0..request_count).map(|_| requests.append(&mut output)).sum();
         let mut rest = &output[..];
         let commands = (0..reply_count).map(|_| {
@@ -141,7 +120,7 @@ mod tests {
                 other => panic!("{other:?} is no command"),
             };
             rest = &rest[end..];
-            spans.iter().map(|span| str::from_utf8(span.of(bytes)).unwrap().into()).collect()
+            spans.iter().map(|span| String::from_utf8_lossy(span.of(bytes)).into()).collect()
         });
         let commands = commands.collect();
         assert!(rest.is_empty());
@@ -150,7 +129,8 @@ mod tests {
 
     #[test]
     fn placeholders_are_filled_in() {
-        let workload = Workload::of(&[(1, "A key:{key} {value}; B key:{same} n{serial} {script}")]);
+        let workload =
+            Workload::of(&[(1, "A key:{key} {value} ; B key:{same} n{serial} {answer}")]);
         let load = Load { value_bytes: 5, first_serial: 1099, ..Load::new(workload, 1, 1 << 30) };
         let commands = commands(&load, 2);
         assert_eq!((commands[0][1].len(), commands[0][2].len()), (16, 5));
@@ -161,16 +141,38 @@ mod tests {
 
     #[test]
     fn requests_are_mixed_by_weight() {
-        let commands = commands(&Load::new(Workload::named("mixed-rename"), 1, 100), 10_000);
+        let commands = commands(&Load::new(workload("mixed-rename"), 1, 100), 10_000);
         let count = |name: &str| commands.iter().filter(|command| command[0] == name).count();
         assert!((70..130).contains(&count("RENAME")) && (4750..5150).contains(&count("GET")));
     }
 
     #[test]
-    fn every_workload_renders_whole_commands() {
-        for &workload in WORKLOADS {
-            let commands = commands(&Load::new(workload, 1, 100), 5);
-            assert!(commands.concat().iter().all(|word| !word.contains('{')), "{}", workload.name);
+    fn groups_repeat_and_other_braces_stay() {
+        let mix =
+            [(1, r#"A [2 f{item} {10+item} ] '{"n":{7-7}}' {same:2} {500+serial} {value:0}"#)];
+        let commands = commands(&Load::new(Workload::of(&mix), 1, 1), 2);
+        assert_eq!(commands[1], ["A", "f0", "10", "f1", "11", r#"{"n":7}"#, "07", "501", ""]);
+    }
+
+    #[test]
+    fn mistakes_in_the_notation_are_refused() {
+        for request in ["A {nope}", "A {key", "A {1-10}", "A {9-1}", "A [2 b", "A ; ; B", "A 'b"] {
+            let mix = [(1, request)];
+            assert!(Requests::new(&Load::new(Workload::of(&mix), 1, 1), b"", 1).is_err());
+        }
+    }
+
+    #[test]
+    fn every_row_renders_whole_commands() {
+        for row in WORKLOADS.iter().chain(SHAPES.iter()) {
+            let Workload { mix, preloads, greeting, company, .. } = row.load.workload;
+            let requests = mix.iter().map(|&(_, request)| request).chain([greeting]);
+            let requests = requests.chain(preloads.iter().map(|preload| preload.request));
+            for request in requests.chain(company.map(|company| company.request)) {
+                let commands = commands(&Load::new(Workload::of(&[(1, request)]), 1, 100), 1);
+                let is_misplaced = |word: &String| word.ends_with(';') && word.is_ascii();
+                assert!(!commands.concat().iter().any(is_misplaced), "{request}");
+            }
         }
     }
 }

@@ -9,19 +9,18 @@ use super::MILLION;
 use crate::compare::lab::{Lab, Trial};
 use crate::compare::report::Metric;
 use crate::compare::server::Server;
+use crate::compare::stand::MASTER_FLAGS;
 use crate::control::{Control, wait_for};
-use crate::load::{Load, Workload};
+use crate::load::Load;
+use crate::table;
 
 /// A log that is rewritten only on request.
 pub const LOG_FLAGS: &str = "--appendonly yes --auto-aof-rewrite-percentage 0";
-/// A sync starts at once, and a replica that lags is not cut off.
-const MASTER_FLAGS: &str =
-    "--repl-diskless-sync-delay 0 --client-output-buffer-limit replica 0 0 0";
 /// Long enough for a log that is synced each second to be on disk.
 const SYNC_TIME: Duration = Duration::from_secs(2);
 
 fn set_load(pipeline: usize, keys: u64) -> Load<'static> {
-    Load::new(Workload::named("set"), pipeline, keys)
+    Load::new(table::workload("set"), pipeline, keys)
 }
 
 pub fn log(lab: &Lab) -> Result<()> {

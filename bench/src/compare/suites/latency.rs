@@ -12,7 +12,8 @@ use crate::compare::lab::{Lab, Trial};
 use crate::compare::report::{Metric, median};
 use crate::compare::server::{Server, VALKEY};
 use crate::control::wait_for;
-use crate::load::{Generator, Limit, Load, Outcome, Workload, fill};
+use crate::load::{Generator, Limit, Load, Outcome, fill};
+use crate::table;
 
 const ADDED_MEMORY: Metric = Metric::lower("Added memory at the peak, MiB", 0);
 /// Requests per second while a server has other work: well within what every server can do.
@@ -60,7 +61,7 @@ impl Job {
 
 pub fn at_rest(lab: &Lab) -> Result<()> {
     let mut servers = lab.start_all("")?;
-    let load = Load::new(Workload::named("mixed"), 1, lab.scaled(MILLION));
+    let load = Load::new(table::workload("mixed"), 1, lab.scaled(MILLION));
     let pacer = lab.contenders.iter().position(|contender| contender.name == VALKEY).unwrap_or(0);
     servers[pacer].prepare(&load)?;
     let mut generator = Generator::connect(servers[pacer].address, &load)?;
@@ -95,7 +96,7 @@ pub fn pauses(lab: &Lab) -> Result<()> {
     lab.case("mass expiry", |trial| mass_expiry(trial, keys));
     lab.case("growth", |trial| {
         let server = trial.start("")?;
-        let load = Load { connections: 4, ..Load::new(Workload::named("insert"), 64, 1) };
+        let load = Load { connections: 4, ..Load::new(table::workload("insert"), 64, 1) };
         let limit = Limit::requests(lab.scaled(20 * MILLION));
         let outcome = Generator::connect(server.address, &load)?.run(limit)?.checked()?;
         trial.record_part(Metric::LATENCY, "worst", outcome.latency_us(100.0));
@@ -108,7 +109,7 @@ pub fn pauses(lab: &Lab) -> Result<()> {
 /// Reading a process's page tables stalls it, so memory and latency are measured apart.
 fn background_job(trial: &Trial, job: &Job, keys: u64) -> Result<()> {
     let mut server = trial.start(job.flags)?;
-    let overwrites = Load::new(Workload::named("set"), 16, keys);
+    let overwrites = Load::new(table::workload("set"), 16, keys);
     server.prepare(&overwrites)?;
 
     let steady = Load { pipeline: 1, rate: Some(BUSY_RATE), ..overwrites };
@@ -139,7 +140,7 @@ fn mass_expiry(trial: &Trial, keys: u64) -> Result<()> {
     let spare = (deadline - HEAD_START).duration_since(SystemTime::now());
     thread::sleep(spare.context("the deadline passed while it was being set")?);
 
-    let reads = Load { rate: Some(BUSY_RATE), ..Load::new(Workload::named("get"), 1, keys) };
+    let reads = Load { rate: Some(BUSY_RATE), ..Load::new(table::workload("get"), 1, keys) };
     let (outcome, elapsed) = load_during(&server, &reads, || {
         let mut control = server.control()?;
         wait_for("the keys to expire", || Ok(control.key_count()? == 0))?;

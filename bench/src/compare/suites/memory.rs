@@ -4,14 +4,15 @@ use std::thread;
 
 use anyhow::Result;
 
+use super::MIB;
 use super::latency::BUSY_RATE;
-use super::{MIB, MILLION};
 use crate::compare::lab::{Lab, Trial};
 use crate::compare::report::Metric;
 use crate::compare::server::Server;
+use crate::compare::sheet::Sheet;
 use crate::load::{Distribution, Generator, Limit, Load, Workload, fill, offer};
+use crate::table::{self, SHAPES};
 
-const BYTES: Metric = Metric::lower("Resident bytes", 1);
 const OF_LIMIT: Metric = Metric::lower("Resident memory, % of maxmemory", 0);
 const REFUSED: Metric = Metric::lower("Writes refused as out of memory", 0);
 const HITS: Metric = Metric::higher("Hit ratio, %", 1);
@@ -22,42 +23,38 @@ const MIN_LIMIT_BYTES: u64 = 16 << 20;
 const KEY_OVERHEAD_BYTES: u64 = 48;
 const INSERT: &str = "SET new:{serial} {value}";
 
-/// A name, a request that adds one of the things named, and how many to add. Resident memory
-/// moves in huge pages of 2 MiB, which must be a small part of the total.
-const SHAPES: [(&str, &str, u64); 8] = [
-    ("per key", "SET key:{serial} {value}", MILLION),
-    ("per key with a TTL", "SET key:{serial} {value} EX 86400", MILLION),
-    (
-        "per hash of 5 fields",
-        "HSET key:{serial} name {value} mail {value} city {value} visits 42 score 1234",
-        MILLION,
-    ),
-    (
-        "per set of 5 members",
-        "SADD key:{serial} a:{serial} b:{serial} c:{serial} d:{serial} e:{serial}",
-        MILLION,
-    ),
-    ("per element of a large list", "RPUSH list {value}", 10 * MILLION),
-    ("per member of a large set", "SADD set ele:{serial}", MILLION),
-    ("per field of a large hash", "HSET hash ele:{serial} {value}", MILLION),
-    ("per member of a large sorted set", "ZADD zset {serial} ele:{serial}", MILLION),
-];
-
 pub fn footprint(lab: &Lab) -> Result<()> {
-    lab.note("Keys, and the members of large collections, have 16 bytes. Values have 32.");
-    for (name, request, count) in SHAPES {
-        let count = lab.scaled(count);
-        lab.case(name, |trial| {
-            let server = trial.start("")?;
-            let empty_bytes = server.resident_bytes()?;
-            fill(server.address, request, 0..count, 32)?;
-            // Time to finish a rehash and to free the clients' buffers.
-            thread::sleep(lab.duration() * 3);
-            trial.record(BYTES, (server.resident_bytes()? - empty_bytes) / count as f64);
-            Ok(())
-        });
+    let mut sheet = Sheet::new(lab, "Resident bytes", 1, &[1])?;
+    for row in lab.rows(&SHAPES)? {
+        let load = lab.scaled_load(&row);
+        let mut line = sheet.begin(&row);
+        let mut filled = Vec::new();
+        for index in line.missing() {
+            let column = sheet.columns[index];
+            let server = lab.start(column.contender, row.flags);
+            match server.and_then(|server| Ok((fill_shape(&server, &load)?, server))) {
+                Ok((empty_bytes, server)) => filled.push((index, empty_bytes, server)),
+                Err(error) => sheet.fail(&mut line, index, &error),
+            }
+        }
+        // Time to finish a rehash and to free the clients' buffers.
+        thread::sleep(lab.duration() * 2);
+        for (index, empty_bytes, server) in filled {
+            let things = load.keys * row.things_per_request;
+            line.record(index, (server.resident_bytes()? - empty_bytes) / things as f64);
+        }
+        sheet.finish(line)?;
     }
+    sheet.publish();
     Ok(())
+}
+
+/// Returns the resident bytes from before the shape's request was sent.
+fn fill_shape(server: &Server, load: &Load) -> Result<f64> {
+    load.preload(server.address)?;
+    let empty_bytes = server.resident_bytes()?;
+    fill(server.address, load.workload.mix[0].1, 0..load.keys, load.value_bytes)?;
+    Ok(empty_bytes)
 }
 
 pub fn eviction(lab: &Lab) -> Result<()> {
@@ -94,7 +91,7 @@ pub fn eviction(lab: &Lab) -> Result<()> {
         let server = start(trial, "allkeys-lru")?;
         let mut first_serial = 0;
         overfill(&server, limit_bytes, &mut first_serial, 100)?;
-        let load = Load::new(Workload::named("insert"), 16, 1);
+        let load = Load::new(table::workload("insert"), 16, 1);
         let load = Load { value_bytes: 100, first_serial, ..load };
         let cost_us = trial.time(&server, &load)?.cpu_us_per_request();
         trial.record_part(Metric::CPU, "pipeline 16", cost_us);
@@ -128,7 +125,7 @@ fn overfill(
 fn hit_ratio(server: &Server, limit_bytes: u64, distribution: Distribution) -> Result<f64> {
     const VALUE_BYTES: usize = 2000;
     let keys = 8 * limit_bytes / VALUE_BYTES as u64;
-    let load = Load::new(Workload::named("cache"), 16, keys);
+    let load = Load::new(table::workload("cache"), 16, keys);
     let load = Load { connections: 4, distribution, value_bytes: VALUE_BYTES, ..load };
     let mut generator = Generator::connect(server.address, &load)?;
     generator.run(Limit::requests(keys))?.checked()?;

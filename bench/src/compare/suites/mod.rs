@@ -4,7 +4,11 @@ mod durability;
 mod latency;
 mod memory;
 mod resharding;
+mod scaling;
 mod speed;
+mod workloads;
+
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -20,6 +24,13 @@ pub struct Suite {
     /// Used unless `--rounds` is given.
     pub rounds: u32,
     pub run: fn(&Lab) -> Result<()>,
+}
+
+impl Suite {
+    /// The length of one timed measurement, unless `--duration` is given.
+    pub fn duration(&self) -> Duration {
+        Duration::from_millis(if self.name == "workloads" { 50 } else { 1000 })
+    }
 }
 
 pub const SUITES: &[Suite] = &[
@@ -43,15 +54,15 @@ pub const SUITES: &[Suite] = &[
     },
     Suite {
         name: "workloads",
-        about: "Value sizes, Zipf keys, connection counts, other commands and pub/sub",
+        about: "Server CPU per request for each row of the table of workloads",
         rounds: 3,
-        run: speed::workloads,
+        run: workloads::measure,
     },
     Suite {
-        name: "redis-8",
-        about: "Arrays, and the stream commands of Redis 8",
+        name: "scaling",
+        about: "Throughput at 1, 2, 4 and more threads, with as many cores left for generators",
         rounds: 3,
-        run: speed::redis_8,
+        run: scaling::measure,
     },
     Suite {
         name: "keys",
@@ -110,7 +121,7 @@ pub const SUITES: &[Suite] = &[
     },
     Suite {
         name: "memory",
-        about: "Resident memory per key and per element",
+        about: "Resident memory for each row of the table of shapes",
         rounds: 1,
         run: memory::footprint,
     },

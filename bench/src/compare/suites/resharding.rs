@@ -10,7 +10,8 @@ use crate::compare::lab::{Lab, Trial};
 use crate::compare::report::Metric;
 use crate::compare::server::{Contender, Server, VALKEY};
 use crate::control::{Control, wait_for};
-use crate::load::{Load, Workload};
+use crate::load::Load;
+use crate::table;
 
 const SLOTS: usize = 16_384;
 /// The first quarter of the slots.
@@ -102,7 +103,7 @@ fn time_move(
 ) -> Result<()> {
     let mut nodes = form(lab, trial.contender, 3, 1)?;
     let [source, target] = nodes.get_disjoint_mut([0, 1])?;
-    source.server.prepare(&Load::new(Workload::named("get"), 1, lab.scaled(MILLION)))?;
+    source.server.prepare(&Load::new(table::workload("get"), 1, lab.scaled(MILLION)))?;
     let mut keys = 0;
     for slot in 0..MOVED_SLOTS {
         let count = source.control.call(&["CLUSTER", "COUNTKEYSINSLOT", &slot.to_string()])?;

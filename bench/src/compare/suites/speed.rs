@@ -7,18 +7,15 @@ use anyhow::Result;
 use super::{MILLION, resharding};
 use crate::compare::lab::Lab;
 use crate::compare::report::Metric;
-use crate::compare::server::{Server, VALKEY};
-use crate::load::{Distribution, Load, Workload};
+use crate::compare::server::Server;
+use crate::load::Load;
+use crate::table;
 
 const KEPT: Metric = Metric::higher("Throughput as a share of `mixed`, %", 0);
 const IDLE: Metric = Metric::lower("CPU, % of a core", 2);
 
-/// The workloads that have no other place, which run at pipeline 16.
-const COMMANDS: &str = "mget mset multi ping ping-inline incr lpush rpush lpop rpop \
-    lrange-100 lrange-300 lrange-500 lrange-600 sadd spop hset zadd zpopmin xadd pubsub";
-
 fn standard(lab: &Lab, workload: &str, pipeline: usize) -> Load<'static> {
-    Load::new(Workload::named(workload), pipeline, lab.scaled(MILLION))
+    Load::new(table::workload(workload), pipeline, lab.scaled(MILLION))
 }
 
 fn name_of(load: &Load) -> String {
@@ -42,43 +39,6 @@ pub fn core(lab: &Lab) -> Result<()> {
 
 pub fn scripts(lab: &Lab) -> Result<()> {
     time_each(lab, &mut lab.start_all("")?, "lock queue", &[1, 16]);
-    Ok(())
-}
-
-pub fn workloads(lab: &Lab) -> Result<()> {
-    let servers = &mut lab.start_all("")?;
-    time_each(lab, servers, "mixed", &[1, 16, 64]);
-
-    let zipf = Load { distribution: Distribution::Zipf, ..standard(lab, "mixed", 16) };
-    lab.time(&format!("{}, Zipf", name_of(&zipf)), servers, &zipf);
-    for (connections, label) in [(1, "1 connection"), (5000, "5,000 connections")] {
-        let load = Load { connections, ..standard(lab, "mixed", 1) };
-        lab.time(&format!("{}, {label}", name_of(&load)), servers, &load);
-    }
-    for (kibibytes, keys, pipeline) in [(1, 200_000, 16), (64, 4000, 1)] {
-        for workload in ["get", "set"] {
-            let load = Load::new(Workload::named(workload), pipeline, lab.scaled(keys));
-            let load = Load { value_bytes: kibibytes << 10, ..load };
-            lab.time(&format!("{}, {kibibytes} KiB", name_of(&load)), servers, &load);
-        }
-    }
-    time_each(lab, servers, COMMANDS, &[16]);
-    Ok(())
-}
-
-/// Valkey has none of these commands, and sits out.
-pub fn redis_8(lab: &Lab) -> Result<()> {
-    let servers = &mut lab.start_all("")?;
-    for workload in "arget arset arinsert arring argetrange arop argrep xadd-idmp xdelex".split(' ')
-    {
-        let load = standard(lab, workload, 16);
-        lab.case(&name_of(&load), |trial| {
-            if trial.contender.name != VALKEY {
-                trial.record_timing(&trial.prepare_and_time(&mut servers[trial.index], &load)?);
-            }
-            Ok(())
-        });
-    }
     Ok(())
 }
 
