@@ -28,7 +28,7 @@ can also be given as an option, which overrides both. The most used are:
   --io-backend BACKEND    auto, io_uring or epoll (auto)
   --dir PATH              where data files are kept (the current directory)
   --save ''               keep nothing on disk
-  --maxmemory SIZE        memory budget, such as 4gb (no limit)
+  --maxmemory SIZE        memory budget, such as 4gb or 75% (no limit)
   --replicaof HOST PORT   follow a master
   --metrics-port PORT     serve Prometheus metrics on 127.0.0.1 (off)
   --loglevel LEVEL        debug, verbose, notice, warning or nothing (notice)
@@ -95,10 +95,10 @@ fn load(mut args: &[OsString], is_sentinel: bool) -> Result<Config, Error> {
         let unreadable = |cause| Error::Unreadable { path: source.into(), cause };
         loader.text(source, &read_text(io::stdin()).map_err(unreadable)?)?;
     }
-    for line in option_lines(options) {
-        loader.line(&line, || "command line".into())?;
-    }
-    Ok(loader.finish())
+    option_lines(options).iter().try_for_each(|line| loader.option(line))?;
+    let mut config = loader.finish();
+    config.load_passwords()?;
+    Ok(config)
 }
 
 /// Turns options into configuration lines. The argument after a bare `--name` is its value even

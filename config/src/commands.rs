@@ -54,6 +54,8 @@ impl Config {
                 "can't set immutable config"
             } else if directive.flags.contains(Flags::PROTECTED) && !allow_protected {
                 "can't set protected config"
+            } else if self.is_from_file(directive) && directive.value(self) != value {
+                "it is read from a file; change that instead"
             } else if changes.iter().any(|&(earlier, _, _)| earlier == name) {
                 "duplicate parameter"
             } else {
@@ -66,7 +68,9 @@ impl Config {
         for (name, directive, value) in changes {
             let applied = directive.apply(&mut changed, &directive.split_value(value));
             applied.map_err(|reason| SetError::failed(name, reason))?;
-            changed.origins.set(directive, Origin::Given(name));
+            if !self.is_from_file(directive) {
+                changed.origins.set(directive, Origin::Given(name));
+            }
         }
         Ok(changed)
     }
@@ -79,6 +83,10 @@ impl Config {
     pub fn is_sensitive(name: &[u8]) -> bool {
         directive::find(name)
             .is_some_and(|(_, directive)| directive.flags.contains(Flags::SENSITIVE))
+    }
+
+    fn is_from_file(&self, directive: &Directive) -> bool {
+        self.origins.get(directive) == Origin::File
     }
 
     /// Tools that replay `CONFIG GET *` know which of Redis's directives to skip, but not which of

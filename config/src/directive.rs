@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::syntax::Invalid;
+use super::syntax::{Invalid, parse_percent};
 use super::{Config, Words};
 
 /// What a directive does in Pinion.
@@ -91,6 +91,9 @@ impl Directive {
     /// Sets the value, if Pinion supports it. After an error `config` must be dropped.
     pub fn apply(&self, config: &mut Config, words: &[&[u8]]) -> Result<(), Invalid> {
         (self.set)(config, words)?;
+        if self.name() == "maxmemory" {
+            config.origins.maxmemory_percent = parse_percent(words[0])?;
+        }
         if self.support == Support::Unsupported && self.value(config) != self.default.as_bytes() {
             let reason = self.description.trim();
             return Err(format!("{reason} Only \"{}\" is accepted.", self.default).into());

@@ -14,6 +14,10 @@ pub enum Error {
     Line { place: String, problem: String },
     #[error("a sentinel keeps its state in a file: run pinion-server FILE --sentinel")]
     SentinelWithoutFile,
+    #[error("give {0} or {0}-file, not both")]
+    TwoPasswords(&'static str),
+    #[error("requirepass-alternate-file needs requirepass-file")]
+    AlternatePasswordAlone,
 }
 
 /// CONFIG SET is refused. The text is Redis's, without the `ERR` code.

@@ -15,6 +15,7 @@ mod line;
 mod load;
 mod manual;
 mod origins;
+mod passwords;
 mod rewrite;
 mod syntax;
 mod table;
@@ -26,6 +27,7 @@ pub use args::Startup;
 pub use error::{Error, RewriteError, SetError};
 pub use files::{read_file, replace_file};
 pub use line::{split_comment, split_lines};
+pub use passwords::FilePasswords;
 pub use table::Config;
 pub use types::*;
 

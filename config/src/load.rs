@@ -26,6 +26,8 @@ const MAX_INCLUDES: usize = 10_000;
 /// Wrong, missing or swapped letters up to which a word counts as a mistyped directive.
 const MAX_TYPOS: usize = 2;
 
+const UNKNOWN: &str = "Bad directive or wrong number of arguments";
+
 /// Why a line is refused, before its place is known.
 enum Refusal {
     Unknown,
@@ -107,13 +109,23 @@ impl Loader {
     pub fn text(&mut self, source: &Path, text: &[u8]) -> Result<(), Error> {
         for (number, line) in (1..).zip(split_lines(text)) {
             let place = || format!("{}, line {number}", source.display());
-            self.line(split_comment(line).0, place)?;
+            self.line(split_comment(line).0, place, describe_unknown)?;
         }
         Ok(())
     }
 
+    /// Applies an option of the command line: its name, without the dashes, and its values.
+    pub fn option(&mut self, line: &[u8]) -> Result<(), Error> {
+        self.line(line, || "command line".into(), describe_unknown_option)
+    }
+
     /// Applies one line that has no comment.
-    pub fn line(&mut self, line: &[u8], place: impl Fn() -> String) -> Result<(), Error> {
+    fn line(
+        &mut self,
+        line: &[u8],
+        place: impl Fn() -> String,
+        describe_unknown: fn(&[u8]) -> String,
+    ) -> Result<(), Error> {
         let problem = match self.apply(line, &place) {
             Ok(()) => return Ok(()),
             Err(Refusal::Included(error)) => return Err(error),
@@ -251,16 +263,32 @@ fn describe_invalid(line: &[u8], reason: &str) -> String {
 
 /// Quotes the first word only if it is almost a harmless directive: it may hold a stray password.
 fn describe_unknown(line: &[u8]) -> String {
-    const REASON: &str = "Bad directive or wrong number of arguments";
     let word = first_word(line);
     match nearest(&word.to_lowercase()) {
         Some(name)
             if is_secret(name) || strsim::osa_distance(&word.to_lowercase(), name) > MAX_TYPOS =>
         {
-            format!("{REASON}; did you mean '{name}'?")
+            format!("{UNKNOWN}; did you mean '{name}'?")
         }
-        Some(name) => format!("'{word}': {REASON}; did you mean '{name}'?"),
-        None => REASON.into(),
+        Some(name) => format!("'{word}': {UNKNOWN}; did you mean '{name}'?"),
+        None => UNKNOWN.into(),
+    }
+}
+
+/// Dashes mark a word as a name, so it is quoted, but for what may be a value that was joined to it.
+fn describe_unknown_option(line: &[u8]) -> String {
+    let word = first_word(line);
+    let name = word.split(['=', ':']).next().unwrap_or_default();
+    let lower_case = name.to_lowercase();
+    match nearest(&lower_case) {
+        Some(known) if lower_case == known => {
+            format!("'--{name}': {UNKNOWN}; put a space before its value")
+        }
+        Some(known) if is_secret(known) && name.len() > known.len() => {
+            format!("'--{known}...': {UNKNOWN}; did you mean '--{known}'?")
+        }
+        Some(known) => format!("'--{name}': {UNKNOWN}; did you mean '--{known}'?"),
+        None => format!("'--{name}': {UNKNOWN}"),
     }
 }
 

@@ -16,18 +16,24 @@ pub(crate) enum Origin {
     Given(&'static str),
     /// The server lowered it to what this host allows.
     Host,
+    /// It is a password that has a file of its own.
+    File,
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Origins(BTreeMap<&'static str, Origin>);
+pub(crate) struct Origins {
+    by_name: BTreeMap<&'static str, Origin>,
+    /// The percentage as which `maxmemory` was given, if it was.
+    pub maxmemory_percent: Option<u8>,
+}
 
 impl Origins {
     pub fn get(&self, directive: &Directive) -> Origin {
-        self.0.get(directive.name()).copied().unwrap_or(Origin::Default)
+        self.by_name.get(directive.name()).copied().unwrap_or(Origin::Default)
     }
 
     pub fn set(&mut self, directive: &'static Directive, origin: Origin) {
-        self.0.insert(directive.name(), origin);
+        self.by_name.insert(directive.name(), origin);
     }
 }
 

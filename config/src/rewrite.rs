@@ -98,8 +98,16 @@ impl Config {
     fn must_write(&self, directive: &Directive, on_disk: &Config) -> bool {
         // The line of a directive that CONFIG SET cannot change is never stale.
         !directive.flags.contains(Flags::OWN | Flags::IMMUTABLE)
-            && self.origins.get(directive) != Origin::Host
-            && (directive.words)(self) != (directive.words)(on_disk)
+            && !matches!(self.origins.get(directive), Origin::Host | Origin::File)
+            && self.written_words(directive) != on_disk.written_words(directive)
+    }
+
+    /// A share of the memory stays one, so that it follows the limit at the next start.
+    fn written_words(&self, directive: &Directive) -> Words {
+        match (directive.name(), self.origins.maxmemory_percent) {
+            ("maxmemory", Some(percent)) => vec![format!("{percent}%").into_bytes()],
+            _ => (directive.words)(self),
+        }
     }
 
     /// The name or alias that the file uses, or else the one that an option or CONFIG SET used.
@@ -112,7 +120,7 @@ impl Config {
 
     /// The lines that give a directive its value, if no others set it.
     fn lines(&self, directive: &Directive, name: &str) -> Vec<Vec<u8>> {
-        let words = (directive.words)(self);
+        let words = self.written_words(directive);
         let words_per_line = match directive.name() {
             "replicaof" if words.is_empty() => return Vec::new(),
             _ if words.is_empty() => return vec![join_words(name, &[Vec::new()])],

@@ -48,6 +48,12 @@ named_enums! {
         Nothing = "nothing",
     }
 
+    /// The form of the log's lines.
+    LogFormat { Legacy = "legacy", Logfmt = "logfmt", Json = "json" }
+
+    /// The form of the time in the log.
+    TimestampFormat { Legacy = "legacy", Iso8601 = "iso8601", Milliseconds = "milliseconds" }
+
     /// Where syslog files the server's messages.
     SyslogFacility {
         User = "user", Local0 = "local0", Local1 = "local1", Local2 = "local2", Local3 = "local3",

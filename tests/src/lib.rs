@@ -6,6 +6,7 @@ pub mod cluster;
 mod connection;
 mod dump;
 pub mod full_disk;
+pub mod http;
 pub mod odd_host;
 mod port;
 mod process;

@@ -120,6 +120,12 @@ impl Sentinel {
         cx.is_unsaved = true;
     }
 
+    /// The passwords that new connections give where no `sentinel` line names one.
+    pub fn set_passwords(&mut self, for_sentinels: Option<String>, for_servers: Option<String>) {
+        self.cx.setup.password = for_sentinels;
+        self.cx.server_password = for_servers.unwrap_or_default();
+    }
+
     pub fn timing(&self) -> Timing {
         self.cx.timing
     }

@@ -43,6 +43,8 @@ pub struct Event {
 pub(super) struct Context {
     pub id: String,
     pub setup: Setup,
+    /// The password for the servers of a group that has no `auth-pass`. It is never saved.
+    pub server_password: String,
     pub settings: Settings,
     pub timing: Timing,
     pub crashes: Crashes,
@@ -64,6 +66,7 @@ impl Context {
         Self {
             id: hex::encode(std::array::from_fn::<_, 20, _>(|_| rng.u8(..))),
             setup,
+            server_password: String::new(),
             settings: Settings::default(),
             timing: Timing::default(),
             crashes: Crashes::default(),

@@ -198,6 +198,9 @@ impl Group {
     fn greet(&mut self, cx: &mut Context, line: Line, local_ip: IpAddr) {
         self.link(line).local_ip = Some(local_ip);
         let (user, password) = match line.who() {
+            Who::Node(_) if self.options.password.is_empty() => {
+                (self.options.user.clone(), cx.server_password.clone())
+            }
             Who::Node(_) => (self.options.user.clone(), self.options.password.clone()),
             Who::Peer(_) if cx.settings.password.is_empty() => {
                 (String::new(), cx.setup.password.clone().unwrap_or_default())

@@ -67,7 +67,7 @@ macro_rules! scalar_syntax {
 
 scalar_syntax!(Int, ModuleInt, Probability, Memory, Octal, Clamp<S>, MemoryOrPercent);
 scalar_syntax!(YesNo, Choice, OneOf, Text, Optional<S>, FileName, HostName, EventClasses);
-scalar_syntax!(TlsVersions);
+scalar_syntax!(TlsVersions, MemoryBudget);
 
 fn only<'a>(words: &[&'a [u8]]) -> Result<&'a [u8], Invalid> {
     match words {

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use pinion_resp::number::{format_f64, parse_f64, parse_i64};
 
 use super::{Invalid, Scalar, to_word};
-use crate::ClientMemoryLimit;
+use crate::{ClientMemoryLimit, host};
 
 // Upper bounds, named after the types that set them in Redis.
 pub const INT: i128 = i32::MAX as i128;
@@ -135,11 +135,10 @@ pub struct MemoryOrPercent;
 
 impl Scalar<ClientMemoryLimit> for MemoryOrPercent {
     fn parse(&self, word: &[u8]) -> Result<ClientMemoryLimit, Invalid> {
-        match (parse_size(word), word.strip_suffix(b"%").and_then(parse_i64)) {
+        match (parse_size(word), parse_percent(word)?) {
             (Some(0), _) | (_, Some(0)) => Ok(ClientMemoryLimit::Unlimited),
             (Some(bytes), _) => within(bytes.into(), 0, LONG).map(ClientMemoryLimit::Bytes),
-            (_, Some(percent @ 1..=100)) => Ok(ClientMemoryLimit::Percent(percent as u8)),
-            (_, Some(101..)) => Err("percentage argument must be less or equal to 100".into()),
+            (_, Some(percent)) => Ok(ClientMemoryLimit::Percent(percent)),
             _ => Err("argument must be a memory or percent value".into()),
         }
     }
@@ -154,6 +153,35 @@ impl Scalar<ClientMemoryLimit> for MemoryOrPercent {
 
     fn describe(&self) -> String {
         "size or percentage".into()
+    }
+}
+
+/// A size, or a percentage of the memory that the process may use, which becomes a size at once.
+pub struct MemoryBudget;
+
+impl Scalar<u64> for MemoryBudget {
+    fn parse(&self, word: &[u8]) -> Result<u64, Invalid> {
+        match parse_percent(word)? {
+            Some(percent) => Ok(host::memory_limit_bytes() / 100 * u64::from(percent)),
+            None => Memory(0, ULONG).parse(word),
+        }
+    }
+
+    fn print(&self, value: &u64) -> Vec<u8> {
+        to_word(value)
+    }
+
+    fn describe(&self) -> String {
+        "size or percentage".into()
+    }
+}
+
+/// `None` if the word is no percentage.
+pub(crate) fn parse_percent(word: &[u8]) -> Result<Option<u8>, Invalid> {
+    match word.strip_suffix(b"%").and_then(parse_i64) {
+        Some(percent @ 0..=100) => Ok(Some(percent as u8)),
+        Some(101..) => Err("percentage argument must be less or equal to 100".into()),
+        _ => Ok(None),
     }
 }
 

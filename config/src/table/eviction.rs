@@ -4,8 +4,8 @@ macro_rules! eviction_rows { ([$next:ident $($later:ident)*] $($rows:tt)*) => { 
 [$($later)*] $($rows)*
 
 "Memory" {
-    /// The memory budget of the whole process; 0 for no limit.
-    Works maxmemory: u64 = "0", Memory(0, ULONG);
+    /// The memory budget of the whole process; 0 for no limit. `75%` is of its control group's limit, or of the host's memory.
+    Works maxmemory: u64 = "0", MemoryBudget;
     /// Which keys make room at `maxmemory`. With `noeviction`, writes are refused.
     Works maxmemory_policy: MaxmemoryPolicy = "noeviction", Choice;
     /// Keys that are examined for each one that is evicted.

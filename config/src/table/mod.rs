@@ -70,6 +70,8 @@ macro_rules! directives {
             pub included_user: Vec<Words>,
             /// The `sentinel` lines, unchecked, each after its file and line number.
             pub sentinel: Vec<(String, Words)>,
+            /// What `requirepass-alternate-file` holds.
+            pub(crate) alternate_password: Option<Vec<u8>>,
             /// Where the process started, which is where relative paths in `file` start.
             pub(crate) start_dir: PathBuf,
             pub(crate) origins: Origins,
@@ -86,6 +88,7 @@ macro_rules! directives {
                     user: Vec::new(),
                     included_user: Vec::new(),
                     sentinel: Vec::new(),
+                    alternate_password: None,
                     start_dir: PathBuf::new(),
                     origins: Origins::default(),
                     $($($field: Default::default(),)*)*

@@ -136,6 +136,10 @@ macro_rules! server_rows { ([$next:ident $($later:ident)*] $($rows:tt)*) => { $n
     Works loglevel: LogLevel = "notice", Choice;
     /// The log file; standard output if empty. It may be rotated at any time.
     Works logfile: Option<PathBuf> = "", Optional(Text), IMMUTABLE;
+    /// The form of the log's lines. `legacy` is Redis's.
+    Works log_format: LogFormat = "legacy", Choice;
+    /// The form of the time in them.
+    Works log_timestamp_format: TimestampFormat = "legacy", Choice;
     /// Send the log to syslog as well.
     Works syslog_enabled: bool = "no", YesNo, IMMUTABLE;
     /// The program's name in syslog.
@@ -185,10 +189,6 @@ macro_rules! server_rows { ([$next:ident $($later:ident)*] $($rows:tt)*) => { $n
     /// It is a debugging aid of Valkey.
     Ignored debug_context: String = "", Text, HIDDEN;
 
-    /// The log has Redis's format.
-    Unsupported log_format: String = "legacy", OneOf("legacy logfmt json");
-    /// The log has Redis's format.
-    Unsupported log_timestamp_format: String = "legacy", OneOf("legacy iso8601 milliseconds");
     /// SLOWLOG keeps a fixed number of arguments.
     Unsupported slowlog_entry_max_argc: usize = "32", Int(2, INT);
     /// SLOWLOG keeps a fixed length of each argument.

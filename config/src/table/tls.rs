@@ -31,7 +31,7 @@ macro_rules! tls_rows { ([$next:ident $($later:ident)*] $($rows:tt)*) => { $next
     /// The field of a client's certificate that logs it in as the ACL user of that name.
     Works tls_auth_clients_user: CertificateUser = "off", Choice;
     /// Seconds between looks for renewed files; 0 for never.
-    Works tls_auto_reload_interval: u64 = "0", Int(0, INT);
+    Works tls_auto_reload_interval: u64 = "1", Int(0, INT);
     /// The versions that may be spoken; empty for 1.2 and 1.3.
     Works tls_protocols: TlsProtocols = "", TlsVersions;
     /// The ciphers of TLS 1.2 and older, as `openssl ciphers` takes them; empty for its default.

@@ -171,7 +171,12 @@ fn options_follow_the_rules_of_redis() {
 #[test]
 fn wrong_options_are_refused() {
     for (options, wanted) in [
-        (&["--invalid"][..], "Bad directive or wrong number of arguments"),
+        (&["--invalid"][..], "command line: '--invalid': Bad directive or wrong number of"),
+        (&["--maxmemroy", "1"], "'--maxmemroy': Bad directive"),
+        (&["--requirepas", "s3cret"], "'--requirepas': Bad directive"),
+        (&["--requirepass=s3cret"], "put a space before its value"),
+        (&["--requirepasss3cret"], "'--requirepass...': Bad directive"),
+        (&["--maxmemory", "101%"], "percentage argument must be less or equal to 100"),
         (&["--port"], "'port': wrong number of arguments"),
         (&["--port", "1", "2"], r#"'port "1" "2"': wrong number of arguments"#),
         (&["--port", "--a", "--timeout", "1"], r#"'port "--a"': argument couldn't be parsed"#),
@@ -180,7 +185,7 @@ fn wrong_options_are_refused() {
         (&["--sentinel"], "a sentinel keeps its state in a file"),
     ] {
         let error = start(options).err().unwrap();
-        assert!(error.contains(wanted), "{error}");
+        assert!(error.contains(wanted) && !error.contains("s3cret"), "{error}");
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod commands;
 mod loading;
+mod passwords;
 mod rewriting;
 mod seeded;
 

@@ -152,3 +152,14 @@ fn the_guarded_mark_comes_and_goes_alone_and_survives_a_rewrite() {
     change(&site, &[("safe-failover", "required")]);
     assert!(config.has_guarded_mark() && site.text().contains("safe-failover required"));
 }
+
+#[test]
+fn a_share_of_the_memory_is_reported_in_bytes_and_written_as_a_share() {
+    let site = Site::new("dir $SITE\nmaxmemory 75%\n");
+    let bytes = (host::memory_limit_bytes() / 100 * 75).to_string();
+    assert_eq!(value(&site.load(), "maxmemory"), bytes);
+    for given in ["75%", "50%", &bytes] {
+        change(&site, &[("maxmemory", given)]);
+        assert_eq!(site.text(), format!("dir $SITE\nmaxmemory {given}\n"));
+    }
+}

@@ -77,6 +77,16 @@ impl Context {
         Ok(())
     }
 
+    /// When the earlier of the two own certificates expires, in Unix seconds.
+    pub fn expiry_seconds(&self) -> Option<i64> {
+        let unix_epoch = Asn1Time::from_unix(0).ok()?;
+        let expiry = |context: &SslContext| {
+            let since = unix_epoch.diff(context.certificate()?.not_after()).ok()?;
+            Some(i64::from(since.days) * 24 * 60 * 60 + i64::from(since.secs))
+        };
+        [&self.server, &self.client].into_iter().filter_map(expiry).min()
+    }
+
     /// A session for a connection that was accepted.
     pub fn accept(&self) -> io::Result<Session> {
         let mut ssl = Ssl::new(&self.server)?;

@@ -148,7 +148,8 @@ fn enter_directory(_: &mut Epoch, old: &Config, new: &Arc<Config>) -> Result<(),
 }
 
 fn follow_log(_: &mut Epoch, old: &Config, new: &Arc<Config>) -> Result<(), SetError> {
-    if new.loglevel == old.loglevel && new.dir == old.dir {
+    let style = |config: &Config| (config.loglevel, config.log_format, config.log_timestamp_format);
+    if style(new) == style(old) && new.dir == old.dir {
         return Ok(());
     }
     logging::apply(new).map_err(|error| SetError::failed("loglevel", error))

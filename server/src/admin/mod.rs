@@ -12,13 +12,13 @@ mod latency;
 pub mod lifecycle;
 mod monitor;
 mod redaction;
+pub mod reload;
 mod slowlog;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 pub use client::client_name;
-pub use info::info_all;
 use parking_lot::{Mutex, RwLock};
 pub use pinion_engine::REDIS_VERSION;
 use pinion_engine::{Caller, Command, Context, Flag, Outputs, Recipient, Registered};

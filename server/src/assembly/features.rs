@@ -51,7 +51,8 @@ impl Features {
         eviction::start(self.eviction);
         replication::start(self.replication)?;
         cluster::start(self.cluster)?;
-        metrics::start(self.runtime, admin::info_all)
+        admin::reload::start(self.runtime)?;
+        metrics::start(self.runtime)
     }
 
     /// Loads the data, or a sentinel's state, and returns when the server is to exit.

@@ -10,6 +10,7 @@ pub mod listeners;
 pub mod logging;
 pub mod memory;
 pub mod reclaimer;
+pub mod stamps;
 pub mod threads;
 pub mod tls;
 pub mod usage;

@@ -26,6 +26,7 @@ mod operator_tool;
 mod pause;
 mod persistence;
 mod placement;
+mod reloading;
 mod replication;
 mod requests;
 mod scripting;

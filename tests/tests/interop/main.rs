@@ -7,6 +7,7 @@ mod command_table;
 mod differential;
 mod hosts;
 mod manual;
+mod monitoring;
 mod persistence;
 mod replication;
 mod sentinel;

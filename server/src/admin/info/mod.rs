@@ -69,11 +69,6 @@ fn info(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult {
     Ok(())
 }
 
-/// The text of INFO ALL. Holds every shard.
-pub fn info_all(cx: &mut Context) -> String {
-    report(cx, |_| true)
-}
-
 /// Replication's own fields, and how long a shutdown will still wait for replicas.
 fn replication_section(cx: &mut Context, fields: &mut Fields) {
     replication::info(cx, fields);

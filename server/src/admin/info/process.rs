@@ -9,6 +9,7 @@ use pinion_net::Backend;
 use crate::VERSION;
 use crate::admin::{self, Admin, REDIS_VERSION};
 use crate::features::eviction::{self, Breakdown};
+use crate::features::metrics;
 use crate::os::usage::ProcessorTime;
 use crate::runtime::{Fields, RuntimeContext};
 
@@ -33,6 +34,7 @@ pub fn server_section(cx: &mut Context, fields: &mut Fields) {
         .add("uptime_in_days", uptime_seconds / (24 * 60 * 60))
         .add("executable", std::env::current_exe().unwrap_or_default().display())
         .add("config_file", rules.config.file.clone().unwrap_or_default().display());
+    metrics::info_readiness(cx, fields);
 }
 
 pub fn memory(cx: &mut Context, fields: &mut Fields) {

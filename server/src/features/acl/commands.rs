@@ -106,10 +106,15 @@ fn load(cx: &mut Epoch, _: Args, reply: &mut Reply) -> CommandResult {
              was performed"
         ))
     })?;
-    close_barred_clients(cx, &acl);
-    install(cx, acl);
+    replace_users(cx, acl);
     reply.ok();
     Ok(())
+}
+
+/// Puts the users of a file into effect.
+pub fn replace_users(cx: &mut Epoch, acl: Acl) {
+    close_barred_clients(cx, &acl);
+    install(cx, acl);
 }
 
 /// Closes the connections that `acl` leaves no right to stay. It looks at every one.

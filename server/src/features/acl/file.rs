@@ -53,7 +53,7 @@ impl Acl {
     /// The users that the configuration or its ACL file defines. Unless `default` is among them, it
     /// may do everything, with `requirepass` as its password.
     pub fn load(config: &Config, commands: &Registry) -> anyhow::Result<Self> {
-        let acl = Self::new(User::built_in(config.requirepass.as_deref()));
+        let acl = Self::new(User::built_in(&config.default_passwords()));
         let scope = Scope::new(config, commands);
         let mut loader = Loader { acl, defined: BTreeSet::new(), scope };
         if let Some(path) = &config.aclfile {
@@ -99,7 +99,7 @@ pub fn config_lines(rules: &Rules) -> Option<Vec<Words>> {
         return None;
     }
     let Acl { users, included, .. } = Acl::of(rules);
-    let built_in = User::built_in(rules.config.requirepass.as_deref()).definition();
+    let built_in = User::built_in(&rules.config.default_passwords()).definition();
     let line = |user: &User| {
         let definition = user.definition();
         (definition != *included.get(&user.name).unwrap_or(&built_in)).then_some(definition)

@@ -23,6 +23,7 @@ use std::sync::Arc;
 
 pub use auth::{BEFORE_LOGIN, authenticate};
 pub use category::categories;
+pub use commands::replace_users;
 pub use denial::Denial;
 pub use file::config_lines;
 use imbl::OrdMap;
@@ -149,9 +150,9 @@ pub fn permit(
 /// Follows CONFIG SET, whose new rules are in place.
 pub fn reconfigure(cx: &mut Epoch, old: &Config) {
     let rules = cx.rules();
-    if rules.config.requirepass != old.requirepass {
+    if rules.config.default_passwords() != old.default_passwords() {
         let mut default = User::clone(&Acl::of(&rules).user(&UserName::default()));
-        default.require_password(rules.config.requirepass.as_deref());
+        default.require_passwords(&rules.config.default_passwords());
         let mut acl = Acl::of(&rules).clone();
         acl.put(default);
         cx.change_rules(|rules| rules.access = Arc::new(acl));

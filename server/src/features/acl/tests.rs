@@ -73,7 +73,7 @@ fn rules_for_commands_that_other_servers_have_are_kept() {
 #[test]
 fn adding_a_user_copies_few_of_the_others() {
     let user = |number: usize| User::powerless(UserName::unchecked(&number.to_be_bytes()));
-    let mut old = Acl::new(User::built_in(None));
+    let mut old = Acl::new(User::built_in(&[]));
     (0..15_000).for_each(|number| old.put(user(number)));
     let mut new = old.clone();
     new.put(user(15_000));

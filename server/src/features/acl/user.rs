@@ -66,17 +66,17 @@ impl User {
     }
 
     /// The default user where no rule defines it.
-    pub(super) fn built_in(requirepass: Option<&[u8]>) -> Self {
+    pub(super) fn built_in(passwords: &[&[u8]]) -> Self {
         let root = Selector::unrestricted();
         let mut user = Self { enabled: true, root, ..Self::powerless(UserName::default()) };
-        user.require_password(requirepass);
+        user.require_passwords(passwords);
         user
     }
 
-    /// Makes `password` the only one or, without it, lets any in.
-    pub(super) fn require_password(&mut self, password: Option<&[u8]>) {
-        self.takes_any_password = password.is_none();
-        self.passwords = password.map(hash).into_iter().collect();
+    /// Makes these the only passwords or, if there are none, lets any in.
+    pub(super) fn require_passwords(&mut self, passwords: &[&[u8]]) {
+        self.takes_any_password = passwords.is_empty();
+        self.passwords = passwords.iter().copied().map(hash).collect();
     }
 
     /// Takes as long whichever password matches, and however nearly.
@@ -158,7 +158,7 @@ impl User {
             _ => match &rule.to_ascii_lowercase()[..] {
                 b"on" => self.enabled = true,
                 b"off" => self.enabled = false,
-                b"nopass" => self.require_password(None),
+                b"nopass" => self.require_passwords(&[]),
                 b"resetpass" => (self.takes_any_password, self.passwords) = (false, Vec::new()),
                 b"sanitize-payload" => self.skips_sanitizing = false,
                 b"skip-sanitize-payload" => self.skips_sanitizing = true,

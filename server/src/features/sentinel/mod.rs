@@ -135,15 +135,33 @@ pub fn load(config: &Config) -> anyhow::Result<Machine> {
         line.with_context(|| format!("{place}: A sentinel line is not UTF-8"))
     };
     let lines = config.sentinel.iter().map(line).collect::<anyhow::Result<Vec<_>>>()?;
-    let password = config.requirepass.as_ref().map(text).transpose();
     let setup = Setup {
         port: config.replication_port(),
-        password: password.context("A sentinel's requirepass must be UTF-8")?,
+        password: None,
         seed: fastrand::u64(..),
         is_executable: scripts::is_executable,
     };
-    Machine::load(setup, &lines, 0)
-        .map_err(|(index, error)| anyhow!("{}: {error}", config.sentinel[index].0))
+    let mut machine = Machine::load(setup, &lines, 0)
+        .map_err(|(index, error)| anyhow!("{}: {error}", config.sentinel[index].0))?;
+    give_passwords(&mut machine, config)?;
+    Ok(machine)
+}
+
+/// Follows a change of the password files. On a data server it does nothing.
+pub fn set_passwords(cx: &mut Context, config: &Config) -> anyhow::Result<()> {
+    let Some(shared) = cx.feature::<Sentinel>().0.get() else { return Ok(()) };
+    give_passwords(&mut shared.lock(), config)
+}
+
+fn give_passwords(machine: &mut Machine, config: &Config) -> anyhow::Result<()> {
+    let text = |password: Option<Vec<u8>>| {
+        let text = password.map(String::from_utf8).transpose();
+        text.context("A sentinel's passwords must be UTF-8")
+    };
+    // As in Redis, a plain `masterauth` means nothing to a sentinel.
+    let for_servers = config.masterauth.clone().filter(|_| config.masterauth_file.is_some());
+    machine.set_passwords(text(config.requirepass.clone())?, text(for_servers)?);
+    Ok(())
 }
 
 /// In sentinel mode this takes the place of loading the data.

@@ -1,29 +1,37 @@
-//! The server's log, in Redis's line format: `pid:M 31 Dec 2026 21:00:00.123 * message`.
+//! The server's log.
 //!
 //! Tools read it a line at a time, so a message is always one line, whatever users' text is in it.
 //! Redis's levels debug, verbose, notice and warning are `trace!`, `debug!`, `info!` and `warn!`.
 
+mod format;
 mod syslog;
 
-use std::fmt::{self, Write as _};
 use std::fs::File;
 use std::io::{self, Write as _};
 use std::path::{Path, PathBuf};
 
 use jiff::Zoned;
-use jiff::civil::DateTime;
-use log::{Level, LevelFilter, Log, Metadata, Record};
+use log::{LevelFilter, Log, Metadata, Record};
 use parking_lot::Mutex;
 
+use self::format::{Entry, OneLine};
 use self::syslog::Syslog;
-use crate::config::{Config, LogLevel};
+use crate::config::{Config, LogFormat, LogLevel, TimestampFormat};
 
-static LOGGER: Logger = Logger(Mutex::new(State { role: 'M', file: None, syslog: None }));
+static LOGGER: Logger = Logger(Mutex::new(State {
+    role: 'M',
+    format: LogFormat::Legacy,
+    timestamp_format: TimestampFormat::Legacy,
+    file: None,
+    syslog: None,
+}));
 
 struct Logger(Mutex<State>);
 
 struct State {
     role: char,
+    format: LogFormat,
+    timestamp_format: TimestampFormat,
     /// Standard output if there is none.
     file: Option<LogFile>,
     syslog: Option<Syslog>,
@@ -35,6 +43,8 @@ pub fn apply(config: &Config) -> io::Result<()> {
     let file = file.transpose()?;
     let mut state = LOGGER.0.lock();
     state.file = file;
+    state.format = config.log_format;
+    state.timestamp_format = config.log_timestamp_format;
     if config.syslog_enabled && state.syslog.is_none() {
         state.syslog = Some(Syslog::open(&config.syslog_ident, config.syslog_facility));
     }
@@ -63,9 +73,16 @@ impl Log for Logger {
     fn log(&self, record: &Record) {
         // Before the lock is taken, which the report of a panic in either would wait for.
         let message = record.args().to_string();
-        let time = Zoned::now().datetime();
+        let time = Zoned::now();
         let mut state = self.0.lock();
-        let line = format_line(state.role, time, record.level(), &message);
+        let entry = Entry {
+            process_id: std::process::id(),
+            role: state.role,
+            time,
+            level: record.level(),
+            message: &message,
+        };
+        let line = entry.line(state.format, state.timestamp_format);
         // A failure to log has nowhere to be reported, and must not stop the server.
         let _ = match &mut state.file {
             Some(file) => file.append(&line),
@@ -105,49 +122,11 @@ impl LogFile {
     }
 }
 
-fn format_line(role: char, time: DateTime, level: Level, message: &str) -> String {
-    let mark = match level {
-        Level::Trace => '.',
-        Level::Debug => '-',
-        Level::Info => '*',
-        Level::Warn | Level::Error => '#',
-    };
-    let time = time.strftime("%d %b %Y %H:%M:%S%.3f");
-    format!("{}:{role} {time} {mark} {}\n", std::process::id(), OneLine(message))
-}
-
-/// Escapes what could end a line or drive a terminal, so that users' text cannot forge an entry.
-struct OneLine<'a>(&'a str);
-
-impl fmt::Display for OneLine<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        self.0.chars().try_for_each(|character| {
-            if character.is_control() || matches!(character, '\u{2028}' | '\u{2029}') {
-                write!(out, "{}", character.escape_default())
-            } else {
-                out.write_char(character)
-            }
-        })
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::fs;
 
     use super::*;
-
-    #[test]
-    fn a_line_has_the_format_of_redis_and_cannot_be_split() {
-        let time = jiff::civil::date(2026, 3, 1).at(9, 5, 0, 120_999_999);
-        assert_eq!(
-            format_line('S', time, Level::Warn, "é\r\n1:M \u{1b}[2J"),
-            format!(
-                "{}:S 01 Mar 2026 09:05:00.120 # é\\r\\n1:M \\u{{1b}}[2J\n",
-                std::process::id()
-            ),
-        );
-    }
 
     #[test]
     fn a_rotated_file_is_created_again() {

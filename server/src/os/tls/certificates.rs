@@ -4,7 +4,6 @@
 //! in place, so a look at the wrong moment does no harm and the next one puts it right.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -13,6 +12,7 @@ use parking_lot::Mutex;
 use pinion_net::tls::{ClientAuth, Context, Identity, Resumption, Settings, Version};
 
 use crate::config::{Config, TlsClientAuth, TlsProtocols};
+use crate::os::stamps::Stamps;
 
 /// Who is at the other end.
 #[derive(Clone, Copy)]
@@ -37,12 +37,11 @@ pub struct Certificates {
 
 struct Loaded {
     context: Context,
-    stamps: Vec<Option<Stamp>>,
+    stamps: Stamps,
     looked_at: Instant,
+    /// Why newer files were last refused. They are tried again, since their time may yet come.
+    refusal: String,
 }
-
-/// Changes whenever a file is written or replaced: its inode, and the time of its last change.
-type Stamp = (u64, i64, i64);
 
 impl Certificates {
     pub fn load(
@@ -62,8 +61,11 @@ impl Certificates {
             current.looked_at = Instant::now();
             if current.stamps != stamps(&self.config) {
                 match Loaded::read(&self.config, self.counterpart, IfOutOfDate::Refuse) {
-                    Ok(loaded) => *current = loaded,
-                    Err(error) => log::warn!("The old TLS certificates stay in use: {error:#}"),
+                    Ok(loaded) => {
+                        log::info!("The TLS files have changed, and were read again");
+                        *current = loaded;
+                    }
+                    Err(error) => current.refuse(format!("{error:#}")),
                 }
             }
         }
@@ -89,11 +91,18 @@ impl Loaded {
         if let Some(dir) = settings.ca_dir.filter(|dir| !has_hashed_names(dir)) {
             log::warn!("Nothing in {} is trusted until `openssl rehash` has run", dir.display());
         }
-        Ok(Self { context, stamps, looked_at: Instant::now() })
+        Ok(Self { context, stamps, looked_at: Instant::now(), refusal: String::new() })
+    }
+
+    fn refuse(&mut self, reason: String) {
+        if reason != self.refusal {
+            log::warn!("The old TLS certificates stay in use: {reason}");
+            self.refusal = reason;
+        }
     }
 }
 
-fn stamps(config: &Config) -> Vec<Option<Stamp>> {
+fn stamps(config: &Config) -> Stamps {
     let paths = [
         &config.tls_cert_file,
         &config.tls_key_file,
@@ -103,8 +112,7 @@ fn stamps(config: &Config) -> Vec<Option<Stamp>> {
         &config.tls_ca_cert_dir,
         &config.tls_dh_params_file,
     ];
-    let files = paths.into_iter().flatten().map(|path| path.metadata().ok());
-    files.map(|file| file.map(|it| (it.ino(), it.ctime(), it.ctime_nsec()))).collect()
+    Stamps::of(paths.into_iter().flatten())
 }
 
 /// The first certificate with each hash is named `HASH.0`.

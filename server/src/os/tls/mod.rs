@@ -50,6 +50,12 @@ impl Tls {
         Self::read(config, IfOutOfDate::Refuse)
     }
 
+    /// When the first of the certificates that new connections are shown expires, in Unix seconds.
+    pub fn expiry_seconds(&self) -> Option<i64> {
+        let uses = [&self.clients, &self.replication, &self.cluster];
+        uses.into_iter().filter_map(|it| it.0.as_ref()?.context().expiry_seconds()).min()
+    }
+
     fn read(config: &Config, if_out_of_date: IfOutOfDate) -> anyhow::Result<Self> {
         let load =
             |counterpart| Certificates::load(config, counterpart, if_out_of_date).map(Arc::new);

@@ -53,7 +53,7 @@ fn the_memory_of_sessions_is_counted() {
 fn renewed_files_are_taken_up_unasked() {
     let old = Authority::generate("a");
     let new = Authority::generate("b");
-    let server = old.start(Setup::pinion(1).set("tls-auto-reload-interval", 1));
+    let server = old.start(Setup::pinion(1));
     let renew = |file| fs::copy(new.path(file), old.path(file)).unwrap();
     renew("own.crt");
     wait_until("the server has seen half a renewal", || {

@@ -34,7 +34,7 @@ fn unusable_settings_stop_the_start_with_a_reason() {
 #[test]
 fn certificates_are_read_again_and_a_bad_file_leaves_the_old_ones() {
     let (old, new) = (Authority::generate("a"), Authority::generate("b"));
-    let server = old.start(Setup::pinion(2));
+    let server = old.start(Setup::pinion(2).set("tls-auto-reload-interval", 0));
     let clients = [&old, &new].map(|authority| authority.client_config(Some(authority)));
     let served = || clients.each_ref().map(|client| serves(&server, client));
     let mut operator = server.connect_tls();

@@ -1,0 +1,43 @@
+//! Prometheus's own tool accepts the metrics of each kind of server, and the alert rules.
+
+use std::path::Path;
+use std::process::Command;
+
+use pinion_tests::tls::Authority;
+use pinion_tests::{Port, Process, Setup, TIMEOUT, http};
+
+use crate::clients::complete;
+
+#[test]
+fn promtool_accepts_the_metrics() {
+    let ports = [(); 4].map(|()| Port::claim());
+    let setup = |index: usize| Setup::pinion(2).set("metrics-port", ports[index].number());
+    let authority = Authority::generate("a");
+    let master = authority.start(setup(0).set("latency-monitor-threshold", 1));
+    let replica = setup(1).replica_of(&master).start();
+    let _node = setup(2).set("cluster-enabled", "yes").start();
+    let monitor = format!("sentinel monitor m 127.0.0.1 {} 1\n", master.port());
+    let _sentinel = setup(3).config(monitor).args(["--sentinel"]).start();
+    replica.connect().wait_for_info("master_link_status", "up");
+    master.connect().pipeline(["SET k v EX 100", "INCR k", "EVAL 'for i = 1, 2e6 do end' 0"]);
+
+    for port in &ports {
+        let page = master.dir().join("metrics");
+        std::fs::write(&page, http::get(port, "/metrics").1).unwrap();
+        let mut command = Command::new("sh");
+        command.args(["-c", "promtool check metrics <\"$0\""]).arg(page);
+        let mut promtool = Process::spawn(command);
+        let status = promtool.wait(TIMEOUT);
+        // The names that end in `_sec` are `redis_exporter`'s. Status 3 is for remarks on style.
+        let is_expected = |remark: &str| remark.contains("_duration_sec metric names should not");
+        assert!(matches!(status.code(), Some(0 | 3)) && promtool.output().lines().all(is_expected));
+    }
+}
+
+#[test]
+fn each_alert_fires_when_it_should() {
+    let mut command = Command::new("promtool");
+    command.args(["test", "rules"]);
+    command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("monitoring/alerts.yaml"));
+    complete(command);
+}
