@@ -32,7 +32,7 @@ fn look_up(criterion: &mut Criterion) {
                     let keys = names.each_ref().map(|name| Key::new(name));
                     if prefetches {
                         keys.iter().for_each(|key| table.prefetch_bucket(key.hash));
-                        keys.iter().for_each(|key| table.prefetch_item(key.hash));
+                        keys.iter().for_each(|key| _ = table.prefetch_item(key.hash));
                     }
                     keys.iter().for_each(|key| _ = black_box(table.get(key.hash, key.name)));
                 });

@@ -32,7 +32,7 @@ pub use command::{
 };
 pub use context::{
     Caller, CallerFlags, Change, ClientId, Collation, Context, Deadline, Effect, Errand, Event,
-    EventClasses, Host, Moment, Notice, NoticeKind, Outputs, Recipient, Shared, SlotCheck,
+    EventClasses, Host, Moment, Notice, NoticeKind, Outputs, Recipient, Run, Shared, SlotCheck,
     WakeCheck,
 };
 pub use error::Error;

@@ -63,19 +63,13 @@ impl Stats {
 
     #[inline]
     pub fn count_call(&mut self, command: &Registered, nanos: u64, with_latency: bool) {
-        self.count_calls(command, 1, nanos, with_latency);
+        self.count_calls(command.id, 1, nanos, with_latency);
     }
 
     /// Counts calls that took `nanos` together.
     #[inline]
-    pub fn count_calls(
-        &mut self,
-        command: &Registered,
-        calls: u64,
-        nanos: u64,
-        with_latency: bool,
-    ) {
-        let stats = &mut self.commands[command.id];
+    pub fn count_calls(&mut self, command_id: usize, calls: u64, nanos: u64, with_latency: bool) {
+        let stats = &mut self.commands[command_id];
         stats.calls += calls;
         stats.nanos += nanos;
         if with_latency {

@@ -6,7 +6,8 @@ use pinion_cluster::replication::{
 };
 use pinion_resp::number::{format_f64, parse_f64, parse_i64};
 use pinion_resp::{
-    Limits, OwnedRequest, Parsed, Parser, ProtocolError, Request, Value, frame_len, parse_whole,
+    Limits, Opening, OwnedRequest, Parsed, Parser, ProtocolError, Request, Value, frame_len,
+    parse_word,
 };
 
 use crate::parts;
@@ -19,11 +20,22 @@ pub fn request(input: &[u8]) {
     for read_len in [1, 7] {
         assert_eq!(read_requests(input, read_len), whole);
     }
-    let mut spans = Vec::new();
-    if parse_whole(input, 0, LIMITS, &mut spans).is_some() {
-        assert_eq!(whole[0], Ok(Request::new(input, &spans).to_owned()));
+    if let Some(request) = read_from_opening(input) {
+        assert_eq!(whole[0], Ok(request));
     }
     whole.iter().flatten().flat_map(|request| request.as_request().iter()).for_each(numbers);
+}
+
+fn read_from_opening(input: &[u8]) -> Option<OwnedRequest> {
+    let opening = Opening::of(input)?;
+    assert!(opening.starts(input));
+    let (mut spans, mut at) = (vec![opening.name(0)], opening.byte_len());
+    for _ in 1..opening.word_count() {
+        let (span, next) = parse_word(input, at, LIMITS)?;
+        spans.push(span);
+        at = next;
+    }
+    Some(Request::new(input, &spans).to_owned())
 }
 
 fn read_requests(stream: &[u8], read_len: usize) -> Vec<Result<OwnedRequest, ProtocolError>> {

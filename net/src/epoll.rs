@@ -9,7 +9,7 @@ use rustix::event::Timespec;
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::io::Errno;
 
-use crate::connections::{Connection, Connections, Watch};
+use crate::connections::{Connection, Connections, SAMPLE_BYTES, Watch};
 use crate::listeners::{Listeners, Listening};
 use crate::{ConnId, Event, Listener, ListenerId, Waker};
 
@@ -173,9 +173,13 @@ fn serve(
     }
     let conn = connections.get(id);
     if ready.intersects(EventFlags::IN | trouble) && conn.wants_input() {
-        match conn.socket.receive(buffer) {
+        let offered_len = if conn.is_metered() { SAMPLE_BYTES } else { buffer.len() };
+        match conn.socket.receive(&mut buffer[..offered_len]) {
             Ok(0) => connections.input_ended(id),
-            Ok(count) => connections.received(id, &buffer[..count], on_event),
+            Ok(count) => {
+                connections.get_mut(id).note_receive(count, offered_len);
+                connections.received(id, &buffer[..count], on_event);
+            }
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
             Err(_) => connections.fail(id),
         }

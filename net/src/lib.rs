@@ -26,7 +26,7 @@ mod waker;
 pub use connections::Flushing;
 pub use event::{ConnId, Event, ListenerId};
 pub use hang_ups::HangUps;
-pub use reactor::{Backend, ListeningReactor, Pace, Reactor};
+pub use reactor::{Backend, ListeningReactor, Reactor};
 pub use socket::{Address, Listener, Socket};
 pub use stream::Stream;
 pub use waker::Waker;

@@ -30,14 +30,14 @@ impl Spares {
     }
 
     #[inline]
-    fn take(&mut self) -> Vec<u8> {
+    pub fn take(&mut self) -> Vec<u8> {
         let buffer = self.buffers.pop().unwrap_or_default();
         self.capacity_bytes -= buffer.capacity();
         buffer
     }
 
     #[inline]
-    fn give(&mut self, mut buffer: Vec<u8>) {
+    pub fn give(&mut self, mut buffer: Vec<u8>) {
         if buffer.capacity() > 0 && self.capacity_bytes + buffer.capacity() <= MAX_SPARE_BYTES {
             buffer.clear();
             self.capacity_bytes += buffer.capacity();

@@ -14,17 +14,6 @@ use crate::{ConnId, Event, Listener, ListenerId, Socket, Waker};
 /// Longer waits end early, which keeps every timeout within what the kernel takes.
 const MAX_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// How much input a turn takes from connections that have much to send. The rest waits in the kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pace {
-    /// 4 MiB.
-    Full,
-    /// 1 MiB, unless many connections need the buffers for small requests.
-    Modest,
-    /// 256 KiB.
-    Slow,
-}
-
 /// The kernel interface behind a reactor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backend {
@@ -127,12 +116,30 @@ impl Reactor {
         }
     }
 
-    /// It has no effect with epoll, where each connection gives little in a turn anyway.
-    #[inline]
-    pub fn set_pace(&mut self, pace: Pace) {
+    /// Whether a turn takes at most 1 MiB of input in place of 4, and touches no more memory for it.
+    /// It has no effect with epoll, where all connections share one buffer.
+    pub fn set_frugal(&mut self, is_frugal: bool) {
         if let Driver::Uring(uring) = &mut self.driver {
-            uring.set_pace(pace);
+            uring.set_frugal(is_frugal);
         }
+    }
+
+    /// For the next few receives, a turn takes only a little of the connection's input. The rest
+    /// waits in the kernel, for [`Self::pull`] or for later turns.
+    pub fn meter(&mut self, conn: ConnId) {
+        self.connections.change(conn).meter();
+    }
+
+    /// Whether [`Self::pull`] is likely to get something.
+    #[inline]
+    pub fn can_pull(&self, conn: ConnId) -> bool {
+        self.connections.get(conn).can_pull()
+    }
+
+    /// Appends input that follows all that has been reported, if [`Self::can_pull`]: up to `max_len`
+    /// bytes, or under TLS what so many decrypt to. It works while reading is off too.
+    pub fn pull(&mut self, conn: ConnId, input: &mut Vec<u8>, max_len: usize) {
+        self.connections.pull(conn, input, max_len);
     }
 
     /// Asks for one [`Event::Drained`] as soon as no output is left.

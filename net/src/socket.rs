@@ -206,6 +206,17 @@ impl Socket {
         Ok(rustix::net::recv(self, buffer, RecvFlags::DONTWAIT)?.0)
     }
 
+    /// Appends up to `max_len` bytes.
+    pub(crate) fn receive_more(&self, buffer: &mut Vec<u8>, max_len: usize) -> io::Result<usize> {
+        buffer.reserve(max_len);
+        let room = &mut buffer.spare_capacity_mut()[..max_len];
+        let ((received, _), _) = rustix::net::recv(self, room, RecvFlags::DONTWAIT)?;
+        let count = received.len();
+        // SAFETY: the kernel has written that many bytes, right after the present ones.
+        unsafe { buffer.set_len(buffer.len() + count) };
+        Ok(count)
+    }
+
     pub(crate) fn end_output(&self) -> io::Result<()> {
         self.inner.shutdown(Shutdown::Write)
     }

@@ -1,5 +1,7 @@
 //! The incremental request parser.
 
+use std::ops::Range;
+
 use crate::{Span, inline, number};
 
 /// The longest inline request, and the longest line that may declare a count or a length.
@@ -107,6 +109,15 @@ impl Parser {
         })
     }
 
+    /// After [`Parsed::Incomplete`] for the request that starts `input`: where the word that is
+    /// arriving will lie, if its length is known.
+    pub fn awaited_word(&self, input: &[u8]) -> Option<Range<usize>> {
+        let invalid = ProtocolError::InvalidLength;
+        input.get(self.checked).filter(|_| self.words_left > 0)?;
+        let (len, start) = line_number(input, self.checked + 1, invalid, invalid).ok()?;
+        Some(start..start + len as usize)
+    }
+
     #[inline]
     fn array(
         &mut self,
@@ -141,21 +152,11 @@ impl Parser {
     }
 }
 
-/// Parses the request at `input[start]` and returns where it ends, if it is a whole, valid array of
-/// one to nine words. Otherwise spans may have been appended, and a [`Parser`] tells what is the matter.
+/// The word at `input[at]` and the position after it, if it is whole and valid. Otherwise a
+/// [`Parser`] tells what is the matter.
 #[inline(always)]
-pub fn parse_whole(
-    input: &[u8],
-    start: usize,
-    limits: Limits,
-    spans: &mut Vec<Span>,
-) -> Option<usize> {
-    let [b'*', count @ b'1'..=b'9', b'\r', b'\n', ..] = *input.get(start..)? else { return None };
-    (b'0'..count).try_fold(start + 4, |at, _| {
-        let (span, next) = bulk(input, at, limits).ok()?;
-        spans.push(span);
-        Some(next)
-    })
+pub fn parse_word(input: &[u8], at: usize, limits: Limits) -> Option<(Span, usize)> {
+    bulk(input, at, limits).ok()
 }
 
 /// Reads the bulk string at `at`, and returns it with the position after it.
@@ -301,6 +302,16 @@ mod tests {
             (long, ProtocolError::InlineTooLong),
         ] {
             assert_eq!(parse_all(stream.as_bytes(), || 4096), Err(error));
+        }
+    }
+
+    #[test]
+    fn an_arriving_word_is_known_once_its_length_is() {
+        let stream = b"*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$500\r\nabc";
+        for (len, expected) in [(20, None), (24, None), (26, Some(26..526)), (29, Some(26..526))] {
+            let (mut parser, input) = (Parser::default(), &stream[..len]);
+            let parsed = parser.parse(input, 0, LIMITS, &mut vec![], &mut vec![]);
+            assert_eq!((parsed, parser.awaited_word(input)), (Ok(Parsed::Incomplete), expected));
         }
     }
 

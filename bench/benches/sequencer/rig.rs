@@ -51,6 +51,7 @@ fn run_core(
         runtime: server,
         rules: &rules,
         roles: &roles,
+        admitted: &Default::default(),
         home: core,
         busy: None,
         max_ops: usize::MAX,

@@ -35,8 +35,8 @@ const COMMANDS: [(Generation, &str); 3] = [
 ];
 
 /// The effects that [`Generation::Redis7_2`] lacks and that have no other words. It is sent all others.
-const ARRAY_WRITES: [&str; 7] =
-    ["ARSET", "ARMSET", "ARDEL", "ARDELRANGE", "ARINSERT", "ARRING", "ARSEEK"];
+const REDIS_8_WRITES: &str =
+    "ARSET ARMSET ARDEL ARDELRANGE ARINSERT ARRING ARSEEK VADD VREM VSETATTR";
 
 const UNREADABLE: &str = "it cannot read the master's stream";
 
@@ -221,7 +221,7 @@ impl Rewriter {
                     &[claim, ids, &[b"TIME", b"0", option, count, b"FORCE", b"JUSTID"]].concat(),
                 );
             }
-            _ if ARRAY_WRITES.contains(&name) => return None,
+            _ if REDIS_8_WRITES.split(' ').any(|write| write == name) => return None,
             _ if self.reader == Generation::Redis7_2 => self.write(words),
 
             // Such a server has no subscriber to it.

@@ -30,6 +30,9 @@ bitflags::bitflags! {
         const SUBSCRIBED = 1 << 5;
         /// [`crate::Host::permit`] would allow any command, so it need not be asked.
         const UNRESTRICTED = 1 << 6;
+        /// A script or a transaction, whose client's earlier writes may be on their way to the replicas'
+        /// stream and the log.
+        const FOLLOWS_WRITES = 1 << 11;
         /// READONLY: a cluster replica may answer reads of its master's slots.
         const READS_REPLICA = 1 << 12;
         /// The request follows ASKING.

@@ -5,6 +5,40 @@ use pinion_resp::{Reply, Request};
 use super::{CallerFlags, Context, Running};
 use crate::{Args, Error, Flag, Registered};
 
+/// Quick operations that follow each other, and are timed together.
+#[derive(Default)]
+pub struct Run {
+    /// Their commands.
+    ids: [u16; Self::CAPACITY],
+    len: usize,
+    /// A bit for each that is a later piece of a split command, and so no call.
+    later_pieces: u32,
+}
+
+impl Run {
+    pub const CAPACITY: usize = u32::BITS as usize;
+
+    #[inline(always)]
+    pub fn add(&mut self, command: &Registered, is_later_piece: bool) {
+        self.ids[self.len % Self::CAPACITY] = command.id as u16;
+        self.later_pieces |= u32::from(is_later_piece) << self.len;
+        self.len += 1;
+    }
+
+    /// The id of each command, with a bit for each of its operations.
+    #[inline]
+    fn by_command(&self) -> impl Iterator<Item = (usize, u32)> {
+        let mut left = ((1u64 << self.len) - 1) as u32;
+        std::iter::from_fn(move || {
+            let id = *self.ids.get(left.trailing_zeros() as usize)?;
+            let ids = self.ids[..self.len].iter().rev();
+            let same = ids.fold(0, |same, &other| same << 1 | u32::from(other == id));
+            left &= !same;
+            Some((usize::from(id), same))
+        })
+    }
+}
+
 impl Context<'_> {
     /// Runs a request that has been resolved and permitted, and writes its reply unless it blocks.
     /// `first_hash` is the hash of word 1, if known. Returns whether it succeeded.
@@ -54,6 +88,7 @@ impl Context<'_> {
 
     /// Whether nothing needs the time of each fast command on its own, so that
     /// [`Self::execute_untimed`] may be used.
+    #[inline]
     pub fn may_time_in_runs(&self) -> bool {
         const COARSE_NANOS: u64 = 1_000_000;
         let settings = self.settings();
@@ -75,12 +110,16 @@ impl Context<'_> {
         self.run(command, request, first_hash, false, reply);
     }
 
-    /// Counts untimed calls of one command, each with their mean time. If together they were slow,
-    /// the `last` takes the blame.
-    pub fn count_run(&mut self, command: &Registered, last: Request, calls: u64) {
+    /// Counts untimed operations, each with their mean time. If together they were slow, the `last`
+    /// takes the blame.
+    pub fn count_run(&mut self, run: &Run, command: &Registered, last: Request) {
         let started_nanos = std::mem::replace(&mut self.clock_nanos, self.host.nanos());
         let (nanos, shard) = (self.clock_nanos.saturating_sub(started_nanos), &mut *self.shards[0]);
-        shard.stats.count_calls(command, calls, nanos, shard.settings.latency_tracking);
+        for (id, operations) in run.by_command() {
+            let calls = u64::from((operations & !run.later_pieces).count_ones());
+            let share = nanos * u64::from(operations.count_ones()) / run.len as u64;
+            shard.stats.count_calls(id, calls, share, shard.settings.latency_tracking && calls > 0);
+        }
         if nanos >= shard.settings.slow_nanos {
             self.host.slow(&self.caller, command, last, nanos);
         }

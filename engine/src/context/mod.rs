@@ -18,14 +18,16 @@ use std::sync::Arc;
 
 pub use caller::{Caller, CallerFlags, ClientId, Recipient};
 pub use event::{Event, EventClasses};
+pub use execute::Run;
 pub use host::{Collation, Errand, Host, SlotCheck, WakeCheck};
 pub use outputs::{Effect, Notice, NoticeKind, Outputs};
 use parking_lot::RwLock;
 pub use write::{Change, Deadline};
 
-use crate::keyspace::shard_of;
+use crate::keyspace::{shard_of_slot, slot_of};
 use crate::pubsub::Subscriptions;
 use crate::scripting::Scripts;
+use crate::table::Place;
 use crate::tracking::Trackers;
 use crate::{Error, Key, Registry, Settings, Shard, ShardSet};
 
@@ -94,6 +96,8 @@ pub struct Context<'a> {
     pub(crate) running: Running,
     /// In cluster mode, the one slot to which the latest script was held, if any.
     pub script_slot: Option<u16>,
+    /// Where prefetching has seen the command's key. Look-ups check it first, so it may be wrong.
+    pub likely_place: Place,
     /// The latest reading of the host's clock.
     clock_nanos: u64,
 }
@@ -116,6 +120,7 @@ impl<'a> Context<'a> {
             moment,
             running: Running::default(),
             script_slot: None,
+            likely_place: Place::NOWHERE,
         }
     }
 
@@ -153,6 +158,7 @@ impl<'a> Context<'a> {
         &mut self.shards[self.held.rank(index)]
     }
 
+    #[inline]
     pub fn holds_all_shards(&self) -> bool {
         self.shards.len() == self.shared().shard_count
     }
@@ -187,8 +193,19 @@ impl<'a> Context<'a> {
         if self.shards.len() == 1 && !cfg!(debug_assertions) {
             return 0;
         }
-        let shard = shard_of(key.name, self.shared().shard_count);
+        self.find_holder(key)
+    }
+
+    #[inline(never)]
+    fn find_holder(&self, key: Key) -> usize {
+        let shard = shard_of_slot(slot_of(key.hash, key.name), self.shared().shard_count);
         assert!(self.held.contains(shard), "a command touched a key that it did not declare");
-        self.held.rank(shard)
+        self.rank(shard)
+    }
+
+    /// Where a held shard is among [`Self::shards`].
+    #[inline]
+    pub fn rank(&self, shard: usize) -> usize {
+        if self.holds_all_shards() { shard } else { self.held.rank(shard) }
     }
 }

@@ -150,7 +150,8 @@ impl Context<'_> {
         treatment: impl FnOnce(&Self) -> Overdue,
     ) -> Option<Place> {
         let database = &self.shards[holder].databases[self.caller.db];
-        let place = database.find(key)?;
+        let is_there = database.entries.is_at(self.likely_place, key.name);
+        let place = if is_there { self.likely_place } else { database.find(key)? };
         if database.entries.at(place).due_ms().is_some_and(|due_ms| self.is_overdue(due_ms)) {
             return self.find_overdue(holder, key, treatment(self));
         }

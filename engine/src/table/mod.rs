@@ -56,6 +56,11 @@ pub struct Place {
     bucket: u32,
 }
 
+impl Place {
+    /// Holds no item in any table.
+    pub const NOWHERE: Self = Self { segment: u32::MAX, bucket: 0 };
+}
+
 /// See the [module](self). Hashes come from [`crate::keyspace::hash`].
 pub struct Table<T, S: Storage<T> = Owned> {
     directory: Directory,
@@ -126,6 +131,14 @@ impl<T: Named, S: Storage<T>> Table<T, S> {
             }
         }
         None
+    }
+
+    /// Whether the item of this name is at `place`, which may be stale or another table's.
+    #[inline(always)]
+    pub fn is_at(&self, place: Place, name: &[u8]) -> bool {
+        let segment = self.segments.get(place.segment as usize);
+        let item = segment.and_then(|segment| segment.items().get_bucket(place.bucket as usize));
+        item.is_some_and(|item| same_name(item.name(), name))
     }
 
     #[inline]

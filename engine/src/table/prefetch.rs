@@ -6,7 +6,7 @@
 
 #![allow(unsafe_code)]
 
-use super::{Named, Storage, Table};
+use super::{Named, Place, Storage, Table};
 use crate::keyspace::hash;
 
 /// Asks the processor to load the cache line at `address`, which need not be valid.
@@ -37,7 +37,7 @@ impl<T: Named, S: Storage<T>> Table<T, S> {
     pub fn prefetch(&self, name: &[u8], pass: Pass) {
         match pass {
             Pass::Bucket => self.prefetch_bucket(hash(name)),
-            Pass::Item => self.prefetch_item(hash(name)),
+            Pass::Item => _ = self.prefetch_item(hash(name)),
         }
     }
 
@@ -54,11 +54,14 @@ impl<T: Named, S: Storage<T>> Table<T, S> {
         }
     }
 
+    /// Returns the place of the [`Self::likely_item`], which spares the look-up its search.
     #[inline(always)]
-    pub fn prefetch_item(&self, hash: u64) {
-        if let Some(item) = self.likely_item(hash) {
-            item.prefetch();
-        }
+    pub fn prefetch_item(&self, hash: u64) -> Place {
+        let segment = self.segment_of(hash, &[]);
+        let items = self.segments[segment].items();
+        let Some(bucket) = items.iter_hash_buckets(hash).next() else { return Place::NOWHERE };
+        items.get_bucket(bucket).into_iter().for_each(T::prefetch);
+        Place { segment: segment as u32, bucket: bucket as u32 }
     }
 
     /// The item that a look-up would compare first. It is nearly always the one with this hash.

@@ -1,5 +1,5 @@
-//! Whether this process has met anything that only Redis 8.8 could hold or repeat: an array, an entry
-//! that XNACK released, or the records of idempotent producers.
+//! Whether this process has met anything that only Redis 8.8 could hold or repeat: an array, a vector
+//! set, an entry that XNACK released, or the records of idempotent producers.
 //!
 //! Until then, replicas of Redis 7.2 and Valkey can be sent the stream as it is, and a snapshot that
 //! cannot correct its header afterwards may announce an older version. The note is made before any

@@ -9,6 +9,7 @@
 //! A `Dropped` or `Detaching` connection leaves the table once the kernel no longer watches it.
 
 mod encryption;
+mod pulling;
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -17,6 +18,7 @@ use std::{io, mem};
 use bytes::Bytes;
 use slab::Slab;
 
+pub(crate) use self::pulling::SAMPLE_BYTES;
 use crate::outbox::{Outbox, Spares};
 use crate::{ConnId, Event, Socket};
 
@@ -55,8 +57,12 @@ pub(crate) struct Connection {
     pub outbox: Outbox,
     pub input_watch: Watch,
     pub room_watch: Watch,
-    /// It sends faster than it is served, and gets one buffer in each turn.
-    pub is_metered: bool,
+    /// Whether the receive that the kernel has takes only a sample.
+    pub is_sampling: bool,
+    /// How many more receives are to do that.
+    samples_left: u8,
+    /// The latest receive filled its buffer, and no other is under way.
+    pub has_more: bool,
     /// A send was given to the kernel, and its result has not been recorded.
     pub sending: bool,
     phase: Phase,
@@ -208,7 +214,9 @@ impl Connections {
             outbox: Outbox::default(),
             input_watch: Watch::Off,
             room_watch: Watch::Off,
-            is_metered: false,
+            is_sampling: false,
+            samples_left: 0,
+            has_more: false,
             sending: false,
             phase: Phase::Open,
             changed: false,

@@ -7,22 +7,27 @@ use std::{io, ptr, slice};
 use io_uring::types::BufRingEntry;
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
+use crate::connections::SAMPLE_BYTES;
+
 /// A power of two. It also bounds the input of one turn.
 pub(super) const BUFFER_COUNT: u16 = 256;
-/// The odd cache line keeps the buffers' first bytes from all sharing one cache set.
-pub(super) const BUFFER_BYTES: usize = (16 << 10) + 64;
+const BUFFER_BYTES: usize = 16 << 10;
+const PAGE_BYTES: usize = 4 << 10;
+/// Each buffer starts a few cache lines into a page, so that their first bytes do not all share one
+/// cache set.
+const SKEW_STEP_BYTES: usize = 64;
+const SKEWS: usize = 16;
+const STRIDE_BYTES: usize = BUFFER_BYTES + PAGE_BYTES;
 const ENTRIES_BYTES: usize = BUFFER_COUNT as usize * size_of::<BufRingEntry>();
-const MAPPING_BYTES: usize = ENTRIES_BYTES + BUFFER_COUNT as usize * BUFFER_BYTES;
+const MAPPING_BYTES: usize = ENTRIES_BYTES + BUFFER_COUNT as usize * STRIDE_BYTES;
+const _: () = assert!(PAGE_BYTES - SKEWS * SKEW_STEP_BYTES >= SAMPLE_BYTES);
 
 /// One mapping: the ring's entries, then the buffers. Only the entries count as locked memory.
 pub(super) struct Buffers {
     mapping: *mut u8,
     tail: u16,
-    /// How many buffers to keep in use, and the others.
-    pub limit: usize,
-    withheld: Vec<u16>,
-    /// How many were withheld when the pages were last given back.
-    released_count: usize,
+    /// Whether each buffer ends with its first page.
+    is_frugal: bool,
 }
 
 impl Buffers {
@@ -32,13 +37,7 @@ impl Buffers {
         let mapping = unsafe {
             mm::mmap_anonymous(ptr::null_mut(), MAPPING_BYTES, access, MapFlags::PRIVATE)?
         };
-        let mut buffers = Self {
-            mapping: mapping.cast(),
-            tail: 0,
-            limit: BUFFER_COUNT.into(),
-            withheld: Vec::new(),
-            released_count: 0,
-        };
+        let mut buffers = Self { mapping: mapping.cast(), tail: 0, is_frugal: false };
         (0..BUFFER_COUNT).for_each(|id| buffers.recycle(id));
         buffers.publish();
         Ok(buffers)
@@ -51,7 +50,26 @@ impl Buffers {
     #[inline]
     fn start_of(&self, id: u16) -> *mut u8 {
         assert!(id < BUFFER_COUNT);
-        self.mapping.wrapping_add(ENTRIES_BYTES + usize::from(id) * BUFFER_BYTES)
+        self.mapping.wrapping_add(ENTRIES_BYTES + usize::from(id) * STRIDE_BYTES + skew_bytes(id))
+    }
+
+    #[inline]
+    pub fn len_of(&self, id: u16) -> usize {
+        if self.is_frugal { PAGE_BYTES - skew_bytes(id) } else { BUFFER_BYTES }
+    }
+
+    /// No buffer may hold input.
+    pub fn set_frugal(&mut self, is_frugal: bool) {
+        if std::mem::replace(&mut self.is_frugal, is_frugal) == is_frugal {
+            return;
+        }
+        for index in 0..usize::from(BUFFER_COUNT) {
+            // SAFETY: the entry is within the mapping, and the kernel reads it only while this
+            // thread runs the ring.
+            let entry = unsafe { &mut *self.entries().add(index) };
+            entry.set_len(self.len_of(entry.bid()) as u32);
+        }
+        self.release_pages();
     }
 
     /// Shows `read` the bytes that a completion reported, then recycles their buffer.
@@ -61,12 +79,7 @@ impl Buffers {
         // SAFETY: the range is within the mapping, and the kernel leaves a buffer that it has
         // reported alone until it is published again.
         read(unsafe { slice::from_raw_parts(self.start_of(id), len) });
-        if self.in_use() > self.limit { self.withheld.push(id) } else { self.recycle(id) }
-    }
-
-    #[inline]
-    pub fn in_use(&self) -> usize {
-        usize::from(BUFFER_COUNT) - self.withheld.len()
+        self.recycle(id);
     }
 
     #[inline]
@@ -74,7 +87,7 @@ impl Buffers {
         // SAFETY: the entry is within the mapping, and the kernel reads it only once published.
         let entry = unsafe { &mut *self.entries().add(usize::from(self.tail % BUFFER_COUNT)) };
         entry.set_addr(self.start_of(id) as u64);
-        entry.set_len(BUFFER_BYTES as u32);
+        entry.set_len(self.len_of(id) as u32);
         entry.set_bid(id);
         self.tail = self.tail.wrapping_add(1);
     }
@@ -92,24 +105,18 @@ impl Buffers {
         };
     }
 
-    /// Hands the recycled buffers back to the kernel. No buffer may hold input.
+    /// Hands the recycled buffers back to the kernel.
     #[inline]
     pub fn publish(&mut self) {
-        while self.in_use() < self.limit
-            && let Some(id) = self.withheld.pop()
-        {
-            self.recycle(id);
-        }
-        if self.in_use() == self.limit
-            && std::mem::replace(&mut self.released_count, self.withheld.len())
-                < self.withheld.len()
-        {
-            self.release_pages();
-        }
         // SAFETY: the tail is an aligned `u16` in the first entry, which the kernel only reads.
         let tail = unsafe { AtomicU16::from_ptr(BufRingEntry::tail(self.entries()).cast_mut()) };
         tail.store(self.tail, Ordering::Release);
     }
+}
+
+#[inline]
+fn skew_bytes(id: u16) -> usize {
+    usize::from(id) % SKEWS * SKEW_STEP_BYTES
 }
 
 impl Drop for Buffers {

@@ -4,9 +4,8 @@
 //! unless they fall short. So a reply costs no completion and cannot end the wait, and the kernel
 //! holds no output buffer between turns. A connection whose socket is full polls for room.
 //!
-//! A multishot receive takes all that its socket has, so many fast senders would move their queues
-//! from the kernel into this process. A connection is therefore *metered*, with one buffer a turn,
-//! from when it is stopped or meets a flood until its socket is empty.
+//! A multishot receive takes all that its socket has. So a metered connection has single receives,
+//! and one that is stopped or meets a flood is metered from then on.
 #![allow(unsafe_code)]
 
 mod buffers;
@@ -17,15 +16,11 @@ use std::os::fd::AsFd;
 use std::time::Duration;
 use std::{io, mem};
 
-use self::buffers::{BUFFER_BYTES, BUFFER_COUNT};
+use self::buffers::BUFFER_COUNT;
 use self::ring::{Completion, Kind, Ring, Token};
-use crate::connections::{Connection, Connections, Watch};
+use crate::connections::{Connection, Connections, SAMPLE_BYTES, Watch};
 use crate::outbox::MAX_SPARE_BYTES;
-use crate::{ConnId, Event, Pace, Waker};
-
-/// The buffers in use at the two lower paces.
-const MODEST_BUFFER_COUNT: u16 = 64;
-const SLOW_BUFFER_COUNT: u16 = 16;
+use crate::{ConnId, Event, Waker};
 
 pub(crate) struct Uring {
     ring: Ring,
@@ -39,8 +34,6 @@ pub(crate) struct Uring {
     hurry: bool,
     /// Connections whose receive ended for want of a buffer, in the order they will get one.
     starved: VecDeque<ConnId>,
-    /// Whether many small requests have used up the buffers.
-    is_crowded: bool,
     /// The input of the latest turn.
     received_bytes: usize,
     /// Stays set if a turn fails or panics, when queued sends may point to freed memory.
@@ -57,7 +50,6 @@ impl Uring {
             sending_capacity_bytes: 0,
             hurry: false,
             starved: VecDeque::new(),
-            is_crowded: false,
             received_bytes: 0,
             mid_turn: false,
         })
@@ -68,13 +60,8 @@ impl Uring {
         self.ring.buffers.release_pages();
     }
 
-    pub fn set_pace(&mut self, pace: Pace) {
-        self.is_crowded &= pace != Pace::Slow;
-        self.ring.buffers.limit = usize::from(match pace {
-            Pace::Slow => SLOW_BUFFER_COUNT,
-            Pace::Modest if !self.is_crowded => MODEST_BUFFER_COUNT,
-            Pace::Modest | Pace::Full => BUFFER_COUNT,
-        });
+    pub fn set_frugal(&mut self, is_frugal: bool) {
+        self.ring.buffers.set_frugal(is_frugal);
     }
 
     /// Queues the sends, and the operations that start or stop watching something. Nothing may
@@ -110,15 +97,16 @@ impl Uring {
     /// each turn fail once for every connection beyond that number.
     fn resume_starved(&mut self, connections: &mut Connections) -> io::Result<()> {
         // A turn that ran out of buffers with this much input met a flood, and not many small requests.
-        let count = self.ring.buffers.in_use();
-        let is_much = mem::take(&mut self.received_bytes) >= count * BUFFER_BYTES / 2;
-        let is_flood = is_much && self.starved.len() > 1;
-        self.is_crowded |= !is_much && !self.starved.is_empty();
+        let count = usize::from(BUFFER_COUNT);
+        let is_flood =
+            mem::take(&mut self.received_bytes) >= count * self.ring.buffers.len_of(0) / 2;
         for _ in 0..count {
             let Some(id) = self.starved.pop_front() else { return Ok(()) };
             let conn = connections.change(id);
             conn.input_watch = Watch::Off;
-            conn.is_metered |= is_flood;
+            if is_flood {
+                conn.meter();
+            }
             self.watch(id, conn)?;
         }
         self.hurry = true;
@@ -144,9 +132,13 @@ impl Uring {
     fn watch(&mut self, id: ConnId, conn: &mut Connection) -> io::Result<()> {
         let (receive, room) = (Token(Kind::Receive, id.index()), Token(Kind::Room, id.index()));
         let (wants_input, wants_room) = (conn.wants_input(), conn.wants_room());
-        if self.follow(receive, &mut conn.input_watch, wants_input)? {
-            match conn.is_metered {
-                true => self.ring.receive_once(receive, conn.socket.as_fd())?,
+        let takes_too_much =
+            conn.input_watch == Watch::On && conn.is_metered() && !conn.is_sampling;
+        if self.follow(receive, &mut conn.input_watch, wants_input && !takes_too_much)? {
+            conn.is_sampling = conn.is_metered();
+            conn.has_more = false;
+            match conn.is_sampling {
+                true => self.ring.receive_once(receive, conn.socket.as_fd(), SAMPLE_BYTES)?,
                 false => self.ring.receive(receive, conn.socket.as_fd())?,
             }
         }
@@ -227,10 +219,9 @@ impl Uring {
         }
         match result.map_err(|error| error.raw_os_error()) {
             Ok(0) => connections.input_ended(id),
-            Ok(BUFFER_BYTES) => {}
-            Ok(_) if done.is_last => connections.get_mut(id).is_metered = false,
+            Ok(count) if done.is_last => connections.get_mut(id).note_receive(count, SAMPLE_BYTES),
             Ok(_) => {}
-            Err(Some(libc::ECANCELED)) => connections.get_mut(id).is_metered = true,
+            Err(Some(libc::ECANCELED)) => connections.get_mut(id).meter(),
             // It counts as watched while it waits, which keeps its id from being reused.
             Err(Some(libc::ENOBUFS)) => return self.starved.push_back(id),
             Err(_) => connections.fail(id),

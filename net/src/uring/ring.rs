@@ -105,9 +105,9 @@ impl Ring {
         self.start_watch(token, receive.build())
     }
 
-    /// Fills one buffer at most.
-    pub fn receive_once(&mut self, token: Token, fd: BorrowedFd<'_>) -> io::Result<()> {
-        let receive = opcode::Recv::new(Fd(fd.as_raw_fd()), std::ptr::null_mut(), 0);
+    /// Takes up to `max_len` bytes, in one buffer.
+    pub fn receive_once(&mut self, token: Token, fd: BorrowedFd, max_len: usize) -> io::Result<()> {
+        let receive = opcode::Recv::new(Fd(fd.as_raw_fd()), std::ptr::null_mut(), max_len as u32);
         self.start_watch(token, receive.buf_group(BUFFER_GROUP).build().flags(Flags::BUFFER_SELECT))
     }
 

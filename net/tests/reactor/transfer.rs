@@ -15,6 +15,7 @@ on_both_backends!(
     drained_is_reported_without_output,
     large_input_arrives_in_order,
     paused_reading_loses_nothing,
+    pulled_and_reported_input_keep_their_order,
     a_half_closed_peer_that_does_not_read_causes_no_spin,
     a_flood_does_not_starve_others,
 );
@@ -97,6 +98,28 @@ fn paused_reading_loses_nothing(backend: Backend) {
         net.seen.closed == [conn]
     });
     assert!(net.received(conn) == pattern(LARGE_BYTES));
+}
+
+fn pulled_and_reported_input_keep_their_order(backend: Backend) {
+    let mut net = Fixture::new(backend);
+    let (conn, peer) = net.connect();
+    write_in_background(peer, pattern(LARGE_BYTES));
+    let (mut turns, mut pulled_bytes) = (0, 0);
+    net.until(|net| {
+        // Metering begins and lapses again and again.
+        if turns % 40 == 0 {
+            net.reactor.meter(conn);
+            net.reactor.set_frugal(turns % 80 == 0);
+        }
+        turns += 1;
+        let input = net.seen.received.entry(conn).or_default();
+        let earlier_len = input.len();
+        net.reactor.pull(conn, input, 50_000);
+        assert!(input.len() - earlier_len <= 50_000);
+        pulled_bytes += input.len() - earlier_len;
+        net.seen.closed == [conn]
+    });
+    assert!(pulled_bytes > 0 && net.received(conn) == pattern(LARGE_BYTES));
 }
 
 fn a_half_closed_peer_that_does_not_read_causes_no_spin(backend: Backend) {

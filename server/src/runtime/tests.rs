@@ -1,5 +1,6 @@
 //! Planning, batches and their way out, on one thread with no socket and no feature.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use pinion_resp::write_request;
 
 use super::batch::{Fences, Replies};
 use super::cores::CoreWorker;
-use super::plan::{Intake, Roles, Setting, Stop};
+use super::plan::{Admitted, Intake, Roles, Setting, Stop};
 use super::{Batch, Mail, Pause, Profile, Rules, Runtime, after_release};
 use crate::assembly::commands;
 use crate::config::Config;
@@ -26,6 +27,7 @@ pub struct Rig {
     pub runtime: &'static Runtime,
     pub rules: Arc<Rules>,
     roles: Roles,
+    admitted: RefCell<Admitted>,
     intake: Intake,
 }
 
@@ -41,7 +43,13 @@ impl Rig {
         let client = Recipient { id: 1, core: 0, connection: 0 };
         let mut intake = Intake::new(client, Profile::default(), true, false);
         intake.max_ops = 1000;
-        Self { runtime, rules: runtime.rules(), roles: Roles::new(commands), intake }
+        Self {
+            runtime,
+            rules: runtime.rules(),
+            roles: Roles::new(commands),
+            admitted: RefCell::default(),
+            intake,
+        }
     }
 
     /// Requests are divided by commas.
@@ -54,9 +62,10 @@ impl Rig {
     }
 
     fn plan(&mut self) -> (Batch, Stop) {
-        let Self { runtime, rules, roles, intake } = self;
+        let Self { runtime, rules, roles, admitted, intake } = self;
         let mut batch = Batch::new(0, SHARDS, rules.clone());
-        let setting = Setting { runtime, rules, roles, home: 0, busy: None, max_ops: 1000 };
+        let setting =
+            Setting { runtime, rules, roles, admitted, home: 0, busy: None, max_ops: 1000 };
         let stop = intake.plan(&mut batch, &setting);
         (batch, stop)
     }
@@ -121,6 +130,61 @@ fn a_transaction_is_one_operation_with_its_effects_together() {
     let (replies, effects) = logging().ask("MULTI, SET a 1, GET a, SET b 2, EXEC");
     assert_eq!(replies, "+OK +QUEUED +QUEUED +QUEUED +OK 1 +OK");
     assert_eq!(effects, "MULTI SET a 1 SET b 2 EXEC");
+}
+
+#[test]
+fn a_split_command_has_one_effect() {
+    let mut rig = logging();
+    assert_eq!(rig.ask("MSET a 1 b 2 c 3").1, "MSET a 1 b 2 c 3");
+    assert_eq!(rig.ask("del a x c, DEL b"), (":2 :1".into(), "del a c DEL b".into()));
+}
+
+#[test]
+fn neighbours_that_need_several_shards_share_a_loan() {
+    let mut rig = logging();
+    let script = "EVAL return(redis.call('incr',ARGV[1])) 0";
+    let requests = format!("{script} a, INCR a, INCR b, {script} b, RENAME a b, GET b");
+    rig.send(&requests);
+    let (batch, _) = rig.plan();
+    assert_eq!(batch.loans.len(), 1);
+    rig.intake.roll_back(&batch);
+    let (replies, effects) = rig.ask("GET a");
+    assert_eq!(replies, ":1 :2 :1 :2 +OK 2");
+    assert_eq!(effects, "incr a INCR a INCR b incr b RENAME a b");
+}
+
+#[test]
+fn shared_loans_give_what_single_requests_do() {
+    for seed in 0..30 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let request = |_| {
+            let (a, b) = (rng.char('a'..='h'), rng.char('a'..='h'));
+            match rng.u8(..8) {
+                0 => format!("RENAME {a} {b}"),
+                1 => format!("COPY {a} {b}"),
+                2 => format!("MSET {a} 1 {b} 2"),
+                3 => format!("MULTI, INCR {a}, DEL {b}, EXEC"),
+                4 => format!("MGET {a} {b}"),
+                5 => format!("EVAL return(redis.call('append',ARGV[1],0)) 0 {a}"),
+                _ => format!("INCR {a}"),
+            }
+        };
+        let requests = Vec::from_iter((0..60).map(request));
+        let mut rig = logging();
+        let (replies, effects): (Vec<_>, Vec<_>) = requests.iter().map(|it| rig.ask(it)).unzip();
+        let join =
+            |texts: Vec<String>| Vec::from_iter(texts.join(" ").split_whitespace()).join(" ");
+        let together = logging().ask(&requests.join(", "));
+        assert_eq!(together, (join(replies), join(effects)), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_request_is_admitted_anew_once_the_rules_change() {
+    let mut rig = logging();
+    assert_eq!(rig.ask("SET a 1, SET a 2").0, "+OK +OK");
+    rig.run_job(rig.runtime.epoch_job(|cx| cx.change_rules(|rules| rules.loading = true)));
+    assert!(rig.ask("SET a 3").0.starts_with("-LOADING"));
 }
 
 #[test]

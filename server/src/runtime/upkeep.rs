@@ -41,7 +41,7 @@ fn expire(runtime: &Runtime, shard: usize, delay: Duration) {
 fn age_links(runtime: &Runtime) {
     let job = Job::on(ShardSet::one(0), |cx| {
         let runtime = cx.runtime();
-        if !cx.rules().links.shards.is_empty() {
+        if !cx.rules().links.is_empty() {
             runtime.submit(runtime.epoch_job(|cx| {
                 let links = Arc::new(Links::of_waiters(cx));
                 cx.change_rules(|rules| rules.links = links);

@@ -197,3 +197,26 @@ fn clients_that_vanish_with_replies_pending_are_forgotten() {
         observer.wait_for_info("connected_clients", 1);
     });
 }
+
+#[test]
+fn requests_of_any_mix_of_sizes_arrive_whole_and_in_order() {
+    for_each_backend(|setup| {
+        let server = setup.start();
+        for (seed, limit) in [(1, "0"), (2, "200mb")] {
+            let (mut client, mut rng) = (server.connect(), fastrand::Rng::with_seed(seed));
+            client.run(&format!("CONFIG SET maxmemory {limit}"));
+            let mut values = Vec::new();
+            for number in 0..150 {
+                let len = rng.choice([1, 3000, 16 << 10, 32 << 10, 70_000, MIB / 2]).unwrap();
+                let value = number.to_string() + &"v".repeat(len - rng.usize(..len.min(80)));
+                client.client().send(&["SET", "k", &value, "GET"]);
+                values.push(value);
+            }
+            client.send("GETDEL k");
+            assert_eq!(client.receive(), Value::Null);
+            for value in values {
+                assert!(client.receive().as_bytes() == Some(value.as_bytes()), "seed {seed}");
+            }
+        }
+    });
+}

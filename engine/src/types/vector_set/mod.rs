@@ -43,6 +43,7 @@ struct Parts {
 
 impl Parts {
     fn new(space: Space, m: usize, projection: Option<Projection>) -> Self {
+        crate::types::redis_8::note_use();
         Self { graph: Graph::new(space, m), projection, ..Self::default() }
     }
 

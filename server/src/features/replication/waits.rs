@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use parking_lot::Mutex;
 use pinion_engine::{
-    Args, Arity, ClientId, Command, CommandResult, Context, Error, Flag, Group, NoticeKind,
-    Recipient, ShardSet,
+    Args, Arity, CallerFlags, ClientId, Command, CommandResult, Context, Error, Flag, Group,
+    NoticeKind, Recipient, ShardSet,
 };
 use pinion_resp::Reply;
 
@@ -217,7 +217,10 @@ fn begin(cx: &mut Context, goal: Goal, deadline_ms: Option<i64>, reply: &mut Rep
     let (replication, client, shard) =
         (Replication::of(cx), cx.caller.client, cx.shards()[0].index());
     if !cx.caller.may_block() {
-        return goal.answer(goal.progress(replication, &Writes::released(replication)), reply);
+        // No replica can have a write that is not yet in the stream.
+        let progress = (!cx.caller.is(CallerFlags::FOLLOWS_WRITES))
+            .then(|| goal.progress(replication, &Writes::released(replication)));
+        return goal.answer(progress.unwrap_or_default(), reply);
     }
     let number = replication.waits.last_number.fetch_add(1, SeqCst);
     let waiter = Waiter { client, number, shard, goal, writes: None };

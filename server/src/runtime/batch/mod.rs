@@ -14,6 +14,7 @@ mod outcome;
 mod record;
 mod relay;
 pub(in crate::runtime) mod replies;
+pub(in crate::runtime) mod steps;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -24,19 +25,23 @@ use crossbeam_utils::CachePadded;
 pub use job::Job;
 pub use outcome::{Bulletin, Effects, Fences, Outcome};
 use parking_lot::Mutex;
-use pinion_engine::{Caller, Outputs, Registered, ShardSet};
+use pinion_engine::{Caller, Flag, Group, Outputs, Registered, ShardSet};
 use pinion_order::Work;
-use pinion_resp::{Attachment, Request, Span};
+use pinion_resp::{Request, Span};
 pub use record::{LogWriter, NumberedLog, RecordLog};
+use replies::PartReplies;
 pub use replies::{Replies, Sink};
+use steps::{Lending, Step};
 
 use crate::os::clock;
 use crate::runtime::rules::{Route, Rules};
 
 /// A part of up to this many operations runs on whichever core finds its shard free.
 const SMALL_PART_OPS: usize = 256;
-/// A request, an effect or a reply of this length is handed on in its buffer rather than copied,
-/// and the buffer is not used again.
+/// A request of this length is a batch by itself, and stays in the buffer that it arrived in.
+pub const LARGE_BYTES: usize = 32 << 10;
+/// A reply or a notice of this length is handed on in its buffer rather than copied, and no buffer
+/// of this length is used again.
 pub const HUGE_BYTES: usize = 4 << 20;
 
 /// A resolved request.
@@ -85,22 +90,29 @@ pub struct Op {
     pub sender: u32,
     /// The first operation of the command or transaction that this one belongs to.
     pub unit: u32,
-    /// In `Batch::loans`, if the operation needs several shards.
-    pub loan: Option<u16>,
-    /// The shard, or a loan's lowest, whose part gets what the operation produces.
+    /// The shard whose part gets what the operation produces.
     pub shard: u8,
+    /// Whether it runs in a loan.
+    pub is_lent: bool,
     pub join: Join,
     /// Whether waiters are served after it.
     pub settles: bool,
 }
 
-/// An operation as one of its shards meets it, with what that needs to prefetch its key.
-#[derive(Clone, Copy)]
-pub(in crate::runtime) struct Step {
-    pub(in crate::runtime) op: u32,
-    /// No database's number, if there is nothing to prefetch.
-    pub(in crate::runtime) db: u32,
-    pub(in crate::runtime) hash: u64,
+impl Op {
+    /// Errs towards yes.
+    pub fn may_write(&self) -> bool {
+        match &self.action {
+            Action::Call(call) | Action::Guarded(call, _) | Action::Piece { call, .. } => {
+                let command = call.command;
+                command.has(Flag::Write)
+                    || command.has(Flag::MayReplicate)
+                    || command.group == Group::Scripting
+            }
+            Action::Transaction(..) => true,
+            Action::Job(_) | Action::Settle | Action::Canned(_) => false,
+        }
+    }
 }
 
 /// A caller, for a run of operations.
@@ -125,10 +137,7 @@ pub struct Share {
 pub struct Part {
     /// How many of its steps have run.
     pub(in crate::runtime) done: usize,
-    pub(in crate::runtime) replies: Vec<u8>,
-    /// Where each reply ends.
-    pub(in crate::runtime) reply_ends: Vec<usize>,
-    pub(in crate::runtime) attachments: Vec<Attachment>,
+    pub(in crate::runtime) replies: PartReplies,
     pub(in crate::runtime) outputs: Outputs,
 }
 
@@ -141,6 +150,8 @@ pub struct Batch {
     pub has_jobs: bool,
     /// Whether it takes no further request.
     pub is_closed: bool,
+    /// Whether `bytes` is the buffer of one large request.
+    pub is_large: bool,
     /// Whether clients that have hung up are dropped earlier in it.
     pub has_dropped_departed: bool,
     /// Whether memory was over its limit, with nothing to free, as it was planned.
@@ -154,11 +165,14 @@ pub struct Batch {
     pub queued: Vec<Call>,
     pub senders: Vec<Sender>,
     pub shares: Vec<Share>,
-    pub(in crate::runtime) loans: Vec<ShardSet>,
+    pub(in crate::runtime) loans: Vec<Lending>,
+    pub(in crate::runtime) lent_steps: Vec<Step>,
     shards: ShardSet,
     /// Whether any call names a member or a field.
     pub(in crate::runtime) has_elements: bool,
-    /// For each shard, the operations that it takes part in.
+    /// Whether any reply is canned, or is not sent as its shard wrote it.
+    has_joins: bool,
+    /// For each shard, what it has to do.
     pub(in crate::runtime) steps: Vec<Vec<Step>>,
     pub(in crate::runtime) parts: Vec<CachePadded<Mutex<Part>>>,
     ticket: AtomicU64,
@@ -175,6 +189,7 @@ impl Batch {
             raises_epoch: false,
             has_jobs: false,
             is_closed: false,
+            is_large: false,
             has_dropped_departed: false,
             out_of_memory: false,
             memory_ceiling: None,
@@ -185,8 +200,10 @@ impl Batch {
             senders: Vec::new(),
             shares: Vec::new(),
             loans: Vec::new(),
+            lent_steps: Vec::new(),
             shards: ShardSet::EMPTY,
             has_elements: false,
+            has_joins: false,
             steps: vec![Vec::new(); shard_count],
             parts: (0..shard_count).map(|_| CachePadded::default()).collect(),
             ticket: AtomicU64::new(0),
@@ -205,8 +222,13 @@ impl Batch {
         self.raises_epoch = false;
         self.has_jobs = false;
         self.has_elements = false;
+        self.has_joins = false;
         self.is_closed = false;
         self.has_dropped_departed = false;
+        // The allocator gives it to the next large request, while it is still in the cache.
+        if std::mem::take(&mut self.is_large) {
+            self.bytes = Vec::new();
+        }
         self.bytes.clear();
         self.spans.clear();
         self.ops.clear();
@@ -214,6 +236,7 @@ impl Batch {
         self.senders.clear();
         self.shares.clear();
         self.loans.clear();
+        self.lent_steps.clear();
         if std::mem::take(self.has_outcome.get_mut()) {
             self.outcome.get_mut().clear();
         }
@@ -224,55 +247,6 @@ impl Batch {
         let parts: usize = self.parts.iter().map(|part| part.lock().buffer_bytes()).sum();
         let effects = self.outcome.lock().effects.buffer_bytes();
         parts + effects + self.bytes.capacity() + self.ops.capacity() * size_of::<Op>()
-    }
-
-    /// Adds an operation for the latest sender, to run with `shards` held. A canned reply has none.
-    #[inline]
-    pub fn push(&mut self, action: Action, shards: ShardSet, unit: u32, join: Join, settles: bool) {
-        let index = self.ops.len() as u32;
-        let lookup = match &action {
-            Action::Call(call) | Action::Guarded(call, _) | Action::Piece { call, .. } => {
-                self.has_elements |= call.command.element_at.is_some();
-                call.hash
-            }
-            _ => None,
-        };
-        let db = self
-            .senders
-            .last()
-            .filter(|_| lookup.is_some())
-            .map_or(u32::MAX, |s| s.caller.db as u32);
-        let step = Step { op: index, db, hash: lookup.unwrap_or(0) };
-        shards.iter().for_each(|shard| self.steps[shard].push(step));
-        self.shards |= shards;
-        let loan = shards.has_several().then(|| {
-            self.loans.push(shards);
-            u16::try_from(self.loans.len() - 1).expect("a batch ends long before this many loans")
-        });
-        let (sender, shard) = (self.senders.len() as u32 - 1, shards.first().unwrap_or(0) as u8);
-        self.ops.push(Op { action, sender, unit, loan, shard, join, settles });
-    }
-
-    /// [`Self::push`] of a call on one key of `db` that is a unit by itself.
-    #[inline(always)]
-    pub fn push_call(&mut self, call: Call, shard: usize, db: usize) {
-        let (unit, sender) = (self.ops.len() as u32, self.senders.len() as u32 - 1);
-        let steps = &mut self.steps[shard];
-        if steps.is_empty() {
-            self.shards.insert(shard);
-        }
-        self.has_elements |= call.command.element_at.is_some();
-        steps.push(Step { op: unit, db: db as u32, hash: call.hash.unwrap_or(0) });
-        let (action, shard) = (Action::Call(call), shard as u8);
-        self.ops.push(Op {
-            action,
-            sender,
-            unit,
-            loan: None,
-            shard,
-            join: Join::Whole,
-            settles: true,
-        });
     }
 
     /// Gives `shard` an empty part if no shard has one, so that the batch can take a ticket.

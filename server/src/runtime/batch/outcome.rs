@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use bytes::Bytes;
 use pinion_engine::{Effect, Flag, Notice, Outputs, ShardSet};
 use pinion_order::Fence;
-use pinion_resp::write_request;
+use pinion_resp::{Opening, Protocol, Reply, write_request};
 
 use super::record::Record;
 use super::{Action, Batch, HUGE_BYTES, LogWriter};
@@ -139,6 +139,26 @@ impl EffectWriter {
         }
     }
 
+    /// Writes the effects of a split command as that one command again, if they are all its own.
+    fn add_pieces(&mut self, name: &str, unit: &[(&Effect, &Outputs)]) -> Option<()> {
+        let pieces =
+            unit.iter().map(|(effect, outputs)| &outputs.effect_bytes[effect.bytes.clone()]);
+        let first = pieces.clone().next()?;
+        let opening = Opening::of(first)?;
+        let logged_name = opening.name(0).of(first);
+        if !logged_name.eq_ignore_ascii_case(name.as_bytes())
+            || !pieces.clone().all(|piece| opening.starts(piece))
+        {
+            return None;
+        }
+        self.select(unit[0].0.db);
+        let mut command = Reply::new(&mut self.bytes, Protocol::Resp2);
+        command.array(1 + unit.len() * (opening.word_count() - 1));
+        command.bulk(logged_name);
+        pieces.for_each(|piece| command.raw(&piece[opening.byte_len()..]));
+        Some(())
+    }
+
     fn add_unit(&mut self, unit: &[(&Effect, &Outputs)]) {
         self.select(unit[0].0.db);
         if unit.len() > 1 {
@@ -175,45 +195,101 @@ impl Batch {
 
     fn merge_effects(&self, outputs: &mut [&mut Outputs], outcome: &mut Outcome) {
         let count: usize = outputs.iter().map(|outputs| outputs.effects.len()).sum();
-        let len: usize = outputs.iter().map(|outputs| outputs.effect_bytes.len()).sum();
         let Some(first) = outputs.iter_mut().find(|outputs| !outputs.effects.is_empty()) else {
             return;
         };
-        if count == 1 && len >= HUGE_BYTES && !self.raises_epoch {
+        let mut bytes = outcome.effects.recycle();
+        if first.effects.len() == count && self.needs_no_framing(&first.effects) {
             outcome.first_db = first.effects[0].db;
             outcome.last_db = outcome.first_db;
-            outcome.effects = Effects::Long(std::mem::take(&mut first.effect_bytes).into());
-            return;
+            if self.wastes_room(&first.effect_bytes) {
+                bytes.reserve_exact(first.effect_bytes.len());
+                bytes.extend_from_slice(&first.effect_bytes);
+            } else {
+                std::mem::swap(&mut bytes, &mut first.effect_bytes);
+            }
+        } else {
+            let len: usize = outputs.iter().map(|outputs| outputs.effect_bytes.len()).sum();
+            bytes.reserve_exact(len + FRAMING_BYTES);
+            bytes = self.write_units(&self.in_order(outputs, count), bytes, outcome);
+        }
+        if self.wastes_room(&bytes) {
+            bytes.shrink_to_fit();
+        }
+        outcome.effects = match bytes.len() {
+            ..SHARED_EFFECT_BYTES => Effects::Short(bytes),
+            _ => Effects::Long(bytes.into()),
+        };
+    }
+
+    /// The stream counts only the length of a buffer that it keeps.
+    fn wastes_room(&self, bytes: &Vec<u8>) -> bool {
+        self.rules.replication.has_backlog
+            && bytes.len() >= SHARED_EFFECT_BYTES
+            && bytes.capacity() > bytes.len() + bytes.len() / 8
+    }
+
+    #[inline]
+    fn unit_of(&self, effect: &Effect) -> (u32, u32) {
+        (self.ops[effect.op as usize].unit, effect.sequel)
+    }
+
+    /// Whether effects are in one database, and each is a unit by itself.
+    fn needs_no_framing(&self, effects: &[Effect]) -> bool {
+        let are_apart = |[a, b]: &[Effect; 2]| a.db == b.db && self.unit_of(a) != self.unit_of(b);
+        !self.raises_epoch && effects.array_windows().all(are_apart)
+    }
+
+    /// The `count` effects of all parts, in the order of their operations.
+    fn in_order<'a>(
+        &self,
+        outputs: &'a [&mut Outputs],
+        count: usize,
+    ) -> Vec<(&'a Effect, &'a Outputs)> {
+        let mut by_shard = vec![None; self.parts.len()];
+        for (shard, outputs) in self.shards.iter().zip(outputs) {
+            by_shard[shard] = Some((&outputs.effects[..], &**outputs));
         }
         let mut effects = Vec::with_capacity(count);
-        for outputs in outputs.iter() {
-            effects.extend(outputs.effects.iter().map(|effect| (effect, &**outputs)));
+        for (index, op) in self.ops.iter().enumerate() {
+            let Some((left, outputs)) = &mut by_shard[usize::from(op.shard)] else { continue };
+            while let [effect, rest @ ..] = *left
+                && effect.op as usize == index
+            {
+                effects.push((effect, *outputs));
+                *left = rest;
+            }
         }
-        if outputs.len() > 1 {
-            effects.sort_by_key(|(effect, _)| effect.op);
-        }
+        assert_eq!(effects.len(), count, "an operation's effects are in its own part");
+        effects
+    }
+
+    fn write_units(
+        &self,
+        effects: &[(&Effect, &Outputs)],
+        bytes: Vec<u8>,
+        outcome: &mut Outcome,
+    ) -> Vec<u8> {
         outcome.first_db = effects[0].0.db;
-        let mut writer = EffectWriter { bytes: outcome.effects.recycle(), db: outcome.first_db };
-        writer.bytes.reserve_exact(len + FRAMING_BYTES);
-        let unit = |effect: &Effect| (self.ops[effect.op as usize].unit, effect.sequel);
+        let mut writer = EffectWriter { bytes, db: outcome.first_db };
         let epoch_unit = self.ops.last().filter(|_| self.raises_epoch).map(|op| op.unit);
-        for effects in effects.chunk_by(|a, b| unit(a.0) == unit(b.0)) {
-            if epoch_unit == Some(unit(effects[0].0).0) {
+        for effects in effects.chunk_by(|a, b| self.unit_of(a.0) == self.unit_of(b.0)) {
+            let (unit, sequel) = self.unit_of(effects[0].0);
+            if epoch_unit == Some(unit) {
                 outcome.epoch_effects.get_or_insert((writer.bytes.len(), writer.db));
             }
-            writer.add_unit(effects);
+            let joined = match &self.ops[unit as usize].action {
+                Action::Piece { call, .. } if sequel == 0 => {
+                    writer.add_pieces(call.command.name, effects)
+                }
+                _ => None,
+            };
+            if joined.is_none() {
+                writer.add_unit(effects);
+            }
         }
         outcome.last_db = writer.db;
-        outcome.effects = match writer.bytes.len() {
-            ..SHARED_EFFECT_BYTES => Effects::Short(writer.bytes),
-            len => {
-                // The stream counts only the length of what it keeps.
-                if self.rules.replication.has_backlog && writer.bytes.capacity() > len + len / 8 {
-                    writer.bytes.shrink_to_fit();
-                }
-                Effects::Long(writer.bytes.into())
-            }
-        };
+        writer.bytes
     }
 
     /// The commands and transactions that wrote, in rising order. A read that only deleted an

@@ -14,7 +14,7 @@ use pinion_resp::{Attachment, Protocol, Reply};
 use super::{Action, Batch, Join, Part};
 
 /// A reply that is this long gets a buffer of its own, so that the part's stays small.
-pub const LONG_REPLY_BYTES: usize = 64 << 10;
+const LONG_REPLY_BYTES: usize = 64 << 10;
 
 /// Where replies go.
 pub trait Sink {
@@ -32,6 +32,27 @@ impl Sink for Vec<u8> {
 
     fn attach(&mut self, bytes: Bytes) {
         self.extend_from_slice(&bytes);
+    }
+}
+
+/// The replies of one part.
+#[derive(Default)]
+pub struct PartReplies {
+    pub bytes: Vec<u8>,
+    /// Where each ends.
+    pub ends: Vec<usize>,
+    pub attachments: Vec<Attachment>,
+}
+
+impl PartReplies {
+    /// Follows the reply that begins at `start`. Returns whether that has left `bytes`.
+    #[inline]
+    pub fn set_aside_if_long(&mut self, start: usize) -> bool {
+        let is_long = self.bytes.len() - start >= LONG_REPLY_BYTES;
+        if is_long {
+            set_aside(start, &mut self.bytes, &mut self.attachments);
+        }
+        is_long
     }
 }
 
@@ -62,9 +83,10 @@ impl Replies {
     pub fn exchange(&mut self, batch: &Batch) {
         let had_attachments = std::mem::take(&mut self.has_attachments);
         for shard in batch.shards.iter() {
-            let (source, part) = (&mut self.by_shard[shard], &mut *batch.parts[shard].lock());
-            std::mem::swap(&mut source.bytes, &mut part.replies);
-            std::mem::swap(&mut source.ends, &mut part.reply_ends);
+            let (source, part) =
+                (&mut self.by_shard[shard], &mut batch.parts[shard].lock().replies);
+            std::mem::swap(&mut source.bytes, &mut part.bytes);
+            std::mem::swap(&mut source.ends, &mut part.ends);
             source.next = 0;
             source.start = 0;
             if had_attachments || !part.attachments.is_empty() {
@@ -81,7 +103,16 @@ impl Replies {
         if self.has_attachments {
             return ops.map(|op| self.write_with_attachments(batch, op, sink)).sum();
         }
-        self.join(batch, ops, sink.buffer())
+        match batch.shards.first() {
+            Some(shard) if !batch.has_joins && !batch.shards.has_several() && !ops.is_empty() => {
+                let source = &mut self.by_shard[shard];
+                source.next += ops.len() - 1;
+                let bytes = source.take();
+                sink.buffer().extend_from_slice(bytes);
+                bytes.len()
+            }
+            _ => self.join(batch, ops, sink.buffer()),
+        }
     }
 
     fn write_with_attachments(
@@ -155,7 +186,7 @@ impl Source {
 /// Moves the latest reply of a part, which begins at `start`, out of the part's buffer and attaches
 /// it. Of the reply and what precedes it, the shorter is copied.
 #[cold]
-pub fn set_aside(start: usize, replies: &mut Vec<u8>, attachments: &mut Vec<Attachment>) {
+fn set_aside(start: usize, replies: &mut Vec<u8>, attachments: &mut Vec<Attachment>) {
     let inner = attachments.split_off(attachments.partition_point(|it| it.position <= start));
     // The first bytes stay, since delivery may have to cut off the header of an element.
     let start = start + ELEMENT_HEADER_LEN;
@@ -179,14 +210,14 @@ pub fn set_aside(start: usize, replies: &mut Vec<u8>, attachments: &mut Vec<Atta
 impl Part {
     pub(super) fn clear(&mut self) {
         self.done = 0;
-        self.replies.clear();
-        self.reply_ends.clear();
-        self.attachments.clear();
+        self.replies.bytes.clear();
+        self.replies.ends.clear();
+        self.replies.attachments.clear();
         self.outputs.clear();
     }
 
     pub(super) fn buffer_bytes(&self) -> usize {
-        self.replies.capacity()
+        self.replies.bytes.capacity()
             + self.outputs.effect_bytes.capacity()
             + self.outputs.notice_bytes.capacity()
     }

@@ -6,13 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use pinion_engine::Recipient;
-use pinion_net::Pace;
 
 use super::connection::Link;
 use super::front::Front;
 use super::timers::Timer;
 use crate::config::ClientMemoryLimit;
-use crate::os::memory;
 use crate::runtime::clients::{Entry, Flush};
 
 /// A connection with less than this is not entered, which spares ordinary traffic a shared counter.
@@ -21,46 +19,12 @@ const SMALL_BYTES: usize = 64 << 10;
 /// decides its fate. The second figure holds past the allowance.
 const THROTTLE_BYTES: usize = 64 << 20;
 const EARLY_THROTTLE_BYTES: usize = 128 << 10;
-/// Reading stops while this much input waits only for the core to get to it. The second figure
-/// holds under `maxmemory`, and the third while clients' buffers are filling its allowance.
-const MAX_BACKLOG_BYTES: usize = 1 << 20;
-const LIMITED_BACKLOG_BYTES: usize = 32 << 10;
-const SHORT_BACKLOG_BYTES: usize = 8 << 10;
-/// How many of the connections that wait to be planned are looked at for one that is not being read.
-const LOOKAHEAD: usize = 16;
-/// How often a core gives back what buffers have freed, while they fill a small allowance.
-const PURGE_PERIOD_MS: i64 = 10;
 /// As in Redis, no output limit applies to less than this.
 const FREE_OUTPUT_BYTES: u64 = 16 << 10;
 /// A peer that has ended its input, and then reads nothing for this long, gets no more replies.
 const STALL_PERIOD: Duration = Duration::from_millis(250);
 
 impl Front {
-    /// Decides how much the next turn takes in.
-    #[inline]
-    pub(super) fn set_pace(&mut self) {
-        // Many connections that are behind add up, though each is too small to be entered.
-        let is_stopped = |&key: &usize| self.connections.get(key).is_some_and(|it| !it.is_reading);
-        let is_behind = || self.ready.iter().take(LOOKAHEAD).any(is_stopped);
-        let (pace, max_backlog_bytes) = match &*self.rules.config {
-            config if config.maxmemory == 0 => (Pace::Full, MAX_BACKLOG_BYTES),
-            config if self.runtime.account.is_filling(config) || is_behind() => {
-                (Pace::Slow, SHORT_BACKLOG_BYTES)
-            }
-            _ => (Pace::Modest, LIMITED_BACKLOG_BYTES),
-        };
-        self.reactor.set_pace(pace);
-        self.max_backlog_bytes = max_backlog_bytes;
-        if pace == Pace::Slow
-            && memory::is_small(self.rules.config.maxmemory)
-            && self.now_ms >= self.next_purge_ms
-        {
-            self.next_purge_ms = self.now_ms + PURGE_PERIOD_MS;
-            self.spare_batches.clear();
-            memory::purge();
-        }
-    }
-
     /// Enters what a connection holds and applies the limits to its output, which may close it.
     /// Returns its unsent bytes.
     #[inline]

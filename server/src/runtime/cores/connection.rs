@@ -1,14 +1,14 @@
 //! A connection, as its own core sees it.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use pinion_engine::{CallerFlags, ShardSet};
+use pinion_engine::{CallerFlags, Recipient, ShardSet};
 use pinion_net::{ConnId, Reactor};
 
 use super::held::Held;
-use super::timers::TimerId;
+use super::timers::{Timer, TimerId, Timers};
 use crate::config::{Config, OutputLimit};
 use crate::runtime::batch::Sink;
 use crate::runtime::clients::{Activity, Client, Entry, Flush};
@@ -59,6 +59,29 @@ pub struct Block {
     pub shards: ShardSet,
     pub timer: Option<TimerId>,
     pub muted: bool,
+    pub grace: Grace,
+}
+
+/// WAIT blocks even when it need not wait, since that shows only once its batch has left. So a peer
+/// that ends its input behind a command with no key gets this long for the reply.
+const GRACE_PERIOD: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Grace {
+    Due,
+    Running,
+    Over,
+}
+
+impl Block {
+    /// For a client whose input has ended: whether it is to wait no longer.
+    pub fn has_had_grace(&mut self, client: Recipient, timers: &mut Timers) -> bool {
+        if self.grace == Grace::Due {
+            self.grace = Grace::Running;
+            timers.add(GRACE_PERIOD, Timer::Grace(client));
+        }
+        self.grace == Grace::Over
+    }
 }
 
 /// How far a connection is on its way to a replica's threads.

@@ -11,11 +11,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use pinion_engine::tracking::Alert;
-use pinion_engine::{CallerFlags, Notice, NoticeKind};
+use pinion_engine::{CallerFlags, Flag, Notice, NoticeKind};
 use pinion_order::Fence;
 use pinion_resp::{Protocol, Reply};
 
-use super::connection::{Block, Link};
+use super::connection::{Block, Grace, Link};
 use super::front::Front;
 use super::timers::Timer;
 use super::wait::Wait;
@@ -266,7 +266,13 @@ impl Front {
                 };
                 let timer = deadline_ms
                     .map(|deadline_ms| self.timers.add(delay(deadline_ms), Timer::Timeout(key)));
-                connection.block = Some(Block { shards, timer, muted: false });
+                let has_key = connection
+                    .intake
+                    .cursor
+                    .last_command
+                    .is_some_and(|it| !it.keys.is_empty() && it.has(Flag::Blocking));
+                let grace = if has_key { Grace::Over } else { Grace::Due };
+                connection.block = Some(Block { shards, timer, muted: false, grace });
             }
             NoticeKind::Unblocked { .. } => {
                 let block = connection.block.take().expect("only a blocked client is unblocked");

@@ -1,5 +1,6 @@
 //! A core's connections, and the events and mail that reach them.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::io;
 use std::os::fd::AsRawFd;
@@ -13,6 +14,7 @@ use slab::Slab;
 
 use super::busy::BusyMode;
 use super::connection::{Connection, Departure, Link};
+use super::input::Pace;
 use super::timers::{Timer, Timers};
 use crate::config::ClientMemoryLimit;
 use crate::os::memory::Exemption;
@@ -20,7 +22,7 @@ use crate::os::{clock, tls};
 use crate::runtime::batch::{Batch, Job, Replies};
 use crate::runtime::clients::{Client, Entry, Flush, Modes, Profile, Session};
 use crate::runtime::hub::{FeedMail, Mail, MemoryGate, Runtime};
-use crate::runtime::plan::{BATCH_BYTES, Intake, Roles, Stop};
+use crate::runtime::plan::{Admitted, BATCH_BYTES, Intake, Roles, Stop};
 use crate::runtime::rules::Rules;
 
 /// How many closed connections, on all cores together, may wait for their peers to close first.
@@ -54,8 +56,8 @@ pub struct Front {
     /// The core's large batch buffers.
     pub(super) passing_buffers: Exemption,
     pub(super) roles: Roles,
-    pub(super) max_backlog_bytes: usize,
-    pub(super) next_purge_ms: i64,
+    pub(super) admitted: RefCell<Admitted>,
+    pub(super) pace: Pace,
     pub(super) replies: Replies,
     pub(super) timers: Timers,
     /// The steady clock, as of the latest turn.
@@ -73,6 +75,9 @@ impl Front {
     pub fn new(runtime: &'static Runtime, index: usize) -> io::Result<Self> {
         let mut reactor = Reactor::new(runtime.backend, runtime.cores[index].waker.clone())?;
         reactor.set_linger_limit((index..LINGERING_CONNECTIONS).step_by(runtime.cores.len()).len());
+        let rules = runtime.rules();
+        let pace = Pace::of(&rules.config);
+        reactor.set_frugal(pace.is_frugal);
         Ok(Self {
             runtime,
             index,
@@ -84,7 +89,7 @@ impl Front {
             keys: Vec::new(),
             ready: VecDeque::new(),
             jobs: VecDeque::new(),
-            rules: runtime.rules(),
+            rules,
             rules_are_stale: false,
             busy: None,
             in_flight: VecDeque::new(),
@@ -92,8 +97,8 @@ impl Front {
             gate: runtime.hooks().memory.new_gate(),
             passing_buffers: Exemption::default(),
             roles: Roles::new(runtime.shared.commands),
-            max_backlog_bytes: 0,
-            next_purge_ms: 0,
+            admitted: RefCell::default(),
+            pace,
             replies: Replies::new(runtime.cores.len()),
             timers: Timers::default(),
             now_ms: clock::steady_ms(),
@@ -106,7 +111,6 @@ impl Front {
 
     /// Sends, waits for up to `timeout`, and takes in what has arrived.
     pub fn turn(&mut self, timeout: Duration) -> io::Result<()> {
-        self.set_pace();
         let Self { reactor, connections, keys, stirred, .. } = self;
         let (mut received_bytes, mut detached) = (0, Vec::new());
         // Other cores must not take a buffer that doubles for data, before it is entered below.
@@ -157,16 +161,12 @@ impl Front {
     fn stir(&mut self, key: usize) {
         let Some(connection) = self.connections.get_mut(key) else { return };
         connection.last_active_ms = self.now_ms;
-        if connection.intake.backlog() + connection.intake.queued().1
-            > self.rules.config.max_query_bytes()
-        {
-            return self.close_over_limit(
-                key,
-                "query",
-                &self.runtime.counters.query_limit_disconnections,
-            );
+        let is_ordinary =
+            connection.can_plan() && connection.intake.backlog() <= self.pace.burst_bytes;
+        if !self.keeps_query_limit(key) {
+            return;
         }
-        if connection.can_plan() && connection.intake.backlog() <= self.max_backlog_bytes {
+        if is_ordinary {
             self.make_ready(key);
         } else {
             self.review(key);
@@ -187,8 +187,11 @@ impl Front {
         let quits = connection.intake.profile().modes.contains(Modes::QUITTING)
             || connection.stop == Stop::Broken;
         // What a peer sent before it ended its input runs, unless it is behind a blocked command.
-        let is_stuck = connection.block.is_some() || connection.stop == Stop::Paused;
-        let ended = connection.at_end && (!connection.has_input || is_stuck);
+        let ended = connection.at_end
+            && match &mut connection.block {
+                Some(block) => block.has_had_grace(connection.client.recipient, &mut self.timers),
+                None => !connection.has_input || connection.stop == Stop::Paused,
+            };
         if !connection.in_flight && (connection.closing.is_some() || quits || ended) {
             return self.close(key, Flush::All);
         }
@@ -201,7 +204,7 @@ impl Front {
                 }
                 return;
             }
-            let behind = connection.intake.backlog() > self.max_backlog_bytes
+            let behind = connection.intake.backlog() > self.pace.burst_bytes
                 && (connection.stop != Stop::Drained
                     || connection.in_flight
                     || connection.is_ready)
@@ -270,7 +273,10 @@ impl Front {
             return;
         }
         let may_resume = rules.pause != self.rules.pause || self.rules.slots.is_handing_over;
-        (self.rules, self.rules_are_stale) = (rules, false);
+        self.pace = Pace::of(&rules.config);
+        self.reactor.set_frugal(self.pace.is_frugal);
+        self.rules = rules;
+        self.rules_are_stale = false;
         if may_resume {
             self.resume_paused();
         }

@@ -7,6 +7,7 @@ mod connection;
 mod delivery;
 mod front;
 mod held;
+mod input;
 mod planning;
 mod timers;
 mod wait;

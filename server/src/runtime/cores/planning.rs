@@ -7,14 +7,14 @@ use pinion_order::BATCHES_PER_CORE;
 
 use super::delivery::LIMITED_SHARE_OPS;
 use super::front::Front;
-use crate::runtime::batch::{Batch, HUGE_BYTES};
+use super::input::LITTLE_INPUT_BYTES;
+use crate::runtime::batch::Batch;
 use crate::runtime::hub::{Admission, MemoryVerdict};
 use crate::runtime::plan::{BATCH_BYTES, Setting, Stop};
 
 /// While eviction is behind, a batch has about this many bytes of requests, from connections that
-/// have sent no more than that many.
+/// have sent little.
 const LIGHT_BATCH_BYTES: usize = 64 << 10;
-const LIGHT_INPUT_BYTES: usize = 4 << 10;
 /// A batch with larger buffers is soon dropped, so they do not count against `maxmemory`.
 const PASSING_BUFFER_BYTES: usize = 64 << 10;
 
@@ -115,7 +115,7 @@ impl Front {
             }
             let key = self.ready.pop_front().expect("each turn takes one of those counted");
             match self.connections.get(key) {
-                Some(heavy) if heavy.intake.backlog() > LIGHT_INPUT_BYTES => {
+                Some(heavy) if heavy.intake.backlog() >= LITTLE_INPUT_BYTES => {
                     self.ready.push_back(key)
                 }
                 _ => self.plan_share(key, batch),
@@ -131,11 +131,21 @@ impl Front {
         if !connection.can_plan() {
             return;
         }
+        if connection.intake.backlog() >= LITTLE_INPUT_BYTES || connection.stop == Stop::Full {
+            // What it pulls may have been sent after other clients hung up.
+            batch.has_dropped_departed = false;
+            if !self.pull(key) {
+                return;
+            }
+        }
+        let connection = &mut self.connections[key];
+        connection.intake.has_held_replies = !connection.held.is_empty();
         let busy = self.busy.as_ref().map(|busy| busy.script);
         let setting = Setting {
             runtime: self.runtime,
             rules: &self.rules,
             roles: &self.roles,
+            admitted: &self.admitted,
             home: self.index,
             busy,
             max_ops,
@@ -147,7 +157,7 @@ impl Front {
         if !connection.in_flight {
             connection.intake.commit();
             // Or other connections could start each batch, and the request would never go.
-            if connection.stop == Stop::Huge {
+            if connection.stop == Stop::Large {
                 connection.is_ready = true;
                 self.ready.push_front(key);
             }
@@ -204,9 +214,9 @@ impl Front {
         // A write's effect is yet to be copied into its part, and from there into the outcome.
         let copies = if self.rules.logs || self.rules.replication.has_backlog { 2 } else { 0 };
         let large = running().chain(planned).filter(has_large_input);
-        let buffers = buffers.chain(large.map(|batch| {
-            copies.min(2 - usize::from(batch.bytes.len() >= HUGE_BYTES)) * batch.bytes.len()
-        }));
+        let buffers = buffers.chain(
+            large.map(|batch| copies.min(2 - usize::from(batch.is_large)) * batch.bytes.len()),
+        );
         let inputs = shares.filter_map(|share| self.connections.get(share.connection));
         let bytes = buffers.filter(|&bytes| bytes > PASSING_BUFFER_BYTES).sum::<usize>()
             + inputs.map(|connection| connection.intake.input_len()).sum::<usize>();

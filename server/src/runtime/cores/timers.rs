@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use pinion_engine::{CallerFlags, Recipient, ShardSet};
 
-use super::connection::Link;
+use super::connection::{Grace, Link};
 use super::front::Front;
 use crate::runtime::batch::Job;
 use crate::runtime::clients::{Flush, Modes};
@@ -30,6 +30,7 @@ pub enum Timer {
     Timeout(usize),
     /// With the output that the client had yet to read.
     Stall(Recipient, usize),
+    Grace(Recipient),
     Upkeep,
 }
 
@@ -75,6 +76,7 @@ impl Front {
                 Timer::Job(job) => self.jobs.push_back(job),
                 Timer::Timeout(key) => self.time_out(key),
                 Timer::Stall(client, unsent_bytes) => self.check_stall(client, unsent_bytes),
+                Timer::Grace(client) => self.end_grace(client),
                 Timer::Upkeep => {
                     self.upkeep();
                     self.timers.add(UPKEEP_PERIOD, Timer::Upkeep);
@@ -89,6 +91,16 @@ impl Front {
         let shards = connection.block.as_ref().map_or(ShardSet::EMPTY, |block| block.shards);
         let id = connection.client.recipient.id;
         self.jobs.push_back(Job::on(shards, move |cx| _ = cx.end_wait(id, None)));
+    }
+
+    fn end_grace(&mut self, client: Recipient) {
+        let Some(key) = self.key_of(client) else { return };
+        let connection = &mut self.connections[key];
+        if let Some(block) = connection.block.as_mut().filter(|it| it.grace == Grace::Running) {
+            // While its earlier writes are held, the wait has not begun.
+            block.grace = if connection.held.is_empty() { Grace::Over } else { Grace::Due };
+            self.review(key);
+        }
     }
 
     fn upkeep(&mut self) {

@@ -27,11 +27,6 @@ const MONITOR_HAS_NO_KEYS: Error = Error::fixed("ERR Replica can't interact with
 const MAY_WRITE: FlagSet = FlagSet::of(&[Flag::Write, Flag::MayReplicate]);
 
 impl Planner<'_> {
-    pub(super) fn must_authenticate(&self) -> bool {
-        !self.intake.profile.modes.contains(Modes::AUTHENTICATED)
-            && self.setting.rules.access.requires_password()
-    }
-
     /// A command's flags. EXEC stands for the commands that it runs.
     #[inline]
     fn effective_flags(&self, command: &Registered, role: Role) -> FlagSet {
@@ -50,17 +45,21 @@ impl Planner<'_> {
 
     #[cold]
     fn needs_new_verdict(&self, command: &Registered, role: Role) -> bool {
-        let may_free = |op: &Op| match &op.action {
-            Action::Call(call) | Action::Guarded(call, _) | Action::Piece { call, .. } => {
-                call.command.flag_set.has_any(MAY_WRITE)
-            }
-            Action::Transaction(..) => true,
-            Action::Job(_) | Action::Settle | Action::Canned(_) => false,
-        };
         let needs_memory = self.effective_flags(command, role).has(Flag::DenyOom)
             || command.group == Group::Scripting
             || role == Role::Multi;
-        needs_memory && !self.intake.replays && self.batch.ops[self.first_op..].iter().any(may_free)
+        needs_memory && !self.intake.replays && self.has_planned_write()
+    }
+
+    fn has_planned_write(&self) -> bool {
+        self.batch.ops[self.first_op..].iter().rev().any(Op::may_write)
+    }
+
+    /// The flag for a script or a transaction that may run before the client's earlier writes are in
+    /// the replication stream.
+    pub(super) fn flag_unreleased_writes(&self) -> CallerFlags {
+        let may_have = self.intake.has_held_replies || self.has_planned_write();
+        if may_have { CallerFlags::FOLLOWS_WRITES } else { CallerFlags::empty() }
     }
 
     #[inline]
@@ -79,7 +78,7 @@ impl Planner<'_> {
         if role == Role::Debug && !rules.config.enable_debug_command.allows(self.intake.is_local) {
             return Err(DEBUG_DISABLED.into());
         }
-        if self.must_authenticate() && !command.has(Flag::NoAuth) {
+        if self.intake.must_authenticate(rules) && !command.has(Flag::NoAuth) {
             return Err(NO_AUTH.into());
         }
         if multi.is_some() && command.has(Flag::NoMulti) {

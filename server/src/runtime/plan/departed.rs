@@ -27,12 +27,12 @@ impl Planner<'_> {
     }
 }
 
-/// Ends the waits and subscriptions of clients that have gone. Holds every shard.
+/// Ends the waits for keys, and the subscriptions, of clients that have gone. Holds every shard.
 fn drop_clients(cx: &mut Context, clients: &[ClientId]) {
     let runtime = cx.runtime();
     for client in clients.iter().filter_map(|&id| runtime.clients.get(id)) {
         // What a client has pipelined behind a wait that never ended must not run.
-        if cx.end_wait(client.recipient.id, None) {
+        if cx.unblock(client.recipient.id, None) {
             runtime.kill(&client);
         }
         if client.session.lock().profile.flags.contains(CallerFlags::SUBSCRIBED) {

@@ -7,15 +7,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use pinion_engine::{CallerFlags, Recipient, Registered, ShardSet};
-use pinion_resp::Parser;
+use pinion_resp::{Limits, Parser};
 
-use super::repeats::Admitted;
 use super::transaction::Multi;
 use super::{BATCH_OPS, Planner, Setting, Stop};
 use crate::runtime::batch::{Batch, Share};
-use crate::runtime::clients::{OneShot, Profile};
+use crate::runtime::clients::{Modes, OneShot, Profile};
 use crate::runtime::hub::Runtime;
-use crate::runtime::rules::Permissions;
+use crate::runtime::rules::{Permissions, Rules};
 
 /// How far a connection's input is planned, and what that has set.
 #[derive(Clone, Copy, Default)]
@@ -45,8 +44,9 @@ pub struct Intake {
     pub(super) profile: Profile,
     /// The profile's user, as of an epoch.
     pub(super) user: Option<(u64, Arc<dyn Permissions>)>,
-    pub(super) input: Vec<u8>,
-    /// Where in the batch's bytes a huge request lies that has left the input.
+    /// Others may only append to it.
+    pub input: Vec<u8>,
+    /// Where in the batch's bytes a large request lies that has left the input.
     pub(super) moved: Option<Range<usize>>,
     /// The commands between MULTI and EXEC, in wire form.
     pub(super) queue: Vec<u8>,
@@ -55,6 +55,8 @@ pub struct Intake {
     pub(super) committed: Cursor,
     /// The most operations that the next share may have.
     pub max_ops: usize,
+    /// Whether replies to earlier shares wait behind a fence.
+    pub has_held_replies: bool,
 }
 
 impl Intake {
@@ -72,6 +74,7 @@ impl Intake {
             cursor: Cursor::default(),
             committed: Cursor::default(),
             max_ops: BATCH_OPS / 8,
+            has_held_replies: false,
         }
     }
 
@@ -92,6 +95,25 @@ impl Intake {
     #[inline]
     pub fn backlog(&self) -> usize {
         self.input.len() - self.cursor.consumed
+    }
+
+    #[inline]
+    pub(super) fn unplanned(&self) -> &[u8] {
+        &self.input[self.cursor.consumed..]
+    }
+
+    #[inline]
+    pub(super) fn must_authenticate(&self, rules: &Rules) -> bool {
+        !self.profile.modes.contains(Modes::AUTHENTICATED) && rules.access.requires_password()
+    }
+
+    #[inline]
+    pub fn limits(&self, rules: &Rules) -> Limits {
+        if self.replays {
+            return Limits::TRUSTED;
+        }
+        let authenticated = !self.must_authenticate(rules);
+        Limits { max_bulk_len: rules.config.max_bulk_bytes(), authenticated }
     }
 
     #[inline]
@@ -140,7 +162,6 @@ impl Intake {
             muted: false,
             first_sender,
             first_op,
-            admitted: Admitted::default(),
         }
         .run();
         if batch.ops.len() > first_op {

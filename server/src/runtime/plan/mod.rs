@@ -6,14 +6,15 @@
 mod admission;
 mod commands;
 mod departed;
-mod huge;
 mod intake;
+mod large;
 mod repeats;
 mod roles;
 mod routing;
 mod slots;
 mod transaction;
 
+use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -22,11 +23,11 @@ pub use commands::COMMANDS;
 pub use intake::Intake;
 use pinion_engine::{Caller, CallerFlags, Error, Flag, FlagSet, Registered, ShardSet};
 use pinion_resp::{Limits, Parsed, Parser, ProtocolError};
-use repeats::Admitted;
+pub use repeats::Admitted;
 use roles::Role;
 pub use roles::Roles;
 
-use crate::runtime::batch::{Action, Batch, Call, HUGE_BYTES, Job, Join, Sender};
+use crate::runtime::batch::{Action, Batch, Call, Job, Join, Sender};
 use crate::runtime::clients::{Modes, OneShot};
 use crate::runtime::hub::{BusyScript, Runtime};
 use crate::runtime::rules::{Pause, Permissions, Route, Rules};
@@ -41,6 +42,7 @@ pub struct Setting<'a> {
     pub runtime: &'static Runtime,
     pub rules: &'a Rules,
     pub roles: &'a Roles,
+    pub admitted: &'a RefCell<Admitted>,
     /// The planning core's shard, which runs commands that have no key.
     pub home: usize,
     pub busy: Option<BusyScript>,
@@ -55,8 +57,8 @@ pub enum Stop {
     Drained,
     /// The share or the batch is full.
     Full,
-    /// The next request is huge, and must be the first of a batch.
-    Huge,
+    /// The next request is large, and must be the first of a batch.
+    Large,
     /// What follows depends on the result of the last command.
     Barrier,
     /// As `Barrier`, and the last command may change the session.
@@ -80,7 +82,6 @@ struct Planner<'a> {
     /// The first sender of the share.
     first_sender: usize,
     first_op: usize,
-    admitted: Admitted,
 }
 
 impl Batch {
@@ -102,27 +103,37 @@ impl Batch {
         self.push(Action::Job(job), shards, self.ops.len() as u32, Join::Dropped, true);
     }
 
-    /// Copies the first request of `input` into the batch. Returns its words, which a blank line
-    /// lacks, and its length.
+    /// Parses the first request of `input`. Returns its first span too.
     #[inline(always)]
-    fn read_request(
+    fn parse(
         &mut self,
         parser: &mut Parser,
         input: &[u8],
         limits: Limits,
-    ) -> Result<Option<(Range<u32>, usize)>, ProtocolError> {
-        let first = self.spans.len();
-        let len = match parser.parse(input, 0, limits, &mut self.spans, &mut self.bytes)? {
+    ) -> Result<(usize, Parsed), ProtocolError> {
+        Ok((self.spans.len(), parser.parse(input, 0, limits, &mut self.spans, &mut self.bytes)?))
+    }
+
+    /// Copies that request into the batch, if it is whole. Returns its words, which a blank line
+    /// lacks, and its length.
+    #[inline(always)]
+    fn keep_request(
+        &mut self,
+        first_span: usize,
+        parsed: Parsed,
+        input: &[u8],
+    ) -> Option<(Range<u32>, usize)> {
+        let len = match parsed {
             Parsed::Request { end } => {
                 let offset = self.bytes.len() as u32;
-                self.spans[first..].iter_mut().for_each(|span| span.start += offset);
+                self.spans[first_span..].iter_mut().for_each(|span| span.start += offset);
                 self.bytes.extend_from_slice(&input[..end]);
                 end
             }
             Parsed::Inline { end } | Parsed::Empty { end } => end,
-            Parsed::Incomplete => return Ok(None),
+            Parsed::Incomplete => return None,
         };
-        Ok(Some((first as u32..self.spans.len() as u32, len)))
+        Some((first_span as u32..self.spans.len() as u32, len))
     }
 }
 
@@ -134,41 +145,39 @@ impl Planner<'_> {
         {
             return Stop::Paused;
         }
-        let authenticated = !self.must_authenticate();
-        let limits = match self.intake.replays {
-            true => Limits::TRUSTED,
-            false => {
-                Limits { max_bulk_len: self.setting.rules.config.max_bulk_bytes(), authenticated }
-            }
-        };
+        let limits = self.intake.limits(self.setting.rules);
         let end_op = self.batch.ops.len() + self.intake.max_ops.min(self.setting.max_ops);
         loop {
+            if !self.batch.is_full() {
+                self.plan_repeats(end_op, limits);
+            }
+            if self.intake.backlog() == 0 {
+                return Stop::Drained;
+            }
             // A master's transaction stays in one batch, with its bytes.
             let may_stop = !self.intake.replays || self.intake.cursor.multi.is_none();
             if may_stop && (self.batch.ops.len() >= end_op || self.batch.is_full()) {
                 return Stop::Full;
             }
-            if self.intake.backlog() >= HUGE_BYTES
-                && let Some(stop) = self.plan_huge(limits)
-            {
-                return stop;
-            }
             let Intake { input, cursor, .. } = &mut *self.intake;
-            let (words, len) = match self.batch.read_request(
-                &mut cursor.parser,
-                &input[cursor.consumed..],
-                limits,
-            ) {
-                Ok(Some(request)) => request,
-                Ok(None) => return Stop::Drained,
+            let unplanned = &input[cursor.consumed..];
+            let (first_span, parsed) = match self.batch.parse(&mut cursor.parser, unplanned, limits)
+            {
+                Ok((first_span, Parsed::Request { end })) if self.intake.is_large(end) => {
+                    return self.plan_large(first_span, end);
+                }
+                Ok(parsed) => parsed,
                 Err(error) => return self.break_off(error),
             };
+            let Some((words, len)) =
+                self.batch.keep_request(first_span, parsed, self.intake.unplanned())
+            else {
+                return Stop::Drained;
+            };
             if words.is_empty() {
-                cursor.consumed += len;
+                self.intake.cursor.consumed += len;
             } else if let Some(stop) = self.request(words, len) {
                 return stop;
-            } else if self.intake.cursor.last_command.is_some_and(|last| self.admitted.has(last)) {
-                self.plan_repeats(end_op, limits);
             }
         }
     }
@@ -183,7 +192,6 @@ impl Planner<'_> {
             self.drop_departed();
         }
         let request = self.batch.request(&words);
-        let admitted = std::mem::take(&mut self.admitted);
         let role = resolved.as_ref().map_or(Role::Plain, |command| self.setting.roles.of(command));
         let one_shot = self.intake.cursor.one_shot;
         self.muted = (self.intake.profile.modes.contains(Modes::REPLY_OFF)
@@ -210,10 +218,7 @@ impl Planner<'_> {
                 Ok(route) if role != Role::Plain => self.special(command, role, words, route),
                 Ok(route) if !command.flag_set.has_any(ENDS_SHARE) => {
                     self.command(command, words, route);
-                    if one_shot.is_empty() {
-                        self.admitted = admitted;
-                        self.remember(command);
-                    }
+                    self.remember(command);
                     None
                 }
                 Ok(_) if self.link_first(command, &words) => return Some(Stop::Barrier),

@@ -1,84 +1,157 @@
-//! The short way for most of a pipeline: a single-key command that this share has already admitted.
+//! The short way for most requests: a call on one key that opens as an admitted one did.
 //!
-//! For an unrestricted caller outside a transaction, admitting such a command depends on nothing
-//! but the command and, in a cluster, the key's slot. So the verdict is remembered until a request
-//! of another sort intervenes.
+//! For an unrestricted caller outside a transaction, admitting such a call depends on nothing but its
+//! name and number of words, the rules, the caller's [`Standing`] and, in a cluster, the key's slot.
+//! So each core remembers its verdicts for as long as the epoch lasts.
 
 use pinion_engine::keyspace::{hash, shard_of_slot, slot, with_slot_hint};
 use pinion_engine::{CallerFlags, Registered};
-use pinion_resp::{Limits, Request, parse_whole};
+use pinion_resp::{Limits, Opening, Span, parse_word};
 
+use super::routing::is_on_one_key;
 use super::{BATCH_BYTES, BATCH_OPS, Intake, Planner};
-use crate::runtime::batch::Call;
+use crate::runtime::batch::LARGE_BYTES;
+use crate::runtime::batch::steps::{Shape, Step};
+use crate::runtime::clients::Modes;
 use crate::runtime::rules::Pause;
 
-/// The ids of commands that were admitted, each in the place that its low bits give.
-pub struct Admitted([u16; PLACES]);
+const PLACES: usize = 64;
 
-const PLACES: usize = 16;
+/// What admission reads of a caller and its batch, as one number.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Standing(u64);
+
+#[derive(Clone, Copy)]
+struct Verdict {
+    opening: Opening,
+    standing: Standing,
+    shape: Shape,
+}
+
+/// One core's verdicts, each in the place that its opening gives.
+pub struct Admitted {
+    epoch: u64,
+    verdicts: [Option<Verdict>; PLACES],
+}
 
 impl Default for Admitted {
     fn default() -> Self {
-        Self([u16::MAX; PLACES])
+        Self { epoch: 0, verdicts: [None; PLACES] }
     }
 }
 
 impl Admitted {
     #[inline(always)]
-    pub fn has(&self, command: &Registered) -> bool {
-        usize::from(self.0[command.id % PLACES]) == command.id
+    fn place(input: &[u8]) -> Option<usize> {
+        Opening::hash(input).map(|hash| (hash >> (u64::BITS - PLACES.ilog2())) as usize)
+    }
+
+    #[inline(always)]
+    fn find(&self, input: &[u8], standing: Standing) -> Option<&Verdict> {
+        let verdict = self.verdicts[Self::place(input)?].as_ref()?;
+        (verdict.standing == standing && verdict.opening.starts(input)).then_some(verdict)
     }
 }
 
 impl Planner<'_> {
-    /// Remembers a command that has just been planned as an ordinary call, if its like may follow.
+    /// `None` if the caller's next request cannot take the short way.
     #[inline]
-    pub(super) fn remember(&mut self, command: &Registered) {
-        let rules = self.setting.rules;
+    fn standing(&self) -> Option<Standing> {
+        let Intake { cursor, profile, .. } = &*self.intake;
+        let is_plain = self.flags.contains(CallerFlags::UNRESTRICTED)
+            && cursor.multi.is_none()
+            && cursor.one_shot.is_empty()
+            && !profile.modes.contains(Modes::REPLY_OFF)
+            && self.setting.busy.is_none();
+        is_plain.then(|| {
+            let switches = (profile.protocol as u64) << 1 | u64::from(self.batch.out_of_memory);
+            let states =
+                u64::from(self.flags.bits()) << u16::BITS | u64::from(profile.modes.bits());
+            Standing(states << 2 | switches)
+        })
+    }
+
+    /// Remembers the request at the cursor, which has just been planned as an ordinary call, if its
+    /// like may be.
+    #[inline]
+    pub(super) fn remember(&mut self, command: &'static Registered) {
+        let (rules, input) = (self.setting.rules, self.intake.unplanned());
         let watches_slots = rules.config.cluster_slot_stats_enabled || rules.slots.is_handing_over;
-        let may_repeat = command.has_single_key
-            && self.flags.contains(CallerFlags::UNRESTRICTED)
+        if (command.has_single_key || command.split.is_some())
+            && !watches_slots
             && rules.pause == Pause::None
-            && !(self.muted || watches_slots || self.setting.busy.is_some());
-        if may_repeat {
-            self.admitted.0[command.id % PLACES] = command.id as u16;
+            && !self.batch.is_large
+            && !self.setting.roles.counts_clients(command)
+            && let Some(standing) = self.standing()
+            && let Some((opening, place)) = Opening::of(input).zip(Admitted::place(input))
+            && is_on_one_key(command, opening.word_count())
+        {
+            let admitted = &mut *self.setting.admitted.borrow_mut();
+            if admitted.epoch != rules.epoch {
+                *admitted = Admitted { epoch: rules.epoch, ..Admitted::default() };
+            }
+            let shape = Shape::new(command, opening.word_count());
+            admitted.verdicts[place] = Some(Verdict { opening, standing, shape });
         }
     }
 
-    /// Plans requests for as long as they repeat remembered commands and there is room. Their bytes
-    /// are read where they lie and copied together, since reading a fresh copy stalls the processor.
+    /// Plans requests for as long as they are like remembered ones and there is room. Their bytes are
+    /// read where they lie and copied together, since reading a fresh copy stalls the processor.
+    #[inline]
     pub(super) fn plan_repeats(&mut self, end_op: usize, limits: Limits) {
-        let (Intake { input, cursor, .. }, batch) = (&mut *self.intake, &mut *self.batch);
-        let (rules, shared) = (self.setting.rules, &*self.setting.runtime.shared);
+        let (rules, admitted) = (self.setting.rules, &*self.setting.admitted.borrow());
+        let Some(standing) = self.standing().filter(|_| admitted.epoch == rules.epoch) else {
+            return;
+        };
+        if admitted.find(self.intake.unplanned(), standing).is_none() {
+            return;
+        }
+        self.begin_unit(CallerFlags::empty());
+        let (Intake { input, cursor, replays, .. }, batch) = (&mut *self.intake, &mut *self.batch);
         let (input, offset, first_op) =
             (&input[cursor.consumed..], batch.bytes.len(), batch.ops.len());
         let (end_op, end_byte) = (end_op.min(BATCH_OPS), BATCH_BYTES.saturating_sub(offset));
-        let (is_cluster, shard_count) = (rules.config.cluster_enabled, shared.shard_count);
+        let (shard_count, links) = (self.setting.runtime.shared.shard_count, &*rules.links);
+        let needs_slot = shard_count > 1 || rules.config.cluster_enabled;
+        let checks_slot = rules.config.cluster_enabled && !*replays;
+        let db = cursor.db.try_into().unwrap_or(Step::NO_KEY);
+        let moved = |span: Span| Span { start: span.start + offset as u32, ..span };
         let (mut len, mut first_span) = (0, batch.spans.len());
-        while batch.ops.len() < end_op
+        'requests: while batch.ops.len() < end_op
             && len < end_byte
-            && let Some(end) = parse_whole(input, len, limits, &mut batch.spans)
-            && let request = Request::new(input, &batch.spans[first_span..])
-            && let Some(command) = shared.commands.find_short(self.flags, request.word(0))
-            && self.admitted.has(command)
-            && command.arity.allows(request.len())
+            && let Some(Verdict { opening, shape, .. }) = admitted.find(&input[len..], standing)
+            && let Some((key, mut end)) = parse_word(input, len + opening.byte_len(), limits)
         {
-            let (mut hash, mut shard) = (hash(request.word(1)), 0);
-            if shard_count > 1 || is_cluster {
-                let slot = slot(request.word(1));
-                if rules.links.has(slot) || is_cluster && !rules.slots.plain.contains(slot) {
+            batch.spans.extend([opening.name(offset + len), moved(key)]);
+            for _ in 2..opening.word_count() {
+                let Some((word, next)) = parse_word(input, end, limits) else { break 'requests };
+                batch.spans.push(moved(word));
+                end = next;
+            }
+            if end - len >= LARGE_BYTES {
+                break;
+            }
+            let (mut hash, mut shard) = (hash(key.of(input)), 0);
+            if needs_slot {
+                let slot = slot(key.of(input));
+                if links.may_span(hash) || checks_slot && !rules.slots.plain.contains(slot) {
                     break;
                 }
-                (hash, shard) = (with_slot_hint(hash, slot), shard_of_slot(slot, shard_count));
+                hash = with_slot_hint(hash, slot);
+                shard = shard_of_slot(slot, shard_count);
             }
-            batch.spans[first_span..].iter_mut().for_each(|span| span.start += offset as u32);
-            let words = first_span as u32..batch.spans.len() as u32;
-            batch.push_call(Call { command, words, hash: Some(hash) }, shard, cursor.db);
-            (len, first_span, cursor.last_command) = (end, batch.spans.len(), Some(command));
+            batch.push_call(*shape, first_span, hash, shard, db);
+            len = end;
+            first_span = batch.spans.len();
+            cursor.last_command = Some(shape.command);
         }
         batch.spans.truncate(first_span);
-        batch.bytes.extend_from_slice(&input[..len]);
-        cursor.consumed += len;
-        cursor.commands += (batch.ops.len() - first_op) as u64;
+        if len > 0 {
+            batch.bytes.extend_from_slice(&input[..len]);
+            cursor.consumed += len;
+            cursor.commands += (batch.ops.len() - first_op) as u64;
+            // It may have been part of the way through the first of them.
+            cursor.parser = Default::default();
+        }
     }
 }

@@ -9,7 +9,8 @@ use pinion_resp::Request;
 
 use super::Planner;
 use crate::runtime::batch::{Action, Call, Join};
-use crate::runtime::rules::{Route, links};
+use crate::runtime::rules::Route;
+use crate::runtime::rules::links::Linkage;
 
 /// Whether a request can end up waiting.
 pub fn may_block(command: &Registered, request: Request) -> bool {
@@ -27,10 +28,12 @@ impl Planner<'_> {
         words: Range<u32>,
         route: Route,
     ) {
+        let is_script = command.group == Group::Scripting;
+        let extra = if is_script { self.flag_unreleased_writes() } else { CallerFlags::empty() };
         if self.needs_guard(route) || self.may_reveal_slot(command) {
-            return self.guarded(command, words, route, CallerFlags::empty());
+            return self.guarded(command, words, route, extra);
         }
-        let (unit, slot) = (self.begin_unit(CallerFlags::empty()), route.slot());
+        let (unit, slot) = (self.begin_unit(extra), route.slot());
         self.intake.cursor.last_command = Some(command);
         self.dispatch(self.resolved(command, words, slot), slot, unit, true);
     }
@@ -43,8 +46,8 @@ impl Planner<'_> {
         words: Range<u32>,
         slot: Option<u16>,
     ) -> Call {
-        let hash =
-            command.has_single_key.then(|| key_hash(self.batch.request(&words).word(1), slot));
+        let hash = is_on_one_key(command, words.len())
+            .then(|| key_hash(self.batch.request(&words).word(1), slot));
         Call { command, words, hash }
     }
 
@@ -65,7 +68,7 @@ impl Planner<'_> {
             return self.home();
         }
         let (command, request) = (call.command, self.batch.request(&call.words));
-        if command.has_single_key {
+        if call.hash.is_some() {
             return self.shards_of_key(request.word(1), slot);
         }
         let mut shards = ShardSet::EMPTY;
@@ -88,34 +91,36 @@ impl Planner<'_> {
         if self.setting.runtime.shared.shard_count == 1 {
             return self.home();
         }
-        self.shards_of_slot(known_slot.unwrap_or_else(|| slot(name)))
+        let own = self.shards_of_slot(known_slot.unwrap_or_else(|| slot(name)));
+        own | self.setting.rules.links.shards_of(name)
     }
 
+    /// In a cluster a waiter's keys have one slot, so no link leads out of it.
     #[inline]
     pub(super) fn shards_of_slot(&self, slot: u16) -> ShardSet {
-        let (shard_count, links) =
-            (self.setting.runtime.shared.shard_count, &self.setting.rules.links);
-        if links.has(slot) { links.shards } else { ShardSet::one(shard_of_slot(slot, shard_count)) }
+        ShardSet::one(shard_of_slot(slot, self.setting.runtime.shared.shard_count))
     }
 
-    /// Whether a call can run as operations that each need one shard, and no linked key.
+    /// Whether a call can run as operations that each need one shard.
     pub(super) fn needs_no_loan(&self, call: &Call) -> bool {
-        let shards = self.shards_of(call, None);
-        let links = &self.setting.rules.links;
-        let linked = !links.shards.is_empty() && shards.includes(links.shards);
-        !linked && (!shards.has_several() || split_of(call).is_some())
+        let Some((_, step)) = split_of(call) else {
+            return !self.shards_of(call, None).has_several();
+        };
+        let mut keys = self.batch.request(&call.words).iter().skip(1).step_by(step);
+        keys.all(|key| !self.setting.rules.links.shards_of(key).has_several())
     }
 
     fn split(
         &mut self,
         call: &Call,
         (split, step): (Split, usize),
-        slot: Option<u16>,
+        known_slot: Option<u16>,
         unit: u32,
         settles: bool,
     ) {
         let (name, end) = (call.words.start as usize, call.words.end as usize);
         let mut whole = call.words.clone();
+        let has_shards = self.setting.runtime.shared.shard_count > 1;
         if split == Split::Concatenate {
             self.canned(unit, |reply| reply.array((end - name - 1) / step));
         }
@@ -125,6 +130,7 @@ impl Planner<'_> {
             self.batch.spans.extend_from_within(key..key + step);
             let words = start..self.batch.spans.len() as u32;
             let key_name = self.batch.request(&words).word(1);
+            let slot = known_slot.or_else(|| has_shards.then(|| slot(key_name)));
             let shards = self.shards_of_key(key_name, slot);
             let piece = Call { command: call.command, words, hash: Some(key_hash(key_name, slot)) };
             let join = match (split, key + step == end) {
@@ -144,15 +150,18 @@ impl Planner<'_> {
     pub(super) fn link_first(&mut self, command: &Registered, words: &Range<u32>) -> bool {
         let (request, shard_count) =
             (self.batch.request(words), self.setting.runtime.shared.shard_count);
-        if self.intake.replays || !may_block(command, request) {
+        if self.intake.replays
+            || self.setting.rules.config.cluster_enabled
+            || !may_block(command, request)
+        {
             return false;
         }
-        let slots = links::needed_slots(command, request, shard_count);
-        if slots.iter().all(|&slot| self.setting.rules.links.has(slot)) {
+        let linkage = Linkage::of(command, request, shard_count);
+        let Some(linkage) = linkage.filter(|linkage| !self.setting.rules.links.has(linkage)) else {
             return false;
-        }
+        };
         let job = self.setting.runtime.epoch_job(move |cx| {
-            cx.change_rules(|rules| Arc::make_mut(&mut rules.links).add(&slots, shard_count));
+            cx.change_rules(|rules| Arc::make_mut(&mut rules.links).add(&linkage));
         });
         let (unit, shards) = (self.begin_unit(CallerFlags::empty()), job.shards);
         self.push(Action::Job(job), shards, unit, Join::Dropped, false);
@@ -167,10 +176,22 @@ fn key_hash(name: &[u8], slot: Option<u16>) -> u64 {
     slot.map_or(hash, |slot| with_slot_hint(hash, slot))
 }
 
-/// How to split a call, and how many words each key has, unless its words do not come out even.
+/// Whether word 1 is the only key of a request with this many words.
+#[inline]
+pub(super) fn is_on_one_key(command: &Registered, word_count: usize) -> bool {
+    command.has_single_key || words_per_key(command).is_some_and(|step| word_count == 1 + step)
+}
+
+#[inline]
+fn words_per_key(command: &Registered) -> Option<usize> {
+    let (Some(_), &[Keys::Range { step, .. }]) = (command.split, command.keys) else { return None };
+    Some(step)
+}
+
+/// How to split a call, and how many words each key has, if it has several keys and its words come
+/// out even.
 #[inline]
 fn split_of(call: &Call) -> Option<(Split, usize)> {
-    let split = call.command.split?;
-    let [Keys::Range { step, .. }] = *call.command.keys else { return None };
-    (call.words.len() - 1).is_multiple_of(step).then_some((split, step))
+    let step = words_per_key(call.command).filter(|_| call.hash.is_none())?;
+    call.command.split.zip((call.words.len() - 1).is_multiple_of(step).then_some(step))
 }

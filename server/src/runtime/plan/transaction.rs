@@ -131,7 +131,7 @@ impl Planner<'_> {
     }
 
     fn exec(&mut self, multi: Multi, exec: Call, route: Route) -> Option<Stop> {
-        let unit = self.begin_unit(CallerFlags::IN_TRANSACTION);
+        let unit = self.begin_unit(CallerFlags::IN_TRANSACTION | self.flag_unreleased_writes());
         self.intake.cursor.last_command = Some(exec.command);
         if multi.doomed || self.intake.cursor.one_shot.contains(OneShot::REDIRECTED) {
             let request = self.batch.request(&exec.words).to_owned();
@@ -175,8 +175,9 @@ impl Planner<'_> {
     fn dequeue(&mut self, multi: Multi, slot: Option<u16>) -> Range<usize> {
         let (first, commands) = (self.batch.queued.len(), self.setting.runtime.shared.commands);
         let mut rest = &self.intake.queue[multi.start..];
-        while let Ok(Some((words, len))) =
-            self.batch.read_request(&mut Parser::default(), rest, Limits::TRUSTED)
+        while let Ok((first_span, parsed)) =
+            self.batch.parse(&mut Parser::default(), rest, Limits::TRUSTED)
+            && let Some((words, len)) = self.batch.keep_request(first_span, parsed, rest)
         {
             let request = self.batch.request(&words);
             let resolved = commands.resolve_as(self.flags, request);

@@ -10,86 +10,69 @@ mod written;
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use pinion_engine::{CallerFlags, Context, Flag, Group, Outputs, Shard};
+use pinion_engine::{CallerFlags, Context, Flag, Outputs, Run, Shard};
 use pinion_order::Loan;
-use pinion_resp::{Attachment, Reply};
+use pinion_resp::Reply;
 
 use self::moment::catch_up_clock;
-use self::prefetch::run_prefetched;
-use crate::runtime::batch::replies::{LONG_REPLY_BYTES, set_aside};
-use crate::runtime::batch::{Action, Batch, Call, Op, Part, Step};
+use self::prefetch::{Lookahead, run_prefetched};
+use crate::runtime::batch::replies::PartReplies;
+use crate::runtime::batch::steps::{QUICK_BYTES, Step, StepKind};
+use crate::runtime::batch::{Action, Batch, Call, Part};
 use crate::runtime::hub::{CoreHost, Runtime, RuntimeContext};
 
-/// A run ends after this many calls, and after one that is large enough to be slow by itself.
-const RUN_CALLS: u64 = 32;
-const QUICK_WORDS: usize = 8;
-const QUICK_BYTES: usize = 4096;
 /// After an operation that took this long, later ones get a new time.
 const SLOW_NANOS: u64 = 500_000;
-
-/// A part's replies, and their attachments.
-type Out<'a> = (&'a mut Vec<u8>, &'a mut Vec<Attachment>);
-
-/// Calls of one fast command that follow each other, and are timed together.
-#[derive(Default)]
-struct Run<'a> {
-    last: Option<&'a Call>,
-    calls: u64,
-}
-
-#[inline(always)]
-fn is_quick(call: &Call) -> bool {
-    call.hash.is_some()
-        && (call.command.has(Flag::Fast) || call.command.group == Group::String)
-        && !call.command.has(Flag::Blocking)
-}
 
 impl Batch {
     /// See [`pinion_order::Worker::run_part`].
     pub fn run_part(&self, shard: &mut Box<Shard>, host: &mut CoreHost) -> Option<Loan> {
         let steps = &self.steps[shard.index()];
-        let Part { done, replies, reply_ends, attachments, outputs } =
-            &mut *self.parts[shard.index()].lock();
-        let (runtime, earlier_effects) = (host.runtime, outputs.effects.len());
-        let moment = self.moment(runtime);
-        let mut cx = Context::new(std::slice::from_mut(shard), outputs, host, moment);
-        let (mut loan, mut run, times_runs) = (None, Run::default(), cx.may_time_in_runs());
-        while let Some(&Step { op: index, .. }) = steps.get(*done) {
-            if *done & (self.prefetch_group() - 1) == 0 {
-                self.prefetch(&cx.shards()[0], &steps[*done..], *done == 0);
-            }
-            *done += 1;
-            let op = &self.ops[index as usize];
-            if let Some(number) = op.loan {
-                loan = Some(Loan { id: index, shards: self.loans[usize::from(number)] });
-                break;
-            }
-            match &op.action {
-                Action::Call(call) if times_runs && is_quick(call) && !self.is_past_ceiling() => {
-                    self.run_quick(&mut cx, index, op, call, &mut run, (replies, attachments));
-                }
-                _ => {
-                    self.end_run(&mut cx, &mut run);
-                    self.run_op(&mut cx, index, op, (replies, attachments));
-                }
-            }
-            reply_ends.push(replies.len());
+        let Part { done, replies, outputs } = &mut *self.parts[shard.index()].lock();
+        // Between two loans there is often nothing to do.
+        if steps.get(*done).is_some_and(|step| step.kind != StepKind::Loan) {
+            let (runtime, moment) = (host.runtime, self.moment(host.runtime));
+            let cx = &mut Context::new(std::slice::from_mut(shard), outputs, host, moment);
+            *done += self.run_steps::<false>(cx, runtime, &steps[*done..], replies);
         }
-        self.end_run(&mut cx, &mut run);
-        self.note_outputs(runtime, cx.outputs, earlier_effects);
-        loan
+        let id = steps.get(*done)?.index;
+        *done += 1;
+        Some(Loan { id, shards: self.loans[id as usize].shards })
     }
 
     pub fn run_loan(&self, loan: Loan, shards: &mut [Box<Shard>], host: &mut CoreHost) {
-        let op = &self.ops[loan.id as usize];
-        let Part { replies, reply_ends, attachments, outputs, .. } =
-            &mut *self.parts[usize::from(op.shard)].lock();
-        let (runtime, earlier_effects) = (host.runtime, outputs.effects.len());
-        let moment = self.moment(runtime);
+        let lending = &self.loans[loan.id as usize];
+        let Part { replies, outputs, .. } = &mut *self.parts[usize::from(lending.keeper)].lock();
+        let (runtime, moment) = (host.runtime, self.moment(host.runtime));
         let cx = &mut Context::new(shards, outputs, host, moment);
-        self.run_op(cx, loan.id, op, (replies, attachments));
-        reply_ends.push(replies.len());
-        self.note_outputs(runtime, outputs, earlier_effects);
+        self.run_steps::<true>(cx, runtime, &self.lent_steps[lending.steps.clone()], replies);
+    }
+
+    /// Runs steps up to the first loan, and returns how many that were.
+    #[inline]
+    fn run_steps<const IS_LOAN: bool>(
+        &self,
+        cx: &mut Context,
+        runtime: &Runtime,
+        steps: &[Step],
+        replies: &mut PartReplies,
+    ) -> usize {
+        let earlier_effects = cx.outputs.effects.len();
+        let (mut lookahead, mut position) = (Lookahead::<IS_LOAN>::new(self, steps), 0);
+        while let Some(step) = steps.get(position).filter(|step| step.kind != StepKind::Loan) {
+            if step.kind == StepKind::Quick && cx.may_time_in_runs() {
+                let end = self.run_quick(cx, steps, position, &mut lookahead, replies);
+                if std::mem::replace(&mut position, end) < end {
+                    continue;
+                }
+            }
+            lookahead.advance(cx, position);
+            self.run_op(cx, step.index, replies);
+            replies.ends.push(replies.bytes.len());
+            position += 1;
+        }
+        self.note_outputs(runtime, cx.outputs, earlier_effects);
+        position
     }
 
     fn note_outputs(&self, runtime: &Runtime, outputs: &Outputs, earlier_effects: usize) {
@@ -101,74 +84,86 @@ impl Batch {
         }
     }
 
-    /// Makes an operation the current one, and returns false if it has been withdrawn.
+    /// Makes a sender the caller, and returns false if its operations have been withdrawn. That
+    /// happens only while a script runs.
     #[inline(always)]
-    fn begin(&self, cx: &mut Context, index: u32, op: &Op) -> bool {
-        let sender = &self.senders[op.sender as usize];
+    fn call_as(&self, cx: &mut Context, sender: u32) -> bool {
+        let sender = &self.senders[sender as usize];
         cx.caller = sender.caller;
-        cx.outputs.start(index);
         !sender.withdrawn.load(Relaxed)
     }
 
-    #[inline(always)]
-    fn run_quick<'a>(
+    /// Runs and counts the quick steps from `start` on, as many as make one run. Returns the
+    /// position after them.
+    #[inline(never)]
+    fn run_quick<const IS_LOAN: bool>(
         &self,
         cx: &mut Context,
-        index: u32,
-        op: &Op,
-        call: &'a Call,
-        run: &mut Run<'a>,
-        (out, attachments): Out,
-    ) {
-        if run.last.is_some_and(|last| last.command.id != call.command.id) {
-            self.end_run(cx, run);
-        }
-        if !self.begin(cx, index, op) {
-            return;
-        }
-        let (request, earlier_len) = (self.request(&call.words), out.len());
-        cx.execute_untimed(
-            call.command,
-            request,
-            call.hash,
-            &mut Reply::attaching(out, attachments, cx.caller.protocol),
-        );
-        *run = Run { last: Some(call), calls: run.calls + 1 };
-        let is_small = request.len() <= QUICK_WORDS
-            && request.word(request.len() - 1).len() + out.len() - earlier_len <= QUICK_BYTES;
-        if !is_small || run.calls == RUN_CALLS {
-            self.end_run(cx, run);
-            if out.len() - earlier_len >= LONG_REPLY_BYTES {
-                set_aside(earlier_len, out, attachments);
+        steps: &[Step],
+        start: usize,
+        lookahead: &mut Lookahead<IS_LOAN>,
+        replies: &mut PartReplies,
+    ) -> usize {
+        let steps = &steps[..steps.len().min(start + Run::CAPACITY)];
+        let (mut run, mut last, mut sender) = (Run::default(), None, u32::MAX);
+        let (mut position, mut reply_start) = (start, replies.bytes.len());
+        let mut reply_end = reply_start;
+        let reply =
+            &mut Reply::attaching(&mut replies.bytes, &mut replies.attachments, cx.caller.protocol);
+        // A long reply may have taken long.
+        while reply_end - reply_start <= QUICK_BYTES
+            && let Some(&Step { kind: StepKind::Quick, index, hash, .. }) = steps.get(position)
+            && !self.is_past_ceiling()
+        {
+            let op = &self.ops[index as usize];
+            let (call, is_later_piece) = match &op.action {
+                Action::Call(call) => (call, false),
+                Action::Piece { call, whole } => (call, whole.start == whole.end),
+                _ => unreachable!("only calls are quick"),
+            };
+            if std::mem::replace(&mut sender, op.sender) != op.sender {
+                if !self.call_as(cx, sender) {
+                    break;
+                }
+                reply.set_protocol(cx.caller.protocol);
+            }
+            lookahead.advance(cx, position);
+            cx.outputs.start(index);
+            cx.execute_untimed(call.command, self.request(&call.words), Some(hash), reply);
+            reply_start = std::mem::replace(&mut reply_end, reply.position());
+            replies.ends.push(reply_end);
+            run.add(call.command, is_later_piece);
+            last = Some(call);
+            position += 1;
+            if op.settles {
+                cx.serve_waiters();
             }
         }
-        if op.settles {
-            cx.serve_waiters();
+        if let Some(last) = last {
+            cx.count_run(&run, last.command, self.request(&last.words));
+            if replies.set_aside_if_long(reply_start) {
+                *replies.ends.last_mut().expect("a call has run") = replies.bytes.len();
+            }
         }
-    }
-
-    #[inline(always)]
-    fn end_run(&self, cx: &mut Context, run: &mut Run) {
-        if let Run { last: Some(last), calls } = std::mem::take(run) {
-            cx.count_run(last.command, self.request(&last.words), calls);
-        }
+        position
     }
 
     #[inline(never)]
-    fn run_op(&self, cx: &mut Context, index: u32, op: &Op, (out, attachments): Out) {
-        if !self.begin(cx, index, op) {
+    fn run_op(&self, cx: &mut Context, index: u32, replies: &mut PartReplies) {
+        let op = &self.ops[index as usize];
+        if !self.call_as(cx, op.sender) {
             return;
         }
-        let (earlier_len, started_nanos) = (out.len(), cx.clock_nanos());
-        let reply = &mut Reply::attaching(out, attachments, cx.caller.protocol);
+        cx.outputs.start(index);
+        let (earlier_len, started_nanos) = (replies.bytes.len(), cx.clock_nanos());
+        let reply =
+            &mut Reply::attaching(&mut replies.bytes, &mut replies.attachments, cx.caller.protocol);
         // The pieces of a split command or a divided transaction are one command to their client.
         let is_whole = op.unit == index && !matches!(op.action, Action::Piece { .. });
         if !is_whole || self.renew_moment(cx, &op.action, reply) {
             self.run_action(cx, &op.action, reply);
         }
-        if out.len() - earlier_len >= LONG_REPLY_BYTES {
-            set_aside(earlier_len, out, attachments);
-        }
+        replies.set_aside_if_long(earlier_len);
         if is_whole && cx.clock_nanos().saturating_sub(started_nanos) >= SLOW_NANOS {
             catch_up_clock(cx);
         }

@@ -1,9 +1,14 @@
-//! Loading what a part's operations will read, before they run.
+//! Loading what operations will read, before they run.
+//!
+//! A look-up misses the cache twice in a row, on its bucket and on its entry, and once more for a
+//! member or a field. So each key is visited several times, at falling distances ahead of the
+//! operation that is running.
 
-use pinion_engine::table::Pass;
-use pinion_engine::{Context, Shard};
+use pinion_engine::table::{Pass, Place, Table};
+use pinion_engine::{Context, Entry};
 
-use crate::runtime::batch::{Action, Batch, Call, Step};
+use crate::runtime::batch::steps::Step;
+use crate::runtime::batch::{Action, Batch, Call};
 
 /// Keys are prefetched in groups, so that their misses in the TLB overlap too. A larger group has
 /// more misses than the processor can follow, and it stops with no work to do meanwhile.
@@ -11,35 +16,51 @@ const KEY_GROUP: usize = 4;
 /// For look-ups that run right after they are prefetched, and so have no work to overlap with.
 const WIDE_GROUP: usize = 16;
 
-impl Batch {
-    /// How many steps [`Self::prefetch`] serves at a time: a power of two.
+/// Prefetching for one run of steps. If `IS_LOAN`, they are on several shards.
+pub(super) struct Lookahead<'a, const IS_LOAN: bool> {
+    batch: &'a Batch,
+    steps: &'a [Step],
+    /// A power of two.
+    group_len: usize,
+    /// Where the keys of the next steps were seen, by the low bits of the steps' positions.
+    places: [Place; 2 * WIDE_GROUP],
+}
+
+impl<'a, const IS_LOAN: bool> Lookahead<'a, IS_LOAN> {
     #[inline]
-    pub(super) fn prefetch_group(&self) -> usize {
-        if self.has_elements { WIDE_GROUP } else { KEY_GROUP }
+    pub fn new(batch: &'a Batch, steps: &'a [Step]) -> Self {
+        let group_len = if batch.has_elements { WIDE_GROUP } else { KEY_GROUP };
+        Self { batch, steps, group_len, places: [Place::NOWHERE; _] }
     }
 
-    /// Before the first group of `steps` runs, asks for the buckets of the third, the entries of the
-    /// second, and the members and fields of the first. At the start of a part it makes up for the
-    /// groups before those.
-    pub(super) fn prefetch(&self, shard: &Shard, steps: &[Step], is_start: bool) {
-        let width = self.prefetch_group();
-        let lookups = |group: usize| {
-            let first = if is_start { 0 } else { group * width };
-            let steps = steps.get(first..steps.len().min((group + 1) * width));
-            steps
-                .unwrap_or_default()
-                .iter()
-                .filter_map(|step| Some((shard.databases().get(step.db as usize)?.entries(), step)))
+    /// Precedes the step at `position`.
+    #[inline(always)]
+    pub fn advance(&mut self, cx: &mut Context, position: usize) {
+        if position & (self.group_len - 1) == 0 {
+            self.load(cx, position);
+        }
+        cx.likely_place = self.places[position % self.places.len()];
+    }
+
+    /// Before the group at `position` runs, asks for the buckets of the next but one, the entries of
+    /// the next, and its own members and fields. At the start it makes up for the groups before those.
+    #[inline(never)]
+    fn load(&mut self, cx: &Context, position: usize) {
+        let (steps, group_len) = (self.steps, self.group_len);
+        let group = |distance: usize| {
+            let start = if position == 0 { 0 } else { position + distance };
+            let positions = start..steps.len().min(position + distance + group_len);
+            positions.filter_map(|at| Some((at, &steps[at], Self::table(cx, &steps[at])?)))
         };
-        for (table, step) in lookups(2) {
+        for (_, step, table) in group(2 * group_len) {
             table.prefetch_bucket(step.hash);
         }
-        for (table, step) in lookups(1) {
-            table.prefetch_item(step.hash);
+        for (at, step, table) in group(group_len) {
+            self.places[at % self.places.len()] = table.prefetch_item(step.hash);
         }
-        if self.has_elements && steps.len() > 1 {
+        if self.batch.has_elements && steps.len() > 1 {
             for pass in [Pass::Bucket, Pass::Item] {
-                for (table, step) in lookups(0) {
+                for (_, step, table) in group(0) {
                     if let Some(element) = self.element(step)
                         && let Some(entry) = table.likely_item(step.hash)
                         && let Some(value) = entry.boxed_value()
@@ -51,14 +72,21 @@ impl Batch {
         }
     }
 
+    #[inline(always)]
+    fn table<'c>(cx: &'c Context, step: &Step) -> Option<&'c Table<Entry>> {
+        if step.db == Step::NO_KEY {
+            return None;
+        }
+        let holder = if IS_LOAN { cx.rank(step.shard.into()) } else { 0 };
+        Some(cx.shards().get(holder)?.databases().get(usize::from(step.db))?.entries())
+    }
+
     /// The member or field that an operation is likely to look up.
     #[inline]
-    fn element(&self, step: &Step) -> Option<&[u8]> {
-        let (Action::Call(call) | Action::Guarded(call, _)) = &self.ops[step.op as usize].action
-        else {
-            return None;
-        };
-        self.request(&call.words).get(call.command.element_at?)
+    fn element(&self, step: &Step) -> Option<&'a [u8]> {
+        let action = &self.batch.ops[step.index as usize].action;
+        let (Action::Call(call) | Action::Guarded(call, _)) = action else { return None };
+        self.batch.request(&call.words).get(call.command.element_at?)
     }
 }
 
@@ -73,7 +101,7 @@ pub(super) fn run_prefetched(
             let table = shard.databases()[cx.caller.db].entries();
             let hashes = group.iter().filter_map(|call| call.hash);
             hashes.clone().for_each(|hash| table.prefetch_bucket(hash));
-            hashes.for_each(|hash| table.prefetch_item(hash));
+            hashes.for_each(|hash| _ = table.prefetch_item(hash));
         }
         group.iter().for_each(|call| run(cx, call));
     }

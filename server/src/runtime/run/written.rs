@@ -20,7 +20,7 @@ impl Op {
             return None;
         };
         // A loan's shard need not be its key's.
-        call.hash.filter(|_| self.loan.is_none()).map(|hash| (usize::from(self.shard), hash))
+        call.hash.filter(|_| !self.is_lent).map(|hash| (usize::from(self.shard), hash))
     }
 }
 

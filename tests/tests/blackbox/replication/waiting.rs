@@ -1,5 +1,7 @@
 //! WAIT, WAITAOF, and a shutdown's wait for replicas.
 
+use std::net::Shutdown;
+
 use pinion_tests::wait_until;
 use rustix::process::Signal;
 
@@ -24,6 +26,33 @@ fn wait_counts_only_replicas_that_have_the_write() {
     client.send("WAIT 1 0");
     replica.process().signal(Signal::CONT);
     client.check_next("1");
+}
+
+#[test]
+fn a_wait_that_cannot_block_does_not_count_a_replica_that_lacks_a_pipelined_write() {
+    let in_script = ["EVAL \"return {redis.call('WAIT', 1, 0)}\" 0"];
+    for requests in [&["MULTI", "WAIT 1 0", "EXEC"][..], &in_script] {
+        let (master, mut replica) = pair(&volatile(2), &volatile(1));
+        let mut client = master.connect();
+        client.run("SET k 1");
+        client.check("WAIT 1 0", "1");
+        replica.process().signal(Signal::STOP);
+        let replies = client.pipeline([&["SET k 2"], requests].concat());
+        assert_eq!(replies[requests.len()].to_string(), "[0]");
+    }
+}
+
+#[test]
+fn requests_behind_a_wait_that_need_not_wait_run_after_a_half_close() {
+    let server = volatile(2).start();
+    let (mut client, mut stuck) = (server.connect(), server.connect());
+    client.send_bytes("INCR n\r\nWAIT 0 0\r\nINCR n\r\nWAITAOF 0 0 0\r\nINCR n\r\n");
+    client.stream().shutdown(Shutdown::Write).unwrap();
+    ["1", "0", "2", "[0, 0]", "3"].into_iter().for_each(|reply| client.check_next(reply));
+    stuck.send_bytes("WAIT 1 0\r\nINCR n\r\n");
+    stuck.stream().shutdown(Shutdown::Write).unwrap();
+    stuck.check_closed();
+    server.connect().check("GET n", "\"3\"");
 }
 
 #[test]
