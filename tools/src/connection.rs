@@ -13,7 +13,9 @@ use redis::{ConnectionAddr, ConnectionInfo, ConnectionLike, Parser, RedisResult,
 
 use crate::tls;
 
-trait Stream: Read + Write + Send {}
+const NEEDS_NO_PASSWORD: &str = "without any password configured";
+
+pub trait Stream: Read + Write + Send {}
 
 impl<T: Read + Write + Send> Stream for T {}
 
@@ -30,8 +32,13 @@ impl Connection {
         let login = server.redis_settings();
         let stream = Some(open_stream(server.addr(), timeout)?);
         let mut connection = Self { stream, parser: Parser::new(), db: login.db() };
-        if let Some(password) = login.password() {
-            redis::cmd("AUTH").arg(login.username()).arg(password).exec(&mut connection)?;
+        // A user with `nopass` takes any password.
+        if let Some(password) = login.password().or(login.username().map(|_| "")) {
+            match redis::cmd("AUTH").arg(login.username()).arg(password).exec(&mut connection) {
+                // As for redis-cli, it does no harm that a server needs no password.
+                Err(error) if error.detail().is_some_and(|it| it.contains(NEEDS_NO_PASSWORD)) => {}
+                result => result?,
+            }
         }
         // A first request in any case, so that a port that is of no use is found out now. A server
         // may refuse this one, and serve the others.
@@ -40,6 +47,11 @@ impl Connection {
             redis::cmd("SELECT").arg(login.db()).exec(&mut connection)?;
         }
         Ok(connection)
+    }
+
+    /// For a request whose answer is no reply, but a snapshot.
+    pub fn into_stream(self) -> io::Result<Box<dyn Stream>> {
+        self.stream.ok_or(io::ErrorKind::NotConnected.into())
     }
 }
 

@@ -3,6 +3,7 @@
 pub mod cache;
 pub mod cluster;
 mod connection;
+mod login;
 pub mod operate;
 pub mod persistence;
 mod progress;
@@ -20,10 +21,12 @@ const EXIT_USAGE: u8 = 2;
 
 /// Tools for the operators of Pinion servers.
 #[derive(Parser)]
-#[command(name = "pinion", version)]
+#[command(name = "pinion", version, disable_help_flag = true, arg = login::help_option())]
 pub struct CommandLine {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    login: login::Options,
     #[command(flatten)]
     tls: tls::Options,
 }
@@ -42,7 +45,7 @@ enum Command {
 
 /// The whole of `pinion`.
 pub fn main() -> ExitCode {
-    let CommandLine { command, tls } = match CommandLine::try_parse() {
+    let CommandLine { command, tls, .. } = match CommandLine::try_parse_from(login::install()) {
         Ok(line) => line,
         Err(error) if error.use_stderr() => {
             eprint!("{}", server::hide_logins(error.to_string()));

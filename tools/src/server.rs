@@ -12,19 +12,23 @@ use pinion_resp::Info;
 use redis::{ConnectionAddr, ConnectionInfo, IntoConnectionInfo, RedisError, RedisResult};
 
 use crate::connection::Connection;
-use crate::tls;
+use crate::{login, tls};
 
 /// OpenSSL's words for an answer that is no TLS at all.
 const NOT_TLS: [&str; 3] = ["wrong version number", "record layer failure", "unexpected eof"];
 
-pub const DEFAULT_URL: &str = "redis://127.0.0.1:6379";
+pub const DEFAULT_PORT: u16 = 6379;
+
+pub fn default_url() -> &'static str {
+    login::address_or(DEFAULT_PORT)
+}
 
 /// Where a server is, and how to log in. It is displayed without the password.
 #[derive(Clone)]
 pub struct ServerUrl(pub ConnectionInfo);
 
-/// Reads `redis://[user][:password@]host[:port][/db]` or `host:port`. The default password is
-/// `REDISCLI_AUTH`. Unlike clap's own parsers, this one does not quote what it refuses.
+/// Reads `redis://[user][:password@]host[:port][/db]` or `host:port`. What it leaves out comes
+/// from the options of `redis-cli`. Unlike clap's own parsers, it does not quote what it refuses.
 #[derive(Clone)]
 pub struct UrlParser;
 
@@ -37,13 +41,8 @@ impl TypedValueParser for UrlParser {
         _: Option<&Arg>,
         text: &OsStr,
     ) -> Result<ServerUrl, clap::Error> {
-        const ADVICE: &str = "name a server as redis://[user][:password@]host[:port][/db], \
-                              with special characters in the password percent-encoded";
-        let text = text.to_string_lossy();
-        let url = if text.contains("://") { text.into() } else { format!("redis://{text}") };
-        let refuse =
-            |error| clap::Error::raw(ErrorKind::InvalidValue, format!("{error}; {ADVICE}\n"));
-        Ok(ServerUrl(parse_url(&url).map_err(refuse)?).with_default_password())
+        ServerUrl::parse(&text.to_string_lossy())
+            .map_err(|error| clap::Error::raw(ErrorKind::InvalidValue, format!("{error}\n")))
     }
 }
 
@@ -68,15 +67,29 @@ impl ValueParserFactory for ServerUrl {
 }
 
 impl ServerUrl {
-    /// With `REDISCLI_AUTH` as its password, unless it has one or that is empty.
+    pub(crate) fn parse(text: &str) -> anyhow::Result<Self> {
+        const ADVICE: &str = "name a server as redis://[user][:password@]host[:port][/db], \
+                              with special characters in the password percent-encoded";
+        let url = if text.contains("://") { text.into() } else { format!("redis://{text}") };
+        let server = Self(parse_url(&url).map_err(|error| anyhow!("{error}; {ADVICE}"))?);
+        let lacks_port = redis::parse_redis_url(&url).is_some_and(|url| url.port().is_none());
+        let server = match (server.host(), login::port()) {
+            (Some(host), Some(port)) if lacks_port => server.at(host, port),
+            _ => server,
+        };
+        Ok(server.with_default_password())
+    }
+
+    /// With the password of `-a` or `REDISCLI_AUTH`, and the user of `--user`, unless it has its own.
     pub fn with_default_password(self) -> Self {
-        let login = self.0.redis_settings().clone();
-        match (login.password(), std::env::var("REDISCLI_AUTH")) {
-            (None, Ok(password)) if !password.is_empty() => {
-                Self(self.0.set_redis_settings(login.set_password(password)))
-            }
-            _ => self,
+        let mut settings = self.0.redis_settings().clone();
+        if let (None, Some(password)) = (settings.password(), login::password()) {
+            settings = settings.set_password(password);
         }
+        if let (None, Some(user)) = (settings.username(), login::user()) {
+            settings = settings.set_username(user);
+        }
+        Self(self.0.set_redis_settings(settings))
     }
 
     /// Another node, which takes the same credentials.
@@ -126,7 +139,8 @@ impl ServerUrl {
 /// A failure in plain words, and once: the library gives an error itself as its source.
 pub fn explain(error: RedisError) -> anyhow::Error {
     match (error.code(), error.detail()) {
-        (Some("NOAUTH"), _) => anyhow!("Authentication required; set REDISCLI_AUTH"),
+        (Some("NOAUTH"), _) => anyhow!("Authentication required; use -a or set REDISCLI_AUTH"),
+        (Some("WRONGPASS"), _) => anyhow!("wrong password, or the user is unknown or disabled"),
         (Some(code), Some(detail)) => anyhow!("{code} {detail}"),
         _ if error.is_timeout() => anyhow!("no answer in time"),
         _ if error.kind() == redis::ErrorKind::Parse => {

@@ -1,10 +1,10 @@
-//! `pinion top`, `pinion doctor` and `pinion completions`.
+//! `pinion ping`, `pinion top`, `pinion doctor` and `pinion completions`.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use pinion_tests::tls::Authority;
-use pinion_tests::{Port, Program, Server, Setup, Tool};
+use pinion_tests::{Port, Program, Server, Setup, Tool, cluster, wait_until};
 
 #[track_caller]
 fn check_contains(text: &str, parts: &[&str]) {
@@ -26,6 +26,71 @@ fn top_prints_one_plain_report_into_a_pipe() {
     assert!(!report.contains("s3cret") && !report.contains('\x1b'), "{report}");
     let refusal = Tool::new(["top", "--once", &server.address().to_string()]).failure();
     check_contains(&refusal, &["Authentication required"]);
+}
+
+#[test]
+fn top_lists_the_nodes_of_a_cluster() {
+    let mut nodes = cluster::masters(&[1; 3].map(Setup::pinion));
+    cluster::Client::new(&nodes).call("SET foo 1");
+    nodes[1].server.kill();
+    let port = nodes[0].address.port().to_string();
+    let report = Tool::new(["top", "--interval", "100ms", "-p", &port]).run();
+    let row = |index: usize| {
+        let start = format!("{} ", nodes[index].address);
+        report.lines().find(|line| line.starts_with(&start)).expect("each node has a row")
+    };
+    check_contains(row(0), &["master, 546"]);
+    assert!(row(1).contains("NO ANSWER") || row(1).contains("FAILING"), "{report}");
+    assert!(row(2).ends_with(" 1"), "{report}");
+}
+
+#[test]
+fn top_lists_the_masters_of_a_sentinel() {
+    let master = Setup::pinion(1).start();
+    let watch = format!("sentinel monitor orders 127.0.0.1 {} 1\n", master.port());
+    let sentinel = Setup::pinion(1).config(watch).args(["--sentinel"]).start();
+    let report = Tool::new(["top", "--interval", "100ms", &sentinel.address().to_string()]).run();
+    let row = format!("orders {} ok 0 1", master.address());
+    check_contains(&report, &["MASTER STATUS REPLICAS SENTINELS", &row]);
+}
+
+#[test]
+fn a_server_is_named_as_for_redis_cli() {
+    let server = Setup::pinion(1).set("requirepass", "-s3cret").start();
+    server.connect().pipeline(["AUTH -s3cret", "ACL SETUSER probe on >other +info"]);
+    let port = &server.port().to_string();
+    for words in [
+        &["ping", "--ready", "-h", "127.0.0.1", "-p", port, "-a", "-s3cret"][..],
+        &["-p", port, "--user", "probe", "--pass", "other", "ping", "--ready", "127.0.0.1"],
+    ] {
+        assert_eq!(Tool::new(words).run(), format!("{}: ready\n", server.address()));
+    }
+    for command in [&["ping"][..], &["top"], &["cluster", "status"], &["cluster", "rebalance"]] {
+        let refusal = Tool::new(command).args(["-p", port, "-a", "guess"]).failure();
+        assert!(refusal.contains("wrong password") && !refusal.contains("guess"), "{refusal}");
+    }
+    check_contains(&Tool::new(["top", "-h"]).run(), &["Usage: pinion", "--interval"]);
+    check_contains(&new_doctor().args(["--user", "default", "on", ">pw"]).run(), &["exposure"]);
+}
+
+#[test]
+fn ping_tells_a_healthy_server_from_a_ready_one() {
+    let mut master = Server::stopped();
+    let mut replica = Setup::pinion(1).set("requirepass", "pw").replica_of(&master).start();
+    let address = replica.address().to_string();
+    let ping = |options: &[&str]| Tool::new(["ping", &address]).args(options);
+    check_contains(&ping(&[]).run(), &["healthy"]);
+    check_contains(&ping(&["--ready"]).failure(), &["Authentication required"]);
+    check_contains(&ping(&["--ready", "-a", "pw"]).failure(), &["not ready"]);
+
+    master.start(&Setup::pinion(1).without_sync_delay());
+    wait_until("the replica is ready", || {
+        ping(&["--ready", "-a", "pw"]).into_command().output().unwrap().status.success()
+    });
+    replica.process().signal(rustix::process::Signal::STOP);
+    check_contains(&ping(&["--timeout", "100ms"]).failure(), &["no answer in time"]);
+    replica.kill();
+    check_contains(&ping(&[]).failure(), &["refused"]);
 }
 
 #[test]

@@ -42,7 +42,7 @@ pub struct Up {
     #[arg(long, default_value_t = 1)]
     replicas: u16,
     /// For a new cluster: the first node's port. The others follow it.
-    #[arg(long, default_value_t = 7000, value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, default_value_t = crate::login::port().unwrap_or(7000), value_parser = clap::value_parser!(u16).range(1..))]
     port: u16,
     /// The server to run. The default is the `pinion-server` beside this program.
     #[arg(long)]

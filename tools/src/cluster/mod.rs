@@ -1,13 +1,13 @@
 //! `pinion cluster` and `pinion placement`.
 
 mod local;
-mod node;
+pub(crate) mod node;
 mod placement;
 mod plan;
 mod process;
 mod rebalance;
 mod status;
-mod topology;
+pub(crate) mod topology;
 
 use std::process::ExitCode;
 

@@ -11,7 +11,8 @@ use pinion_cluster::node::SlotSet;
 use super::node::{Node, TIMEOUT, wait_until};
 use super::plan::{self, Move};
 use super::topology::{Member, Topology, describe};
-use crate::server::ServerUrl;
+use crate::login;
+use crate::server::{DEFAULT_PORT, ServerUrl};
 
 const KEYS_PER_MIGRATE: usize = 100;
 /// Below [`TIMEOUT`], so that the source gives up first and says why.
@@ -21,6 +22,7 @@ const POLL_PERIOD: Duration = Duration::from_millis(10);
 #[derive(clap::Args)]
 pub struct Options {
     /// Any node: HOST:PORT, or redis://USER:PASSWORD@HOST:PORT
+    #[arg(default_value = login::given_address(DEFAULT_PORT), required = !login::names_server())]
     node: ServerUrl,
     /// A master's weight, by its address or the start of its id. The default is 1, and 0 empties it.
     #[arg(long, value_name = "NODE=WEIGHT", value_parser = parse_weight)]

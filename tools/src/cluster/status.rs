@@ -17,7 +17,7 @@ const BAR_CELLS: usize = 32;
 #[derive(clap::Args)]
 pub struct Options {
     /// Any node: HOST:PORT, or redis://USER:PASSWORD@HOST:PORT
-    #[arg(default_value = "127.0.0.1:7000")]
+    #[arg(default_value = crate::login::address_or(7000))]
     node: ServerUrl,
 }
 

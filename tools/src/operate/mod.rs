@@ -1,6 +1,7 @@
-//! The subcommands for running a server: `top`, `doctor` and `completions`.
+//! The subcommands for running a server: `ping`, `top`, `doctor` and `completions`.
 
 mod doctor;
+mod ping;
 mod top;
 
 use std::io::{self, Write};
@@ -11,9 +12,12 @@ use clap_complete::Shell;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Check that a server is healthy or, with --ready, fit for clients.
+    Ping(Box<ping::Options>),
     /// Show a server's load, rates, latency, memory and replication, live.
     Top(Box<top::Options>),
     /// Check this host and a server's configuration, and say what to change.
+    #[command(arg = crate::login::renamed_user_option())]
     Doctor(doctor::Options),
     /// Print the script that completes `pinion` in a shell.
     Completions { shell: Shell },
@@ -22,6 +26,7 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Ping(options) => options.run().map(|()| ExitCode::SUCCESS),
             Self::Top(options) => top::run(&options),
             Self::Doctor(options) => doctor::run(options),
             Self::Completions { shell } => {

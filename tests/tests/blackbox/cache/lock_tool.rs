@@ -45,6 +45,36 @@ fn contenders_over_five_servers_never_overlap_while_two_are_killed() {
 }
 
 #[test]
+fn tokens_rise_from_one_majority_to_another_whatever_the_clocks() {
+    let mut servers = [1; 3].map(|threads| Setup::pinion(threads).start());
+    let token = |servers: &[Server]| -> i64 {
+        let output = lock(servers, &[], "echo $PINION_LOCK_TOKEN").run();
+        output.lines().find_map(|line| line.parse().ok()).expect("the command has a token")
+    };
+    let first = token(&servers);
+    // As if the clock of the first server were a century ahead.
+    let ahead = first + 100 * 365 * 86_400_000_000;
+    servers[0].connect().run(&format!("SET job:pinion-token {ahead}"));
+    servers[2].kill();
+    assert_eq!(token(&servers), ahead + 1);
+    servers[2].start(&Setup::pinion(1));
+    servers[0].kill();
+    servers[2].connect().run("DEL job");
+    assert_eq!(token(&servers), ahead + 2);
+}
+
+#[test]
+fn a_user_who_may_use_only_the_locks_key_gets_the_lock_and_no_token() {
+    let server = [Setup::pinion(1).start()];
+    server[0].connect().run("ACL SETUSER cron on >pw ~job +@all");
+    let output = lock(&server, &["--user", "cron", "-a", "pw"], "echo [$PINION_LOCK_TOKEN]").run();
+    assert!(
+        output.contains("PINION_LOCK_TOKEN is not set") && output.ends_with("[]\n"),
+        "{output}"
+    );
+}
+
+#[test]
 fn a_holder_spreads_to_free_servers_and_outlives_those_that_granted_it() {
     let mut servers = [1; 3].map(|threads| Setup::pinion(threads).start());
     let mut late = servers[2].connect();

@@ -15,6 +15,8 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
+pub const TOKEN_VARIABLE: &str = "PINION_LOCK_TOKEN";
+
 /// These go to the whole family, and the others to the command alone.
 const ENDING_SIGNALS: [Signal; 4] = [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM];
 const USER_SIGNALS: [Signal; 2] = [Signal::USR1, Signal::USR2];
@@ -65,9 +67,14 @@ pub struct Family {
 
 impl Family {
     /// The command is killed if the calling thread ends first.
-    pub fn start(words: &[OsString]) -> io::Result<Self> {
+    pub fn start(words: &[OsString], token: Option<i64>) -> io::Result<Self> {
         process::set_child_subreaper(Some(process::getpid()))?;
         let mut command = Command::new(&words[0]);
+        match token {
+            Some(token) => command.env(TOKEN_VARIABLE, token.to_string()),
+            // It may be set by another `pinion lock` around this one.
+            None => command.env_remove(TOKEN_VARIABLE),
+        };
         let die_with_parent = || Ok(process::set_parent_process_death_signal(Some(Signal::KILL))?);
         // SAFETY: the closure makes one system call, and neither allocates nor locks.
         let child = unsafe { command.args(&words[1..]).pre_exec(die_with_parent) }.spawn()?;

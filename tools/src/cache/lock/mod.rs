@@ -17,7 +17,7 @@ use family::{Family, Received};
 use humantime::parse_duration;
 use redlock::{Attempt, Grant, Redlock};
 
-use crate::server::{DEFAULT_URL, ServerUrl, is_url};
+use crate::server::{ServerUrl, default_url, is_url};
 
 const EXIT_BUSY: u8 = 75;
 const EXIT_LOST: u8 = 76;
@@ -29,13 +29,14 @@ const MAX_TTL: Duration = Duration::from_secs(86_400);
 const MAX_RETRY_DELAY_MS: u64 = 200;
 
 #[derive(clap::Args)]
-#[command(after_help = "The exit status is the command's, or 75 if the lock stayed busy, \
+#[command(after_help = "The command finds a fencing token in $PINION_LOCK_TOKEN.\n\
+                        The exit status is the command's, or 75 if the lock stayed busy, \
                         or 76 if it was lost and the command was stopped.")]
 pub struct Lock {
     /// The lock's key.
     name: String,
     /// A server, as redis://[user][:password@]host[:port][/db]. Repeat it for independent servers.
-    #[arg(short, long = "server", value_name = "URL", default_value = DEFAULT_URL)]
+    #[arg(short, long = "server", value_name = "URL", default_value = default_url())]
     servers: Vec<ServerUrl>,
     /// How long the lock outlives its last renewal.
     #[arg(long, default_value = "30s", value_parser = parse_duration)]
@@ -69,7 +70,13 @@ impl Lock {
             Ok(grant) => grant,
             Err(status) => return Ok(status.into()),
         };
-        let status = match Family::start(&self.command) {
+        if grant.token.is_none() {
+            let (key, variable) = (redlock.token_key(), family::TOKEN_VARIABLE);
+            eprintln!(
+                "pinion: {variable} is not set, as that takes TIME, and GET and SET of {key}"
+            );
+        }
+        let status = match Family::start(&self.command, grant.token) {
             Ok(family) => watchdog::guard(&redlock, &grant, family, sender, &events),
             Err(error) => {
                 eprintln!("pinion: cannot run {}: {error}", self.command[0].display());

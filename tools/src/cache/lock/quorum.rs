@@ -79,7 +79,7 @@ fn connect(server: &ServerUrl, timeout: Duration) -> anyhow::Result<Connection> 
     }
 }
 
-/// Keeps the connection only if all went well. Both scripts may be run twice.
+/// Keeps the connection only if all went well. Each script may be run twice.
 fn query(
     server: &ServerUrl,
     timeout: Duration,

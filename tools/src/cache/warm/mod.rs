@@ -13,7 +13,7 @@ use std::time::Duration;
 use anyhow::ensure;
 use target::Target;
 
-use crate::server::{DEFAULT_URL, ServerUrl, is_url};
+use crate::server::{ServerUrl, default_url, is_url};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_TTL: Duration = Duration::from_secs(100 * 365 * 86_400);
@@ -24,7 +24,7 @@ pub struct Warm {
     #[arg(required_unless_present = "from", requires = "ttl")]
     file: Option<std::path::PathBuf>,
     /// The server to fill, or any node of a cluster, as redis://[user][:password@]host[:port][/db].
-    #[arg(short, long, value_name = "URL", default_value = DEFAULT_URL)]
+    #[arg(short, long, value_name = "URL", default_value = default_url())]
     server: ServerUrl,
     /// The longest TTL, such as 90s or 1h. Copied keys never outlive their originals.
     #[arg(long, value_parser = humantime::parse_duration)]

@@ -1,5 +1,6 @@
 //! `pinion top`: it asks for INFO at intervals, and shows what has changed.
 
+mod nodes;
 mod screen;
 mod view;
 
@@ -10,10 +11,11 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use pinion_resp::Info;
 
+use self::nodes::Nodes;
 use self::screen::Screen;
 use self::view::Sample;
 use crate::connection::Connection;
-use crate::server::{DEFAULT_URL, ServerUrl, explain};
+use crate::server::{ServerUrl, default_url, explain};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 const INTERVALS: std::ops::RangeInclusive<Duration> =
@@ -22,7 +24,7 @@ const INTERVALS: std::ops::RangeInclusive<Duration> =
 #[derive(clap::Args)]
 pub struct Options {
     /// HOST:PORT, or redis://USER:PASSWORD@HOST:PORT. The default password is $REDISCLI_AUTH.
-    #[arg(default_value = DEFAULT_URL)]
+    #[arg(default_value = default_url())]
     server: ServerUrl,
     /// The time over which rates are measured, such as 500ms.
     #[arg(long, default_value = "1s", value_parser = parse_interval)]
@@ -40,31 +42,43 @@ fn parse_interval(text: &str) -> anyhow::Result<Duration> {
 
 /// A connection, and the last thing that was read from it.
 struct Watch {
+    server: ServerUrl,
     connection: Connection,
+    nodes: Nodes,
     last: Sample,
 }
 
 impl Watch {
     fn open(server: &ServerUrl) -> anyhow::Result<Self> {
         let mut connection =
-            server.connect(TIMEOUT).with_context(|| format!("Cannot reach {server}"))?;
-        Ok(Self { last: sample(&mut connection)?, connection })
+            server.connect(TIMEOUT).with_context(|| format!("Cannot use {server}"))?;
+        let mut nodes = Nodes::default();
+        let last = sample(server, &mut connection, &mut nodes)?;
+        Ok(Self { server: server.clone(), connection, nodes, last })
     }
 
     /// Describes the time since the last call.
     fn advance(&mut self) -> anyhow::Result<Vec<String>> {
-        let before = std::mem::replace(&mut self.last, sample(&mut self.connection)?);
+        let now = sample(&self.server, &mut self.connection, &mut self.nodes)?;
+        let before = std::mem::replace(&mut self.last, now);
         Ok(view::lines(&before, &self.last))
     }
 }
 
-fn sample(connection: &mut Connection) -> anyhow::Result<Sample> {
+fn sample(
+    server: &ServerUrl,
+    connection: &mut Connection,
+    nodes: &mut Nodes,
+) -> anyhow::Result<Sample> {
     let started = Instant::now();
     redis::cmd("PING").exec(connection).or_else(ignore_refusal).context("PING failed")?;
     let round_trip = started.elapsed();
     let text: String =
         redis::cmd("INFO").arg("all").query(connection).map_err(explain).context("INFO failed")?;
-    Ok(Sample { report: Info::new(text), taken: Instant::now(), round_trip })
+    let (report, taken) = (Info::new(text), Instant::now());
+    // A node that is loading, or a user without the right, is still shown the rest.
+    let nodes = report.is("cluster_enabled", "1").then(|| nodes.sample(server, connection).ok());
+    Ok(Sample { report, taken, round_trip, nodes: nodes.flatten().unwrap_or_default() })
 }
 
 /// A server that is loading refuses PING, and is still worth watching.

@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 use indicatif::{HumanBytes, HumanCount};
 use pinion_resp::{Info, InfoRecord};
 
+use super::nodes::NodeSample;
+
 const BAR_COLUMNS: usize = 30;
 const BUSIEST_COMMANDS: usize = 10;
 
@@ -13,6 +15,8 @@ pub struct Sample {
     pub taken: Instant,
     /// Of a PING.
     pub round_trip: Duration,
+    /// Those of its cluster, itself included.
+    pub nodes: Vec<NodeSample>,
 }
 
 struct Interval<'a> {
@@ -25,7 +29,8 @@ pub fn lines(before: &Sample, now: &Sample) -> Vec<String> {
     let seconds = (now.taken - before.taken).as_secs_f64();
     let interval = Interval { before: &before.report, now: &now.report, seconds };
     let summary = [interval.summary(now.round_trip), interval.replication()].concat();
-    let blocks = [summary, interval.cores(), interval.commands()];
+    let nodes = nodes(&before.nodes, &now.nodes, seconds);
+    let blocks = [summary, interval.masters(), nodes, interval.cores(), interval.commands()];
     let blocks: Vec<_> = blocks.into_iter().filter(|block| !block.is_empty()).collect();
     blocks.join(&String::new()).iter().map(|line| printable(line)).collect()
 }
@@ -46,6 +51,34 @@ fn size(bytes: f64) -> HumanBytes {
 /// A counter that was reset has not grown.
 fn growth(before: Option<f64>, now: Option<f64>) -> f64 {
     (now.unwrap_or(0.0) - before.unwrap_or(0.0)).max(0.0)
+}
+
+fn key_count(report: &Info) -> f64 {
+    report.numbered("db").filter_map(|database| database.number("keys")).sum()
+}
+
+fn nodes(before: &[NodeSample], now: &[NodeSample], seconds: f64) -> Vec<String> {
+    let rows = now.iter().map(|node| {
+        let role = match node.is_replica {
+            true => "replica".into(),
+            false => format!("master, {} slots", node.slot_count),
+        };
+        let name = format!("{:21} {role}", node.address);
+        let Some(now) = node.report.as_ref().filter(|_| !node.is_failing) else {
+            let state = if node.is_failing { "FAILING" } else { "NO ANSWER" };
+            return [name, state.into(), "-".into(), "-".into()];
+        };
+        let before = before.iter().find(|old| old.address == node.address);
+        let before = before.and_then(|old| old.report.as_ref()).unwrap_or(now);
+        let interval = Interval { before, now, seconds };
+        [
+            name,
+            count(interval.rate("total_commands_processed")),
+            size(interval.level("used_memory")).to_string(),
+            count(key_count(now)),
+        ]
+    });
+    table(["NODE", "COMMANDS/S", "MEMORY", "KEYS"], rows)
 }
 
 fn find<'a>(report: &'a Info, prefix: &'a str, id: &str) -> Option<InfoRecord<'a>> {
@@ -80,9 +113,8 @@ impl Interval<'_> {
             0.0 => "no limit".into(),
             bytes => format!("limit {} ({})", size(bytes), self.text("maxmemory_policy")),
         };
-        let keys = self.now.numbered("db").filter_map(|database| database.number("keys")).sum();
         let uptime = Duration::from_secs(self.level("uptime_in_seconds") as u64);
-        vec![
+        let mut lines = vec![
             format!(
                 "Server    {}, {}, up {}, CPU {:.0}%{}",
                 self.text("redis_mode"),
@@ -114,11 +146,27 @@ impl Interval<'_> {
             ),
             format!(
                 "Keys      {}, hit ratio {hit_ratio}, {} expired/s, {} evicted/s",
-                count(keys),
+                count(key_count(self.now)),
                 count(self.rate("expired_keys")),
                 count(self.rate("evicted_keys")),
             ),
-        ]
+        ];
+        // A sentinel has no data.
+        if self.now.is("redis_mode", "sentinel") {
+            lines.retain(|line| !line.starts_with("Memory") && !line.starts_with("Keys"));
+        }
+        lines
+    }
+
+    /// Those that a sentinel watches.
+    fn masters(&self) -> Vec<String> {
+        let rows = self.now.numbered("master").map(|master| {
+            let [name, address, status, replicas, sentinels] =
+                ["name", "address", "status", "slaves", "sentinels"]
+                    .map(|field| master.text(field).unwrap_or("-"));
+            [format!("{name:20} {address}"), status.into(), replicas.into(), sentinels.into()]
+        });
+        table(["MASTER", "STATUS", "REPLICAS", "SENTINELS"], rows)
     }
 
     fn replication(&self) -> Vec<String> {
@@ -192,6 +240,7 @@ mod tests {
             report: Info::new(text.replace(' ', "\r\n")),
             taken: start + Duration::from_secs(seconds),
             round_trip: Duration::ZERO,
+            nodes: Vec::new(),
         };
         let before = "keyspace_hits:10 keyspace_misses:10 total_commands_processed:9000 \
             core0:cpu_seconds=1,commands=0 cmdstat_get:calls=10,usec=10";
