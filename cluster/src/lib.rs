@@ -6,6 +6,7 @@ mod host;
 pub mod migration;
 pub mod node;
 pub mod replication;
+pub mod roster;
 pub mod sentinel;
 
 pub use host::is_host;

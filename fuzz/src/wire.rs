@@ -121,7 +121,7 @@ fn as_master(option: &[u8], value: &[u8], bytes: &[u8]) {
     let (mut master, mut introduction) = (replicator(None), Introduction::default());
     drop(introduction.take_option(b"listening-port", b"1"));
     drop(introduction.take_option(option, value));
-    master.admit(None).unwrap();
+    master.admit(&introduction).unwrap();
     release(&mut master);
     master.handle_replica(0, introduction, "host".into());
     master.handle_probed(0, Generation::Redis5_0);

@@ -2,9 +2,19 @@
 //!
 //! The pause lasts until the target has answered as a master, or until this server is one again. So
 //! a client's write is never taken by a server whose stream the other does not continue.
+//!
+//! Under a roster the target must claim, so it refuses the sync until it has won, and is asked again.
 
+use super::replicas::Replica;
 use super::roles::Change;
 use super::{Endpoint, EpochAction, Refusal, Replicator};
+use crate::roster::Mode;
+
+/// For how many times `safe-failover-timeout` a target may try to win its claim.
+const CLAIM_PATIENCE: u64 = 5;
+
+const NOT_MEMBER: &str = "NOTMEMBER FAILOVER needs a replica that can be a member of the roster. \
+                          INFO replication names the members";
 
 /// The arguments of FAILOVER.
 #[derive(Clone, Debug, Default)]
@@ -32,10 +42,17 @@ pub(super) struct Failover {
     deadline_ms: Option<u64>,
     is_forced: bool,
     stage: Stage,
+    /// Until when the target may be claiming.
+    claim_deadline_ms: u64,
 }
 
 enum Step {
-    HandOver { target: Endpoint, reason: &'static str },
+    HandOver {
+        target: Endpoint,
+        reason: &'static str,
+    },
+    /// The target knows nothing of rosters.
+    SwitchOff,
     End(Result<(), String>),
 }
 
@@ -51,13 +68,15 @@ impl Replicator {
         });
         let refusal = match named {
             _ if self.failover.is_some() => "ERR FAILOVER already in progress.",
-            _ if self.upstream.is_some() => "ERR FAILOVER is not valid when server is a replica.",
+            _ if !self.leads() => "ERR FAILOVER is not valid when server is a replica.",
             _ if self.replicas.is_empty() => "ERR FAILOVER requires connected replicas.",
             _ if is_forced && (timeout_ms.is_none() || named.is_none()) => {
                 "ERR FAILOVER with force option requires both a timeout and target HOST and IP."
             }
             Some(None) => "ERR FAILOVER target HOST and PORT is not a replica.",
             Some(Some(it)) if !it.is_online() => "ERR FAILOVER target replica is not online.",
+            Some(Some(it)) if self.is_barred(it) => NOT_MEMBER,
+            None if self.replicas.iter().all(|it| self.is_barred(it)) => NOT_MEMBER,
             _ => {
                 log::info!("FAILOVER requested");
                 self.failover = Some(Failover {
@@ -65,6 +84,7 @@ impl Replicator {
                     deadline_ms: timeout_ms.map(|ms| self.now_ms.saturating_add(ms)),
                     is_forced,
                     stage: Stage::Pausing,
+                    claim_deadline_ms: 0,
                 });
                 self.epoch_actions.push_back(EpochAction::PauseWrites);
                 self.after_release(Change::WritesPaused);
@@ -72,6 +92,15 @@ impl Replicator {
             }
         };
         Err(Refusal(refusal))
+    }
+
+    /// Whether a roster keeps a replica from taking over, however well it keeps up.
+    fn is_barred(&self, replica: &Replica) -> bool {
+        self.keeper.is_leading()
+            && match replica.introduction.offer {
+                Some(_) => !self.keeper.is_willing(replica.id),
+                None => self.settings.safe_failover == Mode::Required,
+            }
     }
 
     /// FAILOVER ABORT. Needs an epoch.
@@ -89,7 +118,10 @@ impl Replicator {
 
     /// Returns whether a failover was waiting for the answer.
     pub(super) fn handle_handover_answer(&mut self, answer: Result<(), String>) -> bool {
-        self.move_failover(&Stage::HandingOver, Stage::Answered(answer))
+        let may_be_claiming =
+            self.failover.as_ref().is_some_and(|it| self.now_ms < it.claim_deadline_ms);
+        (answer.is_ok() || !may_be_claiming)
+            && self.move_failover(&Stage::HandingOver, Stage::Answered(answer))
     }
 
     fn move_failover(&mut self, from: &Stage, to: Stage) -> bool {
@@ -123,9 +155,24 @@ impl Replicator {
         }
         let is_wanted =
             |it: &&Endpoint| failover.target.as_ref().is_none_or(|target| target == *it);
-        let caught_up = self.replicas.iter().filter(|it| it.has_reached(self.history.offset()));
-        if let Some(target) = caught_up.map(|replica| &replica.endpoint).find(is_wanted) {
-            return Some(Step::HandOver { target: target.clone(), reason: "has caught up" });
+        if !self.leads() {
+            return Some(Step::End(Err("The master has stepped down".into())));
+        }
+        let wanted = || self.replicas.iter().filter(|it| is_wanted(&&it.endpoint));
+        let is_guarded = self.keeper.is_leading();
+        let may_win = |it: &&Replica| !is_guarded || self.keeper.is_member(it.id);
+        // A write that is still held when the master steps down is never answered.
+        let is_answered = self.confirmed().offset >= self.history.written_offset();
+        let mut caught_up =
+            wanted().filter(|it| is_answered && it.has_reached(self.history.offset()));
+        if let Some(replica) = caught_up.find(may_win) {
+            let target = replica.endpoint.clone();
+            return Some(Step::HandOver { target, reason: "has caught up" });
+        }
+        let are_foreign =
+            wanted().next().is_some() && wanted().all(|it| it.introduction.offer.is_none());
+        if are_foreign && self.keeper.may_switch_off() {
+            return Some(Step::SwitchOff);
         }
         failover.deadline_ms.filter(|&deadline_ms| self.now_ms >= deadline_ms)?;
         Some(match failover.target.clone().filter(|_| failover.is_forced) {
@@ -139,8 +186,14 @@ impl Replicator {
             Some(Step::HandOver { target, reason }) => {
                 log::info!("FAILOVER to {target} {reason}, failing over.");
                 self.move_failover(&Stage::Waiting, Stage::HandingOver);
+                if let Some(failover) = self.failover.as_mut().filter(|_| self.keeper.is_guarded())
+                {
+                    let patience_ms = CLAIM_PATIENCE * self.settings.safe_failover_timeout_ms;
+                    failover.claim_deadline_ms = self.now_ms + patience_ms;
+                }
                 self.follow(Some(target));
             }
+            Some(Step::SwitchOff) => _ = self.switch_off(),
             Some(Step::End(outcome)) => self.end_failover(outcome),
             None => {}
         }
@@ -151,7 +204,12 @@ impl Replicator {
         self.failover = None;
         if let Err(reason) = outcome {
             log::warn!("FAILOVER aborted: {reason}");
-            self.follow(None);
+            match self.keeper.is_guarded() && self.upstream.is_some() {
+                // It claims again by itself, unless the target has won after all.
+                true => self.stand_by(),
+                false if self.is_standing_by => {}
+                false => self.follow(None),
+            }
         }
         self.epoch_actions.push_back(EpochAction::ResumeWrites);
     }

@@ -8,6 +8,7 @@
 use pinion_resp::Info;
 
 use super::{Generation, ReplicationId, StreamDialect};
+use crate::roster::Greeting;
 
 /// Where run ids cannot be compared, a master counts as a new process if it started, or was lost,
 /// less than this long ago. It is well under the time for which a master keeps an unused stream's
@@ -29,6 +30,8 @@ pub struct MasterFacts {
     pub started_empty: Option<bool>,
     pub dialect: StreamDialect,
     pub generation: Generation,
+    /// `None` if it knows nothing of rosters, or was not asked.
+    pub greeting: Option<Greeting>,
 }
 
 impl MasterFacts {
@@ -55,6 +58,7 @@ impl MasterFacts {
                 Some(version) if !info.has("pinion_version") => Generation::from_version(version),
                 _ => Generation::Current,
             },
+            greeting: None,
         }
     }
 }

@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 use pinion_resp::{Value, write_request};
 
 use super::{MasterFacts, Position, ReplicationId, Settings};
+use crate::roster::{Greeting, Offer};
 
 /// Valkey sends hash field TTLs only to a replica that claims this version. Redis ignores it.
 const VALKEY_VERSION: &str = "9.0.0";
@@ -26,15 +27,19 @@ enum Step {
     Ping,
     /// An option that the master need not know.
     Option,
+    Offer,
     Info,
 }
 
-/// The replies that are yet to come.
-pub struct Handshake(VecDeque<Step>);
+pub struct Handshake {
+    /// The replies that are yet to come.
+    steps: VecDeque<Step>,
+    greeting: Option<Greeting>,
+}
 
 impl Handshake {
     /// Writes all requests to `out`, to be sent at once.
-    pub fn start(settings: &Settings, out: &mut Vec<u8>) -> Self {
+    pub fn start(settings: &Settings, offer: Option<Offer>, out: &mut Vec<u8>) -> Self {
         let mut steps = VecDeque::new();
         if let Some(password) = settings.password.as_deref() {
             let words = [Some(&b"AUTH"[..]), settings.user.as_deref(), Some(password)];
@@ -52,21 +57,34 @@ impl Handshake {
         }
         ask(Step::Option, &["REPLCONF", "capa", "eof", "capa", "psync2"]);
         ask(Step::Option, &["REPLCONF", "version", VALKEY_VERSION]);
+        if let Some(offer) = offer {
+            ask(Step::Offer, &["REPLCONF", "roster", &offer.to_string()]);
+        }
         ask(Step::Info, &["INFO"]);
-        Self(steps)
+        Self { steps, greeting: None }
     }
 
     /// Takes the next reply. After the last it returns what the master has told about itself.
     pub fn handle_reply(&mut self, reply: &Value) -> Result<Option<MasterFacts>, HandshakeError> {
         let error = reply.as_error().map(|text| String::from_utf8_lossy(text).into_owned());
-        match (self.0.pop_front(), error) {
+        match (self.steps.pop_front(), error) {
             (Some(Step::Auth), Some(error)) => Err(HandshakeError::Auth(error)),
             (Some(Step::Ping), Some(error)) if !error.starts_with("NOPERM") => {
                 Err(HandshakeError::Refused("PING", error))
             }
+            // Going on would take a guarded master for one that is not.
+            (Some(Step::Offer), Some(error))
+                if !error.starts_with("ERR") && !error.starts_with("NOPERM") =>
+            {
+                Err(HandshakeError::Refused("REPLCONF", error))
+            }
+            (Some(Step::Offer), _) => {
+                self.greeting = reply.as_str().and_then(|text| text.parse().ok());
+                Ok(None)
+            }
             (Some(Step::Info) | None, _) => {
                 let info = String::from_utf8_lossy(reply.as_bytes().unwrap_or_default());
-                Ok(Some(MasterFacts::from_info(&info)))
+                Ok(Some(MasterFacts { greeting: self.greeting, ..MasterFacts::from_info(&info) }))
             }
             _ => Ok(None),
         }

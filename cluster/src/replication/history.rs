@@ -69,6 +69,10 @@ impl History {
         if self.leads { self.written_offset } else { self.offset() }
     }
 
+    pub fn leads(&self) -> bool {
+        self.leads
+    }
+
     pub fn former(&self) -> Option<(ReplicationId, u64)> {
         self.former
     }

@@ -4,6 +4,7 @@ use pinion_resp::number::parse_i64;
 
 use super::ReplicationId;
 use crate::is_host;
+use crate::roster::{Greeting, Offer};
 
 /// The first version of Valkey that has hash field TTLs.
 const VALKEY_FIELD_TTLS_SINCE: u32 = 9;
@@ -16,6 +17,8 @@ pub enum OptionError {
     NotHost,
     #[error("Unrecognized version format")]
     NotVersion,
+    #[error("REPLCONF roster is malformed, or of an unknown version")]
+    NotOffer,
     #[error("Unsupported rdb-filter-only option: {0:.128}")]
     UnknownFilter(String),
     #[error("Unrecognized REPLCONF option: {0:.128}")]
@@ -48,6 +51,10 @@ pub struct Introduction {
     pub(super) wants_only_snapshot: bool,
     /// Set if it wants no keys: whether it wants the functions.
     pub only_functions: Option<bool>,
+    /// `None` if it takes no part in rosters.
+    pub(super) offer: Option<Offer>,
+    /// What it has been told in return, on the strength of which it asks to sync.
+    pub(super) greeting: Option<Greeting>,
     /// `None` after SYNC, whose clients acknowledge nothing.
     pub request: Option<SyncRequest>,
 }
@@ -73,6 +80,10 @@ impl Introduction {
                 let major = major.ok_or(OptionError::NotVersion)?;
                 self.reads_valkey = major >= VALKEY_FIELD_TTLS_SINCE;
                 self.is_valkey = true;
+            }
+            b"roster" => {
+                self.offer = Some(text.parse().or(Err(OptionError::NotOffer))?);
+                self.greeting = None;
             }
             b"rdb-only" => self.wants_only_snapshot = integer(1)? == 1,
             b"rdb-filter-only" if is("") || is("functions") => {

@@ -20,6 +20,9 @@
 //! of earlier ones may still be on their way to it. A [`Transition`] carries the change from the
 //! first moment to the second.
 //!
+//! The replicator also holds the server's side of [`crate::roster`], which decides whether it may be
+//! the master and which writes it may show.
+//!
 //! `tests/site.rs` is a whole driver in memory.
 
 mod backlog;
@@ -30,6 +33,7 @@ mod framing;
 mod full_sync;
 mod generation;
 mod guard;
+mod guarded;
 mod handshake;
 mod history;
 mod introduction;

@@ -12,6 +12,7 @@ use super::{
     Action, Endpoint, Generation, Introduction, LinkState, Refusal, Replicator, Settings,
     SyncAnswer, SyncRequest, Unresumable,
 };
+use crate::roster::Offer;
 
 const MAX_ACK_BYTES: usize = 4096;
 
@@ -34,6 +35,12 @@ pub(super) enum Phase {
     Saving,
     Sending,
     Online,
+}
+
+/// What a replica has said that the roster's keeper must hear, in the order in which it was said.
+enum Word {
+    Offer(Offer),
+    Ack(u64),
 }
 
 pub(super) struct Replica {
@@ -79,9 +86,11 @@ impl Replica {
             || since_ms.is_some_and(|since_ms| (now_ms - since_ms) / 1000 > limit.soft_seconds)
     }
 
-    /// Takes in each `REPLCONF ACK offset [FACK offset]`. Anything else shows only that it lives.
-    fn hear(&mut self, bytes: &[u8]) -> Result<(), String> {
+    /// Takes in each `REPLCONF ACK offset [FACK offset]` and `REPLCONF roster offer`. Anything else
+    /// shows only that it lives.
+    fn hear(&mut self, bytes: &[u8]) -> Result<Vec<Word>, String> {
         self.input.extend_from_slice(bytes);
+        let mut said = Vec::new();
         loop {
             let (mut spans, mut scratch) = (Vec::new(), Vec::new());
             let parsed =
@@ -89,7 +98,7 @@ impl Replica {
             let (words, end) = match parsed.map_err(|error| error.to_string())? {
                 Parsed::Request { end } => (&self.input, end),
                 Parsed::Inline { end } | Parsed::Empty { end } => (&scratch, end),
-                Parsed::Incomplete if self.input.len() <= MAX_ACK_BYTES => return Ok(()),
+                Parsed::Incomplete if self.input.len() <= MAX_ACK_BYTES => return Ok(said),
                 Parsed::Incomplete => {
                     return Err("it sent a request that is too long for an acknowledgement".into());
                 }
@@ -97,7 +106,11 @@ impl Replica {
             let request = Request::new(words, &spans);
             // Until it has a cursor, its offsets are those of some other stream.
             if self.cursor.is_some() {
-                self.acked_offset = self.acked_offset.max(offset_after(request, 1, b"ACK"));
+                let acked = offset_after(request, 1, b"ACK");
+                if self.introduction.offer.is_some() {
+                    said.extend(offer_in(request)?.map(Word::Offer).or(acked.map(Word::Ack)));
+                }
+                self.acked_offset = self.acked_offset.max(acked);
                 self.synced_offset = self.synced_offset.max(offset_after(request, 3, b"FACK"));
             }
             self.input.drain(..end);
@@ -105,18 +118,27 @@ impl Replica {
     }
 }
 
-fn offset_after(request: Request, index: usize, name: &[u8]) -> Option<u64> {
+/// The value of a REPLCONF option, if that is at `index`.
+fn word_after<'a>(request: Request<'a>, index: usize, name: &[u8]) -> Option<&'a [u8]> {
     let is =
         |index, name: &[u8]| request.get(index).is_some_and(|it| it.eq_ignore_ascii_case(name));
-    let word = request.get(index + 1).filter(|_| is(0, b"REPLCONF") && is(index, name))?;
-    u64::try_from(parse_i64(word)?).ok()
+    request.get(index + 1).filter(|_| is(0, b"REPLCONF") && is(index, name))
+}
+
+fn offset_after(request: Request, index: usize, name: &[u8]) -> Option<u64> {
+    u64::try_from(parse_i64(word_after(request, index, name)?)?).ok()
+}
+
+fn offer_in(request: Request) -> Result<Option<Offer>, String> {
+    let offer = word_after(request, 1, b"roster").map(|it| String::from_utf8_lossy(it).parse());
+    offer.transpose().map_err(|error| format!("its offer cannot be read: {error}"))
 }
 
 impl Replicator {
-    /// PSYNC, or with `None` SYNC. If it is allowed, [`Self::handle_replica`] follows once the
+    /// PSYNC, or with no request SYNC. If it is allowed, [`Self::handle_replica`] follows once the
     /// operation is released. Needs an epoch.
-    pub fn admit(&mut self, request: Option<SyncRequest>) -> Result<(), Refusal> {
-        if let Some(SyncRequest { id, hands_over: true, .. }) = request {
+    pub fn admit(&mut self, introduction: &Introduction) -> Result<(), Refusal> {
+        if let Some(SyncRequest { id, hands_over: true, .. }) = introduction.request {
             self.take_over(id)?;
         }
         if self.failover.is_some() {
@@ -124,9 +146,18 @@ impl Replicator {
         } else if self.upstream.as_ref().is_some_and(|it| it.state != LinkState::Connected) {
             return Err(Refusal("NOMASTERLINK Can't SYNC while not connected with my master"));
         }
+        if self.is_standing_by || !self.is_greeting_current(introduction) {
+            return Err(Refusal("NOMASTERLINK Can't SYNC while the roster's master is changing"));
+        }
         self.needed_ms = self.now_ms;
         self.keep_history(true);
         Ok(())
+    }
+
+    /// Whether the server is still what the replica took it for. A handover changes that by design.
+    fn is_greeting_current(&mut self, introduction: &Introduction) -> bool {
+        introduction.request.is_some_and(|request| request.hands_over)
+            || introduction.greeting.is_none_or(|greeting| greeting == self.keeper().greeting())
     }
 
     /// Takes on an admitted connection, which comes from `peer_host`.
@@ -134,6 +165,7 @@ impl Replicator {
         let Introduction { port, is_valkey, .. } = introduction;
         let endpoint = Endpoint { host: introduction.host.clone().unwrap_or(peer_host), port };
         log::info!("Replica {endpoint} asks for synchronization");
+        let is_misled = !self.is_greeting_current(&introduction);
         self.replicas.push(Replica {
             id,
             endpoint,
@@ -149,7 +181,9 @@ impl Replicator {
             input: Vec::new(),
             parser: Parser::default(),
         });
-        if is_valkey {
+        if is_misled {
+            self.handle_replica_lost(id, "the roster's master has changed");
+        } else if is_valkey {
             self.handle_probed(id, Generation::Redis7_2);
         } else if port == 0 {
             self.handle_probed(id, Generation::Current);
@@ -198,13 +232,17 @@ impl Replicator {
         }
         self.counters.full_syncs += 1;
         replica.phase = Phase::Waiting;
+        if let Some(offer) = replica.introduction.offer.clone() {
+            self.tell_keeper(|keeper| keeper.handle_full_sync(&offer));
+        }
     }
 
     pub fn handle_replica_bytes(&mut self, id: ReplicaId, bytes: &[u8]) {
         let Some(replica) = self.replicas.iter_mut().find(|it| it.id == id) else { return };
-        if let Err(reason) = replica.hear(bytes) {
-            return self.handle_replica_lost(id, &reason);
-        }
+        let said = match replica.hear(bytes) {
+            Ok(said) => said,
+            Err(reason) => return self.handle_replica_lost(id, &reason),
+        };
         if replica.phase != Phase::Waiting {
             replica.heard_ms = self.now_ms;
         }
@@ -213,6 +251,13 @@ impl Replicator {
         }
         if self.failover.is_some() {
             self.actions.push_back(Action::Tick);
+        }
+        for word in said {
+            match word {
+                Word::Offer(offer) => self.tell_keeper(|it| it.handle_offer(id, Some(offer))),
+                Word::Ack(offset) if self.keeper().handle_ack(id, offset) => self.advance_keeper(),
+                Word::Ack(_) => {}
+            }
         }
     }
 
@@ -228,7 +273,9 @@ impl Replicator {
         is_dropped: impl FnMut(&mut Replica) -> bool,
     ) -> u64 {
         let mut count = 0;
-        for replica in self.replicas.extract_if(.., is_dropped) {
+        let dropped: Vec<_> = self.replicas.extract_if(.., is_dropped).collect();
+        for replica in dropped {
+            self.keeper().handle_offer(replica.id, None);
             log::info!("Connection with replica {} lost: {reason}", replica.endpoint);
             self.actions.extend([Action::CloseReplica(replica.id), Action::Tick]);
             self.needed_ms = self.now_ms;
@@ -259,12 +306,13 @@ impl Replicator {
         self.replicas.iter().find(|replica| replica.id == id)
     }
 
-    /// How many replicas are in touch, if `min-replicas-to-write` is in force.
+    /// How many replicas are in touch, or under a roster are members, if `min-replicas-to-write` is in force.
     pub(super) fn good_replicas(&self) -> Option<usize> {
         let max_lag = self.settings.min_replicas_max_lag_seconds;
         let is_good = |it: &&Replica| it.is_online() && self.seconds_since(it.heard_ms) <= max_lag;
-        (self.settings.min_replicas > 0 && max_lag > 0)
-            .then(|| self.replicas.iter().filter(is_good).count())
+        let in_touch = || self.replicas.iter().filter(is_good).count();
+        let count = || self.keeper.member_replicas().unwrap_or_else(in_touch);
+        self.settings.counts_replicas().then(count)
     }
 
     pub fn replicas(&self) -> impl Iterator<Item = (ReplicaId, &Endpoint)> {

@@ -1,7 +1,7 @@
 //! A server's part in replication: its state, its actions, and what it does as time passes.
 //!
 //! The other files give it its methods, by subject: `roles`, `stream`, `replicas`, `full_sync`,
-//! `failover` and `report`.
+//! `failover`, `guarded` and `report`.
 
 use std::collections::VecDeque;
 
@@ -11,6 +11,7 @@ use super::link::Upstream;
 use super::replicas::Replica;
 use super::stream::OpeningEffects;
 use super::{Duties, EpochAction, History, MasterLink, ReplicaId, Settings, SnapshotForm};
+use crate::roster::{self, Keeper, Polls};
 
 const TICK_MS: u64 = 100;
 
@@ -43,6 +44,8 @@ pub enum Action {
     /// Close the link's connection and its feed at once, so that nothing more of that master's is
     /// applied after the present operation.
     CancelLink,
+
+    Roster(roster::Action),
 }
 
 /// The error reply to a command, with its code.
@@ -95,6 +98,19 @@ pub struct Replicator {
     pub(super) replicas: Vec<Replica>,
     pub(super) is_sending_snapshot: bool,
     pub(super) failover: Option<Failover>,
+
+    pub(super) keeper: Keeper,
+    pub(super) polls: Polls,
+    /// The time by which a tick has been asked for on their behalf.
+    pub(super) keeper_wake_ms: u64,
+    /// Whether it has no master to follow, and yet may not act as one.
+    pub(super) is_standing_by: bool,
+    /// Whether its replicas have been greeted by the master of a roster.
+    pub(super) has_office: bool,
+    /// Whether it has writes from its time as a guarded master that a successor may lack.
+    pub(super) has_unconfirmed: bool,
+    pub(super) is_paused: bool,
+    pub(super) is_hushed: bool,
 }
 
 impl Replicator {
@@ -121,6 +137,14 @@ impl Replicator {
             replicas: Vec::new(),
             is_sending_snapshot: false,
             failover: None,
+            keeper: Keeper::new(!seed),
+            polls: Polls::default(),
+            keeper_wake_ms: u64::MAX,
+            is_standing_by: false,
+            has_office: false,
+            has_unconfirmed: false,
+            is_paused: false,
+            is_hushed: false,
         }
     }
 
@@ -132,6 +156,7 @@ impl Replicator {
     /// Needs an epoch.
     pub fn configure(&mut self, settings: Settings) {
         self.settings = settings;
+        self.advance_keeper();
         self.actions.push_back(Action::Tick);
     }
 
@@ -155,15 +180,23 @@ impl Replicator {
         if !conditions.is_snapshotting {
             self.start_due_snapshot();
         }
-        if self.due_duties() != self.duties || self.is_backlog_unused() || self.is_failover_due() {
+        self.is_paused = conditions.is_paused;
+        self.keeper_wake_ms = self.run_keeper();
+        if self.due_duties() != self.duties
+            || self.is_backlog_unused()
+            || self.is_failover_due()
+            || self.is_roster_step_due()
+        {
             self.actions.push_back(Action::Update);
         }
-        self.keeps_history.then_some(TICK_MS)
+        let keeper_ms = (self.keeper_wake_ms < u64::MAX).then(|| self.keeper_wake_ms - self.now_ms);
+        keeper_ms.into_iter().chain(self.keeps_history.then_some(TICK_MS)).min()
     }
 
     /// Makes the changes that have become due and that clients can see. Needs an epoch.
     pub fn update(&mut self) {
         self.advance_failover();
+        self.take_roster_steps();
         if self.is_backlog_unused() {
             log::info!(
                 "Freeing the replication backlog, which no replica has used for repl-backlog-ttl"
@@ -179,7 +212,7 @@ impl Replicator {
             // So a pause holds pings back for as long as the replicas will bear.
             period_ms = period_ms.max(self.settings.timeout_ms() / 2);
         }
-        if self.replicas.is_empty() || self.upstream.is_some() {
+        if self.replicas.is_empty() || !self.leads() {
             self.pinged_ms = self.now_ms;
         } else if self.now_ms - self.pinged_ms >= period_ms {
             self.pinged_ms = self.now_ms;
@@ -191,6 +224,7 @@ impl Replicator {
         self.keeps_history
             && self.upstream.is_none()
             && self.failover.is_none()
+            && !self.keeper.is_guarded()
             && self.replicas.is_empty()
             && (1..=self.seconds_since(self.needed_ms)).contains(&self.settings.backlog_ttl_seconds)
     }

@@ -68,6 +68,7 @@ impl Replicator {
         add("repl_backlog_first_byte_offset", &held.as_ref().map_or(0, |held| held.start + 1));
         add("repl_backlog_histlen", &held.map_or(0, |held| held.end - held.start));
         add("master_started_empty", &u8::from(self.started_empty));
+        self.describe_roster(add);
     }
 
     fn describe_master(&self, upstream: &Upstream, add: Add) {

@@ -8,11 +8,14 @@ use super::link::{MasterLinkId, Upstream};
 use super::{
     Action, Endpoint, LinkState, MasterLink, Position, Refusal, ReplicationId, Replicator, Synced,
 };
+use crate::roster::{Keeper, Order, Outage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WriteRefusal {
     ReadOnly,
     NoReplicas,
+    /// `safe-failover required` is not met.
+    Unguarded,
 }
 
 /// What replication asks of the planning and running of commands.
@@ -24,8 +27,13 @@ pub struct Duties {
     pub write_refusal: Option<WriteRefusal>,
     /// Whether the master is lost and stale data may not be served.
     pub is_stale: bool,
-    /// Whether a replica with no keys is loading its master's. "No such key" would then be a lie.
+    /// Whether a replica's data would mislead until it has its master's: it has no keys and is
+    /// loading them, or it was the master and has writes that were never confirmed.
     pub is_loading: bool,
+    /// Whether this master's output must wait for [`Replicator::confirmed`].
+    pub is_guarded: bool,
+    /// Why it serves no data, though it follows no master. [`Replicator::roster_status`] has more.
+    pub outage: Option<Outage>,
 }
 
 /// Something for the present epoch operation to do.
@@ -36,6 +44,9 @@ pub enum EpochAction {
     RememberMaster(Option<Endpoint>),
     /// A master has become a replica: fail the blocked clients, and void what it has granted.
     StepDown,
+    /// Close every connection whose output is held, or will be by a batch before this one. An error
+    /// would deny a write that may survive.
+    CloseHeld,
     PauseWrites,
     ResumeWrites,
     /// Pass this to [`Replicator::handle_released`] once the batch's effects, and no later ones,
@@ -54,6 +65,10 @@ pub(super) enum Change {
     KeepHistory(bool),
     LinkUp(Box<Synced>),
     WritesPaused,
+    StandBy,
+    HeldClosed,
+    OfficeTaken,
+    GroupEnded,
 }
 
 impl Replicator {
@@ -66,12 +81,26 @@ impl Replicator {
     }
 
     pub(super) fn due_duties(&self) -> Duties {
+        if self.is_standing_by {
+            return Duties {
+                is_replica: true,
+                write_refusal: Some(WriteRefusal::ReadOnly),
+                outage: self.keeper.outage().or(Some(Outage::Claiming)),
+                ..Duties::default()
+            };
+        }
         let Some(upstream) = &self.upstream else {
+            let is_unguarded = self.keeper.is_requirement_unmet();
             let lacks_replicas =
                 self.good_replicas().is_some_and(|count| count < self.settings.min_replicas);
             return Duties {
                 has_backlog: self.keeps_history,
-                write_refusal: lacks_replicas.then_some(WriteRefusal::NoReplicas),
+                write_refusal: match is_unguarded {
+                    true => Some(WriteRefusal::Unguarded),
+                    false => lacks_replicas.then_some(WriteRefusal::NoReplicas),
+                },
+                is_guarded: self.has_office,
+                outage: self.keeper.outage(),
                 ..Duties::default()
             };
         };
@@ -82,7 +111,9 @@ impl Replicator {
             write_refusal: (self.settings.is_read_only && self.failover.is_none())
                 .then_some(WriteRefusal::ReadOnly),
             is_stale: !self.settings.serves_stale_data && !upstream.is_fed,
-            is_loading: upstream.is_loading_first_keys,
+            is_loading: upstream.is_loading_first_keys || self.has_unconfirmed,
+            is_guarded: false,
+            outage: None,
         }
     }
 
@@ -94,10 +125,12 @@ impl Replicator {
             self.history.restart_at(position);
             self.keeps_history = true;
             self.needed_ms = self.now_ms;
-            if self.upstream.is_none() {
+            if self.leads() && !self.keeper.is_guarded() {
                 self.lead();
             }
         }
+        self.tell_keeper(Keeper::handle_loaded);
+        self.take_roster_steps();
         self.actions.extend([Action::Tick, Action::WakeLink]);
     }
 
@@ -114,35 +147,54 @@ impl Replicator {
             self.follow(master);
             return Ok(true);
         };
-        // Naming the same master again is how an operator lets a refused sync through.
+        // Naming the same master again is how an operator lets a refused sync through. The roster's
+        // rules still apply.
         let was_refusing = std::mem::take(&mut upstream.is_refusing);
+        let is_linked = upstream.state == LinkState::Connected;
         if was_refusing {
             upstream.guard.waive();
-            upstream.retry_ms = 0;
-            self.actions.push_back(Action::WakeLink);
+            self.retry_link();
+        }
+        if !is_linked && self.keeper.is_guarded() && !self.keeper.has_order() {
+            self.keeper().note_redirected();
         }
         Ok(was_refusing)
     }
 
+    pub(super) fn retry_link(&mut self) {
+        if let Some(upstream) = &mut self.upstream {
+            upstream.retry_ms = 0;
+            self.actions.push_back(Action::WakeLink);
+        }
+    }
+
     /// Makes the server a replica of `master`, or with `None` a master, unless it is that already.
-    /// Needs an epoch.
+    /// Where there is a roster, becoming a master only begins here: see [`Self::is_claiming`]. Needs
+    /// an epoch.
     pub fn follow(&mut self, master: Option<Endpoint>) {
-        if self.upstream.as_ref().map(|upstream| &upstream.address) == master.as_ref() {
+        match master {
+            Some(address) => self.demote(address),
+            // At start-up this is the configuration, and not an order.
+            None if self.leads() => {}
+            // A master that stands by claims by itself when it may.
+            None if self.is_standing_by && self.settings.in_cluster => {}
+            None if self.keeper.is_guarded() || self.keeper.knows_roster() => {
+                self.tell_keeper(|keeper| keeper.order(Order::Claim));
+            }
+            None => {
+                self.promote();
+                self.tell_keeper(Keeper::handle_promoted);
+                self.after_release(Change::OfficeTaken);
+            }
+        }
+    }
+
+    fn demote(&mut self, address: Endpoint) {
+        if self.upstream.as_ref().is_some_and(|upstream| upstream.address == address) {
             return;
         }
-        let was_master = self.upstream.take().is_none();
-        if !was_master {
-            self.actions.push_back(Action::CancelLink);
-        }
-        if !self.settings.in_cluster {
-            self.epoch_actions.push_back(EpochAction::RememberMaster(master.clone()));
-        }
-        self.needed_ms = self.now_ms;
-        self.actions.push_back(Action::Tick);
-        let Some(address) = master else {
-            log::info!("MASTER MODE enabled");
-            return self.lead();
-        };
+        self.stop_leading();
+        self.set_upstream(Some(&address));
         log::info!("Connecting to MASTER {address}");
         self.link_count += 1;
         let id = MasterLinkId(self.link_count);
@@ -153,10 +205,48 @@ impl Replicator {
             upstream.guard.waive();
         }
         self.upstream = Some(upstream);
-        if was_master {
+        self.tell_keeper(Keeper::handle_redirected);
+        self.take_roster_steps();
+        self.after_release(Change::Follow(id));
+    }
+
+    pub(super) fn promote(&mut self) {
+        self.set_upstream(None);
+        self.has_unconfirmed = false;
+        log::info!("MASTER MODE enabled");
+        self.lead();
+    }
+
+    /// Neither leads nor follows, until the keeper or an order says which.
+    pub(super) fn stand_by(&mut self) {
+        self.stop_leading();
+        self.set_upstream(None);
+        self.is_standing_by = true;
+        self.after_release(Change::StandBy);
+    }
+
+    fn stop_leading(&mut self) {
+        if self.leads() {
+            let is_confirmed = self.keeper.is_leading()
+                && self.confirmed().offset >= self.history.written_offset();
+            self.has_unconfirmed = self.keeper.is_guarded() && !is_confirmed;
             self.epoch_actions.push_back(EpochAction::StepDown);
         }
-        self.after_release(Change::Follow(id));
+    }
+
+    /// Lets go of any master, and remembers the next.
+    fn set_upstream(&mut self, master: Option<&Endpoint>) {
+        let was_replica = self.upstream.take().is_some();
+        if was_replica {
+            self.actions.push_back(Action::CancelLink);
+            self.keeper().handle_master_lost();
+        }
+        if !self.settings.in_cluster && (was_replica || master.is_some()) {
+            self.epoch_actions.push_back(EpochAction::RememberMaster(master.cloned()));
+        }
+        self.is_standing_by = false;
+        self.needed_ms = self.now_ms;
+        self.actions.push_back(Action::Tick);
     }
 
     /// Obeys `PSYNC id offset FAILOVER` from a master that is handing over. Needs an epoch.
@@ -169,7 +259,10 @@ impl Replicator {
             return Err(Refusal("ERR PSYNC FAILOVER replid must match my replid."));
         }
         self.follow(None);
-        Ok(())
+        match self.is_claiming() {
+            true => Err(Refusal("NOMASTERLINK Can't SYNC until the claim is won")),
+            false => Ok(()),
+        }
     }
 
     /// Whether a link's master is still the one to follow.
@@ -184,6 +277,7 @@ impl Replicator {
         upstream.is_fed = true;
         upstream.is_loading_first_keys = false;
         self.keeps_history = true;
+        self.has_unconfirmed = false;
         self.after_release(Change::LinkUp(synced));
     }
 
@@ -223,7 +317,21 @@ impl Replicator {
             }
             Change::LinkUp(synced) => self.join_stream(&synced),
             Change::WritesPaused => self.handle_writes_paused(),
+            Change::StandBy => {
+                self.history.follow();
+                self.drop_replicas("this server has stepped down", |_| true);
+            }
+            Change::HeldClosed => self.keeper().handle_closed(),
+            Change::OfficeTaken if !self.leads() => {}
+            Change::OfficeTaken => {
+                if self.keeper.is_leading() {
+                    self.drop_replicas("it must learn the master's term", |_| true);
+                }
+                self.keeper().open_office();
+            }
+            Change::GroupEnded => _ = self.drop_replicas("safe failover is off", |_| true),
         }
+        self.advance_keeper();
         self.actions.push_back(Action::Tick);
     }
 
@@ -238,6 +346,7 @@ impl Replicator {
         }
         self.adopt_generation(master.generation);
         self.started_empty = false;
+        self.keeper().handle_replaced();
         let Some(upstream) = self.upstream.as_mut().filter(|it| it.id == *link) else { return };
         upstream.guard.note_sync(master);
         upstream.dialect = master.dialect;

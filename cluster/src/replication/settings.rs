@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::roster::Mode;
+
 /// Where a server takes clients.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Endpoint {
@@ -29,6 +31,8 @@ pub struct Settings {
     pub database_count: usize,
     pub in_cluster: bool,
     pub timeout_seconds: u64,
+    pub safe_failover: Mode,
+    pub safe_failover_timeout_ms: u64,
 
     pub backlog_bytes: u64,
     /// 0 keeps the backlog for ever.
@@ -58,6 +62,8 @@ impl Default for Settings {
             database_count: 16,
             in_cluster: false,
             timeout_seconds: 60,
+            safe_failover: Mode::default(),
+            safe_failover_timeout_ms: 1000,
             backlog_bytes: 1 << 20,
             backlog_ttl_seconds: 3600,
             ping_period_seconds: 10,
@@ -84,6 +90,11 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// Whether `min-replicas-to-write` is in force.
+    pub(super) fn counts_replicas(&self) -> bool {
+        self.min_replicas > 0 && self.min_replicas_max_lag_seconds > 0
+    }
+
     pub(super) fn timeout_ms(&self) -> u64 {
         self.timeout_seconds * 1000
     }

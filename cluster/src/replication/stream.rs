@@ -46,6 +46,10 @@ pub(super) struct OpeningEffects {
 }
 
 impl OpeningEffects {
+    pub fn is_awaited(&self) -> bool {
+        self.awaited > 0
+    }
+
     pub fn expect(&mut self) {
         self.awaited += 1;
     }
@@ -103,9 +107,14 @@ impl Replicator {
     /// Has the replicas say how far they are, unless they were asked after the latest write.
     pub fn ask_for_acks(&mut self) {
         if !self.replicas.is_empty() && self.asked_offset <= self.history.written_offset() {
-            self.history.signal(&["REPLCONF", "GETACK", "*"]);
-            self.asked_offset = self.history.offset();
+            return self.write_getack();
         }
+        self.actions.push_back(Action::Flush);
+    }
+
+    pub(super) fn write_getack(&mut self) {
+        self.history.signal(&["REPLCONF", "GETACK", "*"]);
+        self.asked_offset = self.history.offset();
         self.actions.push_back(Action::Flush);
     }
 

@@ -42,6 +42,7 @@ impl Sentinel {
         let (group, cx) = self.group_mut(name)?;
         group.warn(cx, "-monitor", Who::Node(MASTER));
         group.let_go(cx);
+        cx.voter.forget_label(name);
         let key = group.key;
         self.groups.remove(&key);
         Ok(())

@@ -8,6 +8,7 @@ use std::cmp::Reverse;
 
 use super::context::Context;
 use super::group::{Group, MASTER};
+use super::voting::Prospect;
 
 /// A replica is out if it lost the master this many times `down-after-milliseconds` before the
 /// master failed.
@@ -19,16 +20,25 @@ const INFO_LIFE: u64 = 3;
 impl Group {
     /// The best of the replicas that have answered an INFO sent at or after `since_ms`.
     pub(super) fn choose_replica(&self, cx: &Context, since_ms: u64) -> Option<usize> {
-        let has_lost_data = self.has_master_lost_data(cx);
+        let is_guarded = self.is_guarded(cx);
+        let has_lost_data = !is_guarded && self.has_master_lost_data(cx);
+        // A master that is up keeps this sentinel's roster current, and is not disturbed in vain.
+        let may_win = |index| {
+            self.may_claim(cx, index)
+                && (self.master().health.is_down()
+                    || self.prospect(cx, index) != Prospect::Outsider)
+        };
         let candidates = self.replicas().filter(|&index| {
             self.nodes[index].has_info_since(since_ms)
                 && self.is_eligible(cx, index)
+                && (!is_guarded || may_win(index))
                 && (!has_lost_data || self.nodes[index].info.refuses_sync)
         });
         candidates.min_by_key(|&index| {
             let info = &self.nodes[index].info;
             let is_last_resort = !self.has_masters_history(cx, index);
-            (is_last_resort, info.priority(), Reverse(info.offset), &info.run_id)
+            let prospect = is_guarded.then(|| self.prospect(cx, index));
+            (prospect, is_last_resort, info.priority(), Reverse(info.offset), &info.run_id)
         })
     }
 
@@ -47,8 +57,10 @@ impl Group {
         node.instance.is_usable()
             && cx.now_ms - node.instance.health.good_reply_ms <= PING_LIFE * cx.timing.ping_ms
             && node.has_info_since(cx.now_ms.saturating_sub(INFO_LIFE * cx.timing.info_ms))
-            && node.info.priority() > 0
-            && node.info.link_down_ms.is_none_or(|down_ms| down_ms <= self.max_link_down_ms(cx))
+            && (node.info.priority() > 0 || self.has_replaced_master(cx, index))
+            // A member has every acknowledged write, however long it has been away.
+            && (self.is_guarded(cx)
+                || node.info.link_down_ms.is_none_or(|down_ms| down_ms <= self.max_link_down_ms(cx)))
     }
 
     fn max_link_down_ms(&self, cx: &Context) -> u64 {

@@ -6,6 +6,7 @@ use fastrand::Rng;
 
 use super::address::{Address, Names};
 use super::{Crashes, LinkId, Settings, Timing};
+use crate::roster::Voter;
 
 /// What a sentinel needs to know about its process.
 pub struct Setup {
@@ -50,6 +51,9 @@ pub(super) struct Context {
     pub crashes: Crashes,
     pub current_epoch: u64,
     pub is_unsaved: bool,
+    pub voter: Voter,
+    /// Whether the driver keeps a file for the voter.
+    pub is_voting: bool,
     pub tilt_since_ms: Option<u64>,
     pub names: Names,
     pub rng: Rng,
@@ -72,6 +76,8 @@ impl Context {
             crashes: Crashes::default(),
             current_epoch: 0,
             is_unsaved: true,
+            voter: Voter::new("", 0),
+            is_voting: false,
             tilt_since_ms: None,
             names: Names::default(),
             rng,

@@ -25,6 +25,8 @@ pub(super) struct Health {
     pub has_ever_replied: bool,
     /// When the instance was last declared down or up.
     pub changed_ms: u64,
+    /// Since when it has answered PING with the news that it cannot be the master.
+    pub deposed_ms: Option<u64>,
     is_down: bool,
     has_killed_script: bool,
 }
@@ -38,6 +40,7 @@ impl Health {
             good_reply_ms: now_ms,
             has_ever_replied: false,
             changed_ms: now_ms,
+            deposed_ms: None,
             is_down: false,
             has_killed_script: false,
         }
@@ -79,7 +82,12 @@ impl Group {
         let is_serving = reply.as_str() == Some("PONG");
         let health = &mut self.instance_mut(who).health;
         health.reply_ms = cx.now_ms;
-        if is_serving || has_code(b"LOADING") || has_code(b"MASTERDOWN") {
+        health.deposed_ms = has_code(b"NOTMEMBER").then(|| health.deposed_ms.unwrap_or(cx.now_ms));
+        if is_serving
+            || has_code(b"LOADING")
+            || has_code(b"MASTERDOWN")
+            || health.deposed_ms.is_some()
+        {
             health.good_reply_ms = cx.now_ms;
             health.owed_since_ms = None;
             health.has_ever_replied = true;
@@ -109,7 +117,7 @@ impl Group {
     }
 
     /// Whether the master answers but cannot do its job: it has become a replica, it is slow to load
-    /// after a restart, or it has lost the data that a replica still holds.
+    /// after a restart, it has lost the data that a replica still holds, or the roster is against it.
     fn is_master_unfit(&self, cx: &mut Context) -> bool {
         let (master, options) = (&self.nodes[MASTER], &self.options);
         let role_since_ms = master.role_since_ms.max(self.master_since_ms);
@@ -117,7 +125,7 @@ impl Group {
             && cx.reached(role_since_ms + options.down_after_ms + 2 * cx.timing.info_ms);
         let is_slow = options.reboot_down_after_ms > 0
             && matches!(master.reboot, Some((ms, false)) if cx.reached(ms + options.reboot_down_after_ms));
-        is_replica || is_slow || self.has_master_lost_data(cx)
+        is_replica || is_slow || self.has_master_lost_data(cx) || self.is_master_deposed(cx)
     }
 
     /// Asks the other sentinels about a master that is down, and counts those that agree.

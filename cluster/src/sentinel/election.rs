@@ -84,8 +84,12 @@ impl Group {
         self.vote = Vote { epoch, leader: Some(candidate.into()) };
         cx.is_unsaved = true;
         self.warn_with(cx, "+vote-for-leader", format!("{candidate} {epoch}"));
-        // Whoever wins gets the time to finish.
-        self.barred_until_ms = cx.now_ms + 2 * self.options.failover_timeout_ms;
+        // Whoever wins gets the time to finish. Under a roster a second attempt does no harm.
+        let limit_ms = match self.is_guarded(cx) {
+            true => self.step_limit_ms(cx),
+            false => self.options.failover_timeout_ms,
+        };
+        self.barred_until_ms = cx.now_ms + 2 * limit_ms;
         if self.failover.as_ref().is_some_and(|own| own.epoch < epoch && own.replica().is_none()) {
             self.abort_failover(cx, "-failover-abort-not-elected");
         }

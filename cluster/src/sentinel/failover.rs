@@ -71,13 +71,18 @@ impl Group {
         let (limit_ms, reason) = match failover.step {
             Step::Election => (self.step_limit_ms(cx), "-failover-abort-not-elected"),
             Step::Selection => (self.step_limit_ms(cx), "-failover-abort-no-good-slave"),
-            Step::Promotion { .. } if !failover.is_manual => {
+            Step::Promotion { .. } if !failover.is_manual && !self.is_guarded(cx) => {
                 (self.options.failover_timeout_ms, "-failover-abort-slave-timeout")
             }
             _ => (self.step_limit_ms(cx), "-failover-abort-slave-timeout"),
         };
         if cx.reached(failover.step_ms + limit_ms) {
-            return self.abort_failover(cx, reason);
+            self.abort_failover(cx, reason);
+            // The group waits for a member, which must be promoted as soon as it is back.
+            if self.is_guarded(cx) && !matches!(failover.step, Step::Election) {
+                self.allow_retry(cx);
+            }
+            return;
         }
         match failover.step {
             Step::Election => self.await_votes(cx, failover),
@@ -130,7 +135,7 @@ impl Group {
         }
     }
 
-    fn step_limit_ms(&self, cx: &Context) -> u64 {
+    pub(super) fn step_limit_ms(&self, cx: &Context) -> u64 {
         cx.timing.election_timeout_ms.min(self.options.failover_timeout_ms)
     }
 
@@ -171,7 +176,9 @@ impl Group {
         {
             return;
         }
-        let Some(replica) = self.choose_replica(cx, failover.step_ms) else { return };
+        let Some(replica) = self.choose_replica(cx, failover.step_ms) else {
+            return self.ask_master_to_claim(cx);
+        };
         self.warn(cx, "+selected-slave", Who::Node(replica));
         if is_master_down {
             self.begin_promotion(cx, replica);
@@ -238,15 +245,26 @@ impl Group {
 
     fn promote(&mut self, cx: &mut Context, failover: Failover, replica: usize, is_sent: bool) {
         let node = &self.nodes[replica];
+        // An INFO of the same millisecond may have been sent before the order.
+        let has_obeyed = node.ordered_ms.is_some_and(|ms| node.has_info_since(ms + 1));
         if node.instance.health.is_down() {
             self.abort_failover(cx, "-failover-abort-slave-timeout");
             self.allow_retry(cx);
         } else if !is_sent && node.instance.link.is_up() {
-            self.change_role(cx, replica, ["NO", "ONE"]);
+            // SLAVEOF would hold the link up until the claim had ended, and INFO and PING with it.
+            let is_claim = self.is_guarded(cx);
+            self.nodes[replica].ordered_ms = is_claim.then_some(cx.now_ms);
+            match is_claim {
+                true => self.send(cx, Who::Node(replica), Expect::Nothing, &["ROSTER", "CLAIM"]),
+                false => self.change_role(cx, replica, ["NO", "ONE"]),
+            }
             self.note(cx, "+failover-state-wait-promotion", Who::Node(replica));
             self.proceed(Step::Promotion { replica, is_sent: true });
-        } else if is_sent && node.info.is_master && node.has_info_since(failover.step_ms) {
+        } else if is_sent && node.info.is_serving() && node.has_info_since(failover.step_ms) {
             let address = node.instance.address.clone();
+            if node.ordered_ms.is_some() {
+                self.change_role(cx, replica, ["NO", "ONE"]);
+            }
             self.warn(cx, "+promoted-slave", Who::Node(replica));
             self.warn(cx, "+failover-state-reconf-slaves", Who::Node(MASTER));
             self.switch_master(cx, &address, failover.epoch, "leader");
@@ -254,6 +272,13 @@ impl Group {
                 cx.actions.push(Action::Crash);
             }
             self.start_repointing(cx, replica);
+        } else if is_sent && has_obeyed && !node.info.is_promotion_pending {
+            self.nodes[replica].failed_claim_ms = Some(cx.now_ms);
+            self.warn(cx, "-failover-claim-lost", Who::Node(replica));
+            match failover.is_manual {
+                true => self.abort_failover(cx, "-failover-abort-no-good-slave"),
+                false => self.begin(cx, Step::Selection),
+            }
         }
     }
 }

@@ -9,6 +9,8 @@ use super::info::ServerInfo;
 use super::link::InstanceLink;
 use super::reconfiguration::Repointing;
 use super::settings::Options;
+use super::voting::Polling;
+use crate::roster::{GroupId, Version};
 
 /// The master's place in [`Group::nodes`].
 pub(super) const MASTER: usize = 0;
@@ -47,6 +49,11 @@ pub(super) struct Node {
     pub instance: Instance,
     /// Subscribed to the hello channel.
     pub subscription: InstanceLink,
+    pub poll_link: InstanceLink,
+    pub polling: Polling,
+    /// When this sentinel last told the server to claim, and when it last saw that fail.
+    pub ordered_ms: Option<u64>,
+    pub failed_claim_ms: Option<u64>,
     pub info: ServerInfo,
     pub info_text: Option<String>,
     /// When the INFO that gave [`Self::info`] was sent.
@@ -68,6 +75,10 @@ impl Node {
         Self {
             instance: Instance::new(address, now_ms),
             subscription: InstanceLink::default(),
+            poll_link: InstanceLink::default(),
+            polling: Polling::default(),
+            ordered_ms: None,
+            failed_claim_ms: None,
             info: ServerInfo { is_master, ..ServerInfo::default() },
             info_text: None,
             info_ms: None,
@@ -94,6 +105,8 @@ pub(super) struct Peer {
     /// When it last said that the master is down, unless it has said otherwise since.
     pub agreed_ms: Option<u64>,
     pub vote: Vote,
+    /// Whether it has said, on the present link, that it knows nothing of rosters.
+    pub cannot_vote: bool,
 }
 
 impl Peer {
@@ -105,6 +118,7 @@ impl Peer {
             asked_ms: None,
             agreed_ms: None,
             vote: Vote::default(),
+            cannot_vote: false,
         }
     }
 }
@@ -128,6 +142,8 @@ pub(super) struct Group {
     pub failover: Option<Failover>,
     /// Whether this sentinel promoted the master, and has yet to point the others at it.
     pub is_repointing: bool,
+    /// That of this sentinel's roster, when the group was last advanced.
+    pub roster_version: Option<(GroupId, Version)>,
     pub wake_ms: u64,
 }
 
@@ -146,6 +162,7 @@ impl Group {
             barred_until_ms: 0,
             failover: None,
             is_repointing: false,
+            roster_version: None,
             wake_ms: 0,
         }
     }
@@ -155,7 +172,9 @@ impl Group {
             self.tend_links(cx, who);
             self.ping(cx, who);
             self.say_hello(cx, who);
+            self.poll(cx, who);
         }
+        self.follow_roster(cx);
         self.ask_for_info(cx);
         if cx.tilt_since_ms.is_none() {
             self.everyone().for_each(|who| self.judge(cx, who));

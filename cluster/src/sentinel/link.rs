@@ -1,6 +1,7 @@
 //! Connections: opening them, matching replies to requests, and replacing those that go silent.
 //!
-//! Each instance has a link for commands. A data server has a second, for the hello channel.
+//! Each instance has a link for commands. A data server has a second, for the hello channel, and if it
+//! knows rosters a third, for polls.
 
 use std::collections::VecDeque;
 use std::net::{IpAddr, SocketAddr};
@@ -41,6 +42,8 @@ pub(super) enum Expect {
     FinalOffset(u64),
     Restoration,
     RoleChange,
+    Poll,
+    VoterId,
 }
 
 #[derive(Default)]
@@ -79,18 +82,22 @@ impl InstanceLink {
 enum Line {
     Commands(Who),
     Subscription(usize),
+    Polls(usize),
 }
 
 impl Line {
     fn all_of(who: Who) -> impl Iterator<Item = Self> {
         let node = if let Who::Node(node) = who { Some(node) } else { None };
-        [Self::Commands(who)].into_iter().chain(node.map(Self::Subscription))
+        [Self::Commands(who)]
+            .into_iter()
+            .chain(node.map(Self::Subscription))
+            .chain(node.map(Self::Polls))
     }
 
     fn who(self) -> Who {
         match self {
             Self::Commands(who) => who,
-            Self::Subscription(node) => Who::Node(node),
+            Self::Subscription(node) | Self::Polls(node) => Who::Node(node),
         }
     }
 }
@@ -101,10 +108,17 @@ impl Group {
         self.send_on(cx, Line::Commands(to), expect, words);
     }
 
+    pub(super) fn send_poll(&mut self, cx: &mut Context, node: usize, words: &[&str]) {
+        self.send_on(cx, Line::Polls(node), Expect::Poll, words);
+    }
+
     pub(super) fn tend_links(&mut self, cx: &mut Context, who: Who) {
         for line in Line::all_of(who) {
             if self.is_stuck(cx, line) {
                 self.close(cx, line);
+            }
+            if matches!(line, Line::Polls(node) if !self.should_poll(cx, node)) {
+                continue;
             }
             let period_ms = self.ping_period_ms(cx);
             let link = self.link(line);
@@ -162,6 +176,16 @@ impl Group {
             (Expect::Restoration, Who::Node(node)) => self.nodes[node].is_demoted = false,
             (Expect::FinalOffset(epoch), _) => self.receive_final_offset(cx, epoch, reply),
             (Expect::RoleChange, Who::Node(node)) => self.receive_role_change(cx, node, reply),
+            (Expect::Poll, Who::Node(node)) => {
+                let is_of_use = self.receive_poll(cx, node, reply);
+                if !is_of_use {
+                    self.close(cx, line);
+                }
+            }
+            (Expect::VoterId, Who::Peer(peer)) => {
+                self.peers[peer].cannot_vote =
+                    reply.as_error().is_some_and(|it| it.starts_with(b"ERR"));
+            }
             _ => {}
         }
     }
@@ -170,6 +194,7 @@ impl Group {
         match line {
             Line::Commands(who) => &mut self.instance_mut(who).link,
             Line::Subscription(node) => &mut self.nodes[node].subscription,
+            Line::Polls(node) => &mut self.nodes[node].poll_link,
         }
     }
 
@@ -211,11 +236,17 @@ impl Group {
             let words = ["AUTH", &user, &password].into_iter().filter(|word| !word.is_empty());
             self.send_on(cx, line, Expect::Nothing, &words.collect::<Vec<_>>());
         }
-        let purpose = if matches!(line, Line::Commands(_)) { "cmd" } else { "pubsub" };
+        let purpose = match line {
+            Line::Commands(_) => "cmd",
+            Line::Subscription(_) => "pubsub",
+            Line::Polls(_) => "roster",
+        };
         let name = format!("sentinel-{:.8}-{purpose}", cx.id);
         self.send_on(cx, line, Expect::Nothing, &["CLIENT", "SETNAME", &name]);
         if let Line::Subscription(_) = line {
             self.send_on(cx, line, Expect::Subscription, &["SUBSCRIBE", HELLO_CHANNEL]);
+        } else if matches!(line, Line::Commands(Who::Peer(_))) && cx.is_voting {
+            self.send_on(cx, line, Expect::VoterId, &["SENTINEL", "VOTER-ID"]);
         }
     }
 
@@ -231,7 +262,10 @@ impl Group {
                 self.nodes[node].repointing.lose_link();
                 self.repeat_lost_step(node);
             }
-            Who::Peer(peer) => self.peers[peer].asked_ms = None,
+            Who::Peer(peer) => {
+                self.peers[peer].asked_ms = None;
+                self.peers[peer].cannot_vote = false;
+            }
         }
     }
 
@@ -239,6 +273,7 @@ impl Group {
     /// since it hears this sentinel's own hellos.
     fn is_stuck(&mut self, cx: &mut Context, line: Line) -> bool {
         let patience_ms = self.options.down_after_ms.div_ceil(2);
+        let poll_wait_ms = self.ping_period_ms(cx);
         let is_paused =
             matches!(line.who(), Who::Node(node) if self.nodes[node].paused_until_ms > cx.now_ms);
         let link = self.link(line);
@@ -246,7 +281,8 @@ impl Group {
             return false;
         };
         let overdue_ms = match (line, link.pending.front()) {
-            (Line::Commands(_), None) => return false,
+            (Line::Commands(_) | Line::Polls(_), None) => return false,
+            (Line::Polls(_), Some((_, sent_ms))) => sent_ms + poll_wait_ms + patience_ms,
             (Line::Commands(_), Some((_, sent_ms))) => sent_ms + patience_ms,
             (Line::Subscription(_), _) => link.heard_ms.unwrap_or(0) + 3 * cx.timing.hello_ms,
         };

@@ -8,6 +8,8 @@
 //! INFO, hello  PING,   one leader  the best  pause,      the other replicas,
 //!              quorum  per epoch   replica   promote     the old master
 //! ```
+//!
+//! `voting` adds its part in [`crate::roster`].
 
 mod address;
 mod admin;
@@ -26,6 +28,7 @@ mod link;
 mod reconfiguration;
 mod report;
 mod settings;
+mod voting;
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -95,12 +98,13 @@ impl Sentinel {
 
     /// While this holds the sentinel takes no lead, and the driver must not answer with a vote.
     pub fn needs_saving(&self) -> bool {
-        self.cx.is_unsaved
+        self.cx.is_unsaved || self.cx.is_voting && self.cx.voter.is_unsaved()
     }
 
-    /// Says that the present [`Self::config_lines`] are on disk.
+    /// Says that the present [`Self::config_lines`], and any voter's file, are on disk.
     pub fn saved(&mut self) {
         self.cx.is_unsaved = false;
+        self.cx.voter.saved();
         self.wake_all();
     }
 

@@ -180,21 +180,25 @@ impl Group {
     fn is_master_sound(&self, cx: &Context) -> bool {
         let master = &self.nodes[MASTER];
         master.instance.is_usable()
-            && master.info.is_master
+            && master.info.is_serving()
             && master.has_info_since(cx.now_ms.saturating_sub(2 * cx.timing.info_ms))
     }
 
     /// Corrects a server that is a master, or follows the wrong one: it was away during a failover.
     fn correct(&mut self, cx: &mut Context, replica: usize) {
         let node = &self.nodes[replica];
-        if !node.instance.is_usable() || self.follows_master(cx, replica) || self.is_alias(replica)
+        if !node.instance.is_usable()
+            || self.follows_master(cx, replica)
+            || self.is_alias(replica)
+            || self.has_replaced_master(cx, replica)
         {
             return;
         }
         let times = [node.role_since_ms, node.instance.health.changed_ms, self.master_since_ms];
         let settled_ms = times.into_iter().fold(self.master().health.changed_ms, u64::max);
         let mut due_ms = settled_ms + HELLOS_TO_WAIT * cx.timing.hello_ms;
-        if !node.info.is_master {
+        // A replica that follows the wrong master of its group gets nothing from it.
+        if !node.info.is_master && (node.info.is_link_up || node.info.copy.is_none()) {
             // The leader may still be repointing the replicas, a few at a time.
             due_ms = due_ms.max(self.master_since_ms + self.options.failover_timeout_ms);
         }

@@ -111,6 +111,7 @@ impl<'a> MasterView<'a> {
         let unmet = needs.into_iter().filter(|(needed, _)| usable < *needed);
         let reasons: Vec<_> = unmet
             .map(|(_, aim)| format!("Not enough available Sentinels to reach {aim}"))
+            .chain(group.roster_obstacle(self.cx).map(String::from))
             .collect();
         match reasons.is_empty() {
             true => Ok(usable),

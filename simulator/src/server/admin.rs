@@ -144,7 +144,10 @@ impl Process {
                     next_byte: next_byte.parse().expect("an offset is a number"),
                     hands_over: !rest.is_empty(),
                 });
-                match self.drive(job, |it| it.admit(request)) {
+                let Some(connection) = self.connections.get_mut(&link) else { return };
+                connection.introduction.request = request;
+                let introduction = connection.introduction.clone();
+                match self.drive(job, |it| it.admit(&introduction)) {
                     Ok(()) => return job.on_release(move |process| process.adopt(link, request)),
                     Err(refusal) => error(refusal),
                 }

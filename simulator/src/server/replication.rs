@@ -66,7 +66,8 @@ impl Process {
                 EpochAction::AfterRelease(transition) => {
                     job.on_release(|process| process.replicator.handle_released(transition));
                 }
-                EpochAction::RememberMaster(_) | EpochAction::StepDown => {}
+                EpochAction::RememberMaster(_) | EpochAction::StepDown | EpochAction::CloseHeld => {
+                }
             }
         }
         result
@@ -88,7 +89,7 @@ impl Process {
                 Action::StartSnapshot(form) => {
                     self.submit(move |process, job| process.start_full_sync(job, form));
                 }
-                Action::Flush => {}
+                Action::Flush | Action::Roster(_) => {}
                 Action::CloseReplica(link) => self.close(link),
                 Action::StartLink(link) => self.link = Some(Link::new(*link)),
                 Action::WakeLink => self.link.iter_mut().for_each(Link::wake),

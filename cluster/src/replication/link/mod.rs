@@ -87,6 +87,8 @@ pub enum LinkFailure {
          NO ONE, or repeat REPLICAOF to let the master wipe it"
     )]
     EmptyMaster,
+    #[error("{0}")]
+    Roster(String),
     #[error("the server is changing its role or shutting down")]
     Unwanted,
 }
@@ -94,6 +96,8 @@ pub enum LinkFailure {
 enum Stage {
     Resting,
     Greeting(Handshake),
+    /// The master's term is being saved.
+    Adopting(MasterFacts),
     /// The master is refused unless the replica has no keys.
     Guarding(MasterFacts),
     /// PSYNC has been sent, with this position.
@@ -103,7 +107,9 @@ enum Stage {
     /// The snapshot has arrived, and the replica's keys are being counted.
     Received(Offer),
     Loading(Offer),
-    GoingUp(Position),
+    /// The copy's id is being saved, if the sync has changed that.
+    Ready(Box<Synced>),
+    GoingUp(Box<Synced>),
     Streaming(Box<Streaming>),
     Failed(LinkFailure),
 }
@@ -168,6 +174,7 @@ impl MasterLink {
         match stage {
             Stage::Resting => Ok(self.connect_if_due(replicator)),
             Stage::Greeting(handshake) => self.hear_greeting(handshake, replicator),
+            Stage::Adopting(master) => Ok(self.await_term(master, replicator)),
             Stage::Guarding(_) if self.has_keys => Err(LinkFailure::EmptyMaster),
             Stage::Guarding(master) => Ok(self.ask_to_sync(master, replicator)),
             Stage::Asking(master, asked) => self.hear_answer(master, asked, replicator),
@@ -175,7 +182,8 @@ impl MasterLink {
             Stage::Receiving(offer, transfer) => self.store_snapshot(offer, transfer, replicator),
             Stage::Received(offer) => Ok(self.load_snapshot(offer, replicator)),
             Stage::Loading(offer) => self.judge_snapshot(offer, replicator),
-            Stage::GoingUp(position) => self.start_streaming(position),
+            Stage::Ready(synced) => self.go_up(synced, replicator),
+            Stage::GoingUp(synced) => self.start_streaming(&synced),
             Stage::Streaming(streaming) => self.stream(streaming, replicator),
             Stage::Failed(failure) => Ok(self.go_down(&failure, replicator)),
         }

@@ -45,7 +45,8 @@ impl MasterLink {
         }
         self.backoff.started_ms = now_ms;
         let mut greeting = Vec::new();
-        let handshake = Handshake::start(&replicator.settings, &mut greeting);
+        let offer = replicator.keeper().offer();
+        let handshake = Handshake::start(&replicator.settings, offer, &mut greeting);
         let upstream = replicator.upstream_mut();
         upstream.state = LinkState::Connecting;
         self.actions.push_back(LinkAction::Connect(upstream.address.clone()));
@@ -55,6 +56,18 @@ impl MasterLink {
 
     pub(super) fn go_down(&mut self, failure: &LinkFailure, replicator: &mut Replicator) -> Stage {
         let now_ms = replicator.now_ms;
+        replicator.tell_keeper(|keeper| {
+            // The command has been left out of the data.
+            if matches!(failure, LinkFailure::Command(_)) {
+                keeper.renew_copy();
+            }
+            keeper.handle_master_lost();
+        });
+        // A master that is claiming will soon wait for this copy, for no longer than the timeout.
+        let longest_rest_ms = match replicator.keeper.is_guarded() {
+            true => (replicator.settings.safe_failover_timeout_ms / 4).max(MIN_REST_MS),
+            false => MAX_REST_MS,
+        };
         let upstream = replicator.upstream_mut();
         let was_up = std::mem::take(&mut upstream.is_fed);
         let was_loading = std::mem::take(&mut upstream.is_loading_first_keys);
@@ -72,7 +85,9 @@ impl MasterLink {
         let has_wasted_snapshot = self.snapshot.take().is_some();
         let is_bad_data = has_wasted_snapshot
             || matches!(failure, LinkFailure::Snapshot(_) | LinkFailure::Command(_));
-        upstream.retry_ms = now_ms + self.backoff.next_rest_ms(now_ms, was_up, is_bad_data);
+        let rest_ms = self.backoff.next_rest_ms(now_ms, was_up, is_bad_data);
+        upstream.retry_ms =
+            now_ms + if is_bad_data { rest_ms } else { rest_ms.min(longest_rest_ms) };
         self.input = Vec::new();
         self.silent_since_ms = None;
         let refusal = format!("Failover target rejected psync request: {reason}");

@@ -1,12 +1,15 @@
 //! Passing a master's stream to the feed, and telling the master how far that is.
 //!
 //! An acknowledgement names only what has been applied, never what has merely arrived: WAIT and
-//! FAILOVER take it to mean that a promotion of this replica would keep the write.
+//! FAILOVER take it to mean that a promotion of this replica would keep the write. What is applied is
+//! also logged, so under a roster each frame is acknowledged unasked, and the master's replies wait
+//! for that.
 
 use pinion_resp::write_request;
 
-use super::{LinkAction, LinkFailure, MasterLink, Stage};
-use crate::replication::{Frame, Framer, Position, Replicator, StreamError};
+use super::{LinkAction, LinkFailure, MasterLink, Stage, Synced};
+use crate::replication::{Frame, Framer, Replicator, StreamError};
+use crate::roster::{Greeting, Offer};
 
 const ACK_PERIOD_MS: u64 = 1000;
 /// No more is read from the master while the feed has more than this to apply.
@@ -34,6 +37,10 @@ pub(super) struct Streaming {
     /// When the latest acknowledgement was sent, and what it said about the log.
     acked_ms: Option<u64>,
     acked_synced_bytes: Option<u64>,
+    /// `None` if the master knows nothing of rosters.
+    greeting: Option<Greeting>,
+    /// The latest that has been sent.
+    offer: Option<Offer>,
 }
 
 impl Streaming {
@@ -46,6 +53,21 @@ impl Streaming {
 
     fn pending_bytes(&self) -> u64 {
         self.given_bytes - self.progress.applied_bytes
+    }
+
+    /// An offer applies to the acknowledgements after it, so one follows at once.
+    fn due_offer(&mut self, replicator: &mut Replicator) -> Option<Vec<u8>> {
+        self.greeting?;
+        let offer = replicator.keeper().offer().filter(|it| self.offer.as_ref() != Some(it))?;
+        let mut request = Vec::new();
+        write_request(&mut request, ["REPLCONF", "roster", &offer.to_string()]);
+        self.offer = Some(offer);
+        self.acked_ms = None;
+        Some(request)
+    }
+
+    fn is_awaited_by_master(&self) -> bool {
+        self.greeting.is_some_and(|greeting| greeting.is_in_office())
     }
 
     fn due_ack(&mut self, now_ms: u64) -> Option<Vec<u8>> {
@@ -74,11 +96,13 @@ impl MasterLink {
         }
     }
 
-    pub(super) fn start_streaming(&mut self, position: Position) -> Result<Stage, LinkFailure> {
+    pub(super) fn start_streaming(&mut self, synced: &Synced) -> Result<Stage, LinkFailure> {
+        let position = synced.position;
         log::info!("MASTER <-> REPLICA sync: Finished with success");
         let mut streaming = Streaming {
             start_offset: position.offset,
             framer: Framer::starting_at(position.offset),
+            greeting: synced.master.greeting,
             ..Streaming::default()
         };
         streaming.cut_frame(&mut self.input)?;
@@ -90,7 +114,10 @@ impl MasterLink {
         mut streaming: Box<Streaming>,
         replicator: &mut Replicator,
     ) -> Result<Stage, LinkFailure> {
-        if let Some(ack) = streaming.due_ack(replicator.now_ms) {
+        if let Some(offer) = streaming.due_offer(replicator) {
+            self.actions.push_back(LinkAction::Send(offer));
+        } else if let Some(ack) = streaming.due_ack(replicator.now_ms) {
+            streaming.offer.iter().for_each(|it| replicator.keeper().handle_acknowledging(it));
             self.actions.push_back(LinkAction::Send(ack));
         } else if streaming.owes_ack {
             self.actions.push_back(LinkAction::AwaitFeed(0));
@@ -98,7 +125,7 @@ impl MasterLink {
             self.actions.push_back(LinkAction::AwaitFeed(MAX_PENDING_BYTES));
         } else if let Some(Frame { bytes, selects, wants_ack }) = streaming.frame.take() {
             streaming.given_bytes += bytes.len() as u64;
-            streaming.owes_ack = wants_ack;
+            streaming.owes_ack = wants_ack || streaming.is_awaited_by_master();
             replicator.upstream_mut().read_offset += bytes.len() as u64;
             replicator.history.expect_selects(selects);
             self.actions.push_back(LinkAction::Apply(bytes));

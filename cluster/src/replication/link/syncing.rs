@@ -2,9 +2,10 @@
 
 use pinion_resp::Value;
 
-use super::{LinkAction, LinkFailure, LinkState, MasterLink, MasterLinkId, Stage};
+use super::{LINK_TICK_MS, LinkAction, LinkFailure, LinkState, MasterLink, MasterLinkId, Stage};
 use crate::replication::handshake::{Handshake, psync_request};
 use crate::replication::{MasterFacts, Position, Replicator, SyncAnswer, Transfer};
+use crate::roster::Keeper;
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
 
@@ -48,19 +49,37 @@ impl MasterLink {
         while let Some((reply, len)) = Value::parse(&self.input).map_err(malformed)? {
             self.input.drain(..len);
             let Some(master) = handshake.handle_reply(&reply)? else { continue };
-            // Refusing before PSYNC spares the master a snapshot.
-            if is_refused(&master, replicator) {
-                self.actions.push_back(LinkAction::SampleKeys);
-                return Ok(Stage::Guarding(master));
+            if is_target_to_claim(&master, replicator) {
+                return Ok(self.ask_to_sync(master, replicator));
             }
-            return Ok(self.ask_to_sync(master, replicator));
+            let greeting = master.greeting.unwrap_or_default();
+            let accepted = replicator.tell_keeper(|keeper| keeper.accept_master(greeting));
+            // The master of a roster has every confirmed write, even if that is none.
+            if accepted.map_err(LinkFailure::Roster)? {
+                replicator.upstream_mut().guard.waive();
+            }
+            return Ok(Stage::Adopting(master));
         }
         self.receive_reply(replicator).map(|()| Stage::Greeting(handshake))
     }
 
+    pub(super) fn await_term(&mut self, master: MasterFacts, replicator: &mut Replicator) -> Stage {
+        if !replicator.keeper.is_saved() {
+            self.actions.push_back(LinkAction::Rest(LINK_TICK_MS));
+            Stage::Adopting(master)
+        } else if is_refused(&master, replicator) {
+            // Refusing before PSYNC spares the master a snapshot.
+            self.actions.push_back(LinkAction::SampleKeys);
+            Stage::Guarding(master)
+        } else {
+            self.ask_to_sync(master, replicator)
+        }
+    }
+
     pub(super) fn ask_to_sync(&mut self, master: MasterFacts, replicator: &Replicator) -> Stage {
         let position = replicator.history.position();
-        let request = psync_request(position, replicator.is_handing_over());
+        let has_won = master.greeting.is_some_and(|greeting| greeting.is_in_office());
+        let request = psync_request(position, replicator.is_handing_over() && !has_won);
         self.actions.push_back(LinkAction::Send(request));
         Stage::Asking(master, position)
     }
@@ -81,7 +100,12 @@ impl MasterLink {
         match answer {
             SyncAnswer::Continue(position) => {
                 log::info!("Successful partial resynchronization with master");
-                Ok(self.go_up(Synced { link: self.id, position, is_full: false, master }))
+                Ok(Stage::Ready(Box::new(Synced {
+                    link: self.id,
+                    position,
+                    is_full: false,
+                    master,
+                })))
             }
             SyncAnswer::Full(position) => {
                 log::info!("Full resync from master: {}:{}", position.id, position.offset);
@@ -158,13 +182,19 @@ impl MasterLink {
         }
         self.snapshot = None;
         let position = Position { db, ..position };
-        Ok(self.go_up(Synced { link: self.id, position, is_full: true, master }))
+        check_term(&master, replicator)?;
+        replicator.tell_keeper(Keeper::handle_replacing);
+        Ok(Stage::Ready(Box::new(Synced { link: self.id, position, is_full: true, master })))
     }
 
-    fn go_up(&mut self, synced: Synced) -> Stage {
-        let position = synced.position;
-        self.actions.push_back(LinkAction::GoUp(Box::new(synced)));
-        Stage::GoingUp(position)
+    pub(super) fn go_up(&mut self, synced: Box<Synced>, replicator: &mut Replicator) -> Next {
+        check_term(&synced.master, replicator)?;
+        if !replicator.keeper.is_saved() {
+            self.actions.push_back(LinkAction::Rest(LINK_TICK_MS));
+            return Ok(Stage::Ready(synced));
+        }
+        self.actions.push_back(LinkAction::GoUp(synced.clone()));
+        Ok(Stage::GoingUp(synced))
     }
 
     /// The next line that is not blank. A master sends blank ones while it makes a snapshot.
@@ -183,6 +213,19 @@ impl MasterLink {
         }
         self.receive(replicator)
     }
+}
+
+/// Whether this server is handing over to one that has yet to be told so, or to win.
+fn is_target_to_claim(master: &MasterFacts, replicator: &Replicator) -> bool {
+    replicator.is_handing_over()
+        && replicator.keeper.is_guarded()
+        && !master.greeting.is_some_and(|greeting| greeting.is_in_office())
+}
+
+/// The copy may have claimed, or joined a group, since it accepted the master.
+fn check_term(master: &MasterFacts, replicator: &Replicator) -> Result<(), LinkFailure> {
+    let is_allowed = replicator.keeper.may_sync_with(master.greeting.unwrap_or_default());
+    is_allowed.then_some(()).ok_or(LinkFailure::Unwanted)
 }
 
 /// In a cluster, a master that may have lost its data serves no sync by itself.

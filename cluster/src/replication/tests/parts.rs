@@ -145,7 +145,7 @@ fn a_snapshot_ends_at_its_length_or_its_mark() {
 fn a_handshake_fails_only_on_what_it_needs() {
     let run = |replies: [&str; 6]| {
         let settings = Settings { password: Some("secret".into()), ..Settings::default() };
-        let mut handshake = Handshake::start(&settings, &mut Vec::new());
+        let mut handshake = Handshake::start(&settings, None, &mut Vec::new());
         let parse = |line| Value::parse(format!("{line}\r\n").as_bytes()).unwrap().unwrap().0;
         replies.into_iter().map(parse).try_fold(None, |_, reply| handshake.handle_reply(&reply))
     };

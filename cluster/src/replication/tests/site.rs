@@ -138,7 +138,8 @@ impl Site {
                 EpochAction::PauseWrites => server.is_paused = true,
                 EpochAction::ResumeWrites => server.is_paused = false,
                 EpochAction::AfterRelease(transition) => transitions.push(transition),
-                EpochAction::RememberMaster(_) | EpochAction::StepDown => {}
+                EpochAction::RememberMaster(_) | EpochAction::StepDown | EpochAction::CloseHeld => {
+                }
             }
         }
         server.has_been_loading |= server.duties.is_loading;
@@ -207,6 +208,7 @@ impl Site {
                 Action::CloseReplica(id) => self.connections[id as usize].is_closed = true,
                 Action::StartLink(link) => server.link = Some(link),
                 Action::CancelLink => self.hang_up(index),
+                Action::Roster(_) => unreachable!("the simulator runs the groups that are guarded"),
             }
         }
     }
@@ -268,12 +270,12 @@ impl Site {
                     next_byte: words[2].parse().unwrap(),
                     hands_over: words.len() > 3,
                 });
-                if let Err(refusal) = self.in_epoch(index, |replicator| replicator.admit(request)) {
+                let introduction =
+                    Introduction { request, ..self.connections[id].introduction.clone() };
+                if let Err(refusal) = self.in_epoch(index, |it| it.admit(&introduction)) {
                     return format!("-{refusal}\r\n");
                 }
-                let connection = &mut self.connections[id];
-                connection.is_attached = true;
-                let introduction = Introduction { request, ..connection.introduction.clone() };
+                self.connections[id].is_attached = true;
                 self.servers[index].replicator.handle_replica(id as u64, introduction, "h".into());
                 return String::new();
             }

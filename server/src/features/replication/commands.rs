@@ -202,13 +202,13 @@ fn attach(cx: &mut Epoch, request: Option<SyncRequest>, reply: &mut Reply) -> Co
     } else if cx.rules().slots.withholds_data {
         return Err(Error::fixed("LOADING This master has restarted, and may have lost its data"));
     }
-    order(cx, |replicator| replicator.admit(request))?;
     let mut state = replication.state.lock();
     let introduction = state.introductions.entry(client.id).or_default();
     introduction.request = request;
-    let only_functions = introduction.only_functions;
+    let introduction = introduction.clone();
     drop(state);
-    match only_functions {
+    order(cx, |replicator| replicator.admit(&introduction))?;
+    match introduction.only_functions {
         Some(wants_functions) => send_without_keys(cx, wants_functions, reply),
         None => {
             replication.runtime.post(client.core as usize, Mail::Detach(client));

@@ -78,6 +78,7 @@ impl State {
             Action::Probe(id, port) => self.post(id, Parcel::Probe(port)),
             Action::Resume(id, line) => self.post(id, Parcel::Resume(line)),
             Action::Flush => wake_senders(),
+            Action::Roster(_) => unreachable!("safe failover is off"),
             Action::CloseReplica(id) => {
                 self.replicas
                     .remove(&id)
@@ -118,6 +119,7 @@ fn carry_out_in_epoch(cx: &mut Epoch, action: EpochAction) {
             waits::end_all(cx, &UNBLOCKED);
             cx.void_leases(None);
         }
+        EpochAction::CloseHeld => unreachable!("safe failover is off"),
         EpochAction::PauseWrites => pause::start(cx, Purpose::Failover, Pause::Writes, None),
         EpochAction::ResumeWrites => pause::end(cx, Purpose::Failover),
         EpochAction::AfterRelease(transition) => {
@@ -130,10 +132,10 @@ fn carry_out_in_epoch(cx: &mut Epoch, action: EpochAction) {
 }
 
 fn view(duties: Duties) -> ReplicationRules {
-    let Duties { is_replica, has_backlog, write_refusal, is_stale, is_loading } = duties;
+    let Duties { is_replica, has_backlog, write_refusal, is_stale, is_loading, .. } = duties;
     let write_refusal = write_refusal.map(|refusal| match refusal {
         WriteRefusal::ReadOnly => Error::READ_ONLY,
-        WriteRefusal::NoReplicas => NO_REPLICAS,
+        WriteRefusal::NoReplicas | WriteRefusal::Unguarded => NO_REPLICAS,
     });
     ReplicationRules {
         is_replica,
@@ -246,5 +248,6 @@ fn settings(config: &Config) -> Settings {
         priority: config.replica_priority,
         is_read_only: config.replica_read_only,
         serves_stale_data: config.replica_serve_stale_data,
+        ..Settings::default()
     }
 }

@@ -1,0 +1,150 @@
+//! What a replica accepts from a master, and what it offers in return.
+//!
+//! A sync may replace a copy's data, and the copy may be the last member. So while it is in a group,
+//! it syncs only with that group's master, in a term that is no lower than its own. Such a master
+//! has every confirmed write.
+
+use super::{Keeper, Mode, Stage};
+use crate::roster::messages::Place;
+use crate::roster::{Greeting, Offer, Rule};
+
+impl Keeper {
+    /// `None` if the node takes no part in rosters.
+    pub fn offer(&self) -> Option<Offer> {
+        let place = self.identity.as_ref();
+        let place = place.map(|it| Place { group: it.group, copy: it.copy, term: it.term });
+        let is_willing = self.site.mode != Mode::Off
+            && self.site.may_be_promoted
+            && self.disk.is_whole()
+            && matches!(self.stage, Stage::Watching)
+            && self.is_saved();
+        (self.site.mode != Mode::Off || place.is_some()).then(|| Offer {
+            place,
+            name: self.electorate.name.clone(),
+            is_willing,
+            hears_voters: self.electorate.is_majority(self.electorate.present().count()),
+            lease_ms: self.lease_ms(),
+        })
+    }
+
+    pub(super) fn longest_lease_ms(&self) -> u64 {
+        2 * self.site.timeout_ms
+    }
+
+    /// It outlasts the dropping of a dead member, unless that would delay a failover.
+    fn lease_ms(&self) -> u64 {
+        match self.electorate.patience_ms {
+            0 => self.longest_lease_ms(),
+            patience_ms => self.longest_lease_ms().min(patience_ms - patience_ms / 10),
+        }
+    }
+
+    /// An acknowledgement is being sent under this offer.
+    pub fn handle_acknowledging(&mut self, offer: &Offer) {
+        if offer.is_willing && offer.place.is_some() {
+            self.note_lease(offer.lease_ms);
+        }
+    }
+
+    /// The extra tenth is for a master whose clock runs slow.
+    pub(super) fn note_lease(&mut self, lease_ms: u64) {
+        let until_ms = self.site.now_ms + lease_ms + lease_ms.div_ceil(10);
+        self.granted_until_ms = self.granted_until_ms.max(until_ms);
+    }
+
+    /// What this server tells a replica that has made an offer.
+    pub fn greeting(&self) -> Greeting {
+        let ended = self.left.and_then(|(group, has_ended)| has_ended.then_some(group));
+        match &self.stage {
+            _ if self.site.is_replica => Greeting { ended, ..Greeting::default() },
+            Stage::Founding(_) => Greeting { ended, ..Greeting::default() },
+            Stage::Leading(office) if office.is_open => {
+                Greeting { group: self.group(), term: Some(office.stored.version.term), ended }
+            }
+            _ => Greeting { group: self.group(), term: None, ended },
+        }
+    }
+
+    /// The node has been told to follow some master, so it gives up leading.
+    pub fn handle_redirected(&mut self) {
+        self.note_redirected();
+        self.has_master = false;
+        self.end_order(Err("ERR The server was told to follow a master instead".into()));
+        self.resign();
+    }
+
+    /// At start-up a master is only remembered, and nobody has chosen it.
+    pub fn note_redirected(&mut self) {
+        self.is_redirected = self.disk.has_loaded;
+    }
+
+    /// The node has become a master with no claim, since it knew of no roster. It asks once more.
+    pub fn handle_promoted(&mut self) {
+        self.resign();
+    }
+
+    /// Decides whether to sync with a master, and returns whether that is its group's. The sync must
+    /// wait until [`Self::is_saved`].
+    pub fn accept_master(&mut self, greeting: Greeting) -> Result<bool, String> {
+        if !matches!(self.stage, Stage::Watching) {
+            return Err("this server is claiming to be the master itself".into());
+        }
+        if let Some(group) = self.group().filter(|&group| greeting.group != Some(group)) {
+            let has_ended = greeting.ended == Some(group);
+            if !has_ended && !(self.is_redirected && self.is_known_outsider()) {
+                return Err("this copy may be a member of a roster, and that server is not the \
+                            roster's master. ROSTER LEAVE lets it follow, and may lose writes"
+                    .into());
+            }
+            log::info!("Safe failover: leaving the group, since its master is in another or none");
+            self.leave(has_ended);
+            self.left.take_if(|_| !has_ended);
+        }
+        self.is_expecting &= greeting.group.is_some();
+        let Some(group) = greeting.group.filter(|_| self.offer().is_some()) else {
+            self.has_master = true;
+            return Ok(false);
+        };
+        let term = greeting.term.ok_or("the master has yet to win its claim")?;
+        match &self.identity {
+            Some(own) if own.term > term && Rule::ReplicaTerm.holds() => {
+                return Err(format!("the master's term {term} is below this copy's, {}", own.term));
+            }
+            Some(_) => {}
+            None => self.join(group),
+        }
+        self.raise_term(term);
+        self.set_led(None);
+        self.has_master = true;
+        self.is_redirected = false;
+        self.watch.roster = None;
+        Ok(true)
+    }
+
+    /// Whether a sync that was accepted may still take effect.
+    pub fn may_sync_with(&self, greeting: Greeting) -> bool {
+        let is_current = self.identity.as_ref().is_none_or(|own| {
+            greeting.group == Some(own.group)
+                && (greeting.term == Some(own.term) || !Rule::ReplicaTerm.holds())
+        });
+        is_current && matches!(self.stage, Stage::Watching)
+    }
+
+    /// A snapshot is about to replace the data, once [`Self::is_saved`].
+    pub fn handle_replacing(&mut self) {
+        self.disk.is_replacing = true;
+        self.renew_copy();
+    }
+
+    /// The snapshot has replaced it, or will not.
+    pub fn handle_replaced(&mut self) {
+        self.disk.is_replacing = false;
+    }
+
+    pub fn handle_master_lost(&mut self) {
+        self.handle_replaced();
+        if std::mem::take(&mut self.has_master) {
+            self.watch.look_soon();
+        }
+    }
+}
