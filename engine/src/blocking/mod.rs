@@ -4,12 +4,14 @@
 //! command, transaction or script has ended, its queue is served from the front by running each
 //! waiter's command again. The server sees to it that every shard this may touch is held by then.
 
+mod offload;
 mod retries;
 mod turns;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
+pub use offload::Offloaded;
 use pinion_resp::number::parse_f64;
 use pinion_resp::{OwnedRequest, Reply, Request};
 use turns::Alarm;

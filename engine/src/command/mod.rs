@@ -131,6 +131,8 @@ pub enum Flag {
     MayReplicate,
     /// In the ACL category `dangerous`, as every `Admin` command is.
     Dangerous,
+    /// May answer by [`Context::offload`], so its connection's next requests wait for it.
+    Offloads,
     /// Runs with every shard held.
     AllShards,
     /// Changes how its connection's next requests are planned, so they wait for it.

@@ -5,6 +5,7 @@ use std::any::Any;
 use pinion_resp::Request;
 
 use super::{Caller, Context, Outputs, Recipient};
+use crate::blocking::Offloaded;
 use crate::{Error, Registered};
 
 /// Checks that this cluster node may run a script's request. Returns the slot of its keys, if any.
@@ -28,6 +29,11 @@ pub trait Host: Any {
 
     /// Drops something that would take long to free.
     fn discard(&mut self, _garbage: Box<dyn Send>) {}
+
+    /// What starts a long read on another thread, if the host has any.
+    fn offloader(&self) -> Option<fn(&mut Context, Offloaded)> {
+        None
+    }
 
     /// Told of each command before it runs, while [`crate::Settings::monitored`].
     fn monitor(&mut self, _caller: &Caller, _command: &Registered, _: Request, _: &mut Outputs) {}

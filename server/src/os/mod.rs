@@ -14,3 +14,4 @@ pub mod stamps;
 pub mod threads;
 pub mod tls;
 pub mod usage;
+pub mod workers;

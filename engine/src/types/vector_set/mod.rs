@@ -8,6 +8,7 @@ mod commands;
 mod filter;
 mod graph;
 mod stored;
+mod sums;
 #[cfg(test)]
 mod tests;
 mod vector;
@@ -29,8 +30,10 @@ const DEFAULT_M: usize = 16;
 const M_RANGE: RangeInclusive<usize> = 4..=4096;
 const SLOW_TO_FREE_ELEMENTS: usize = 64;
 
+/// A long search works on a clone, so that costs one reference. A write meanwhile copies the lists of
+/// pages, and the pages that it changes.
 #[derive(Clone, Default)]
-pub struct VectorSet(Box<Parts>);
+pub struct VectorSet(Arc<Parts>);
 
 #[derive(Clone, Default)]
 struct Parts {
@@ -141,6 +144,6 @@ impl Extension for VectorSet {
     }
 
     fn load(input: &mut dyn Decoder, _version: u16, _: &Settings) -> Result<Self, Damaged> {
-        stored::load(input).map(|parts| Self(Box::new(parts)))
+        stored::load(input).map(|parts| Self(Arc::new(parts)))
     }
 }

@@ -73,7 +73,7 @@ fn save_numbers(graph: &Graph, slot: Slot, out: &mut dyn Encoder) {
 /// A node whose links are still ids, since they may be those of later nodes.
 struct StoredNode {
     element: Element,
-    vector: Vector,
+    vector: Vector<'static>,
     id: u64,
     layers: Vec<Vec<u64>>,
 }
@@ -134,7 +134,7 @@ fn load_node(
     let name = input.string()?.into();
     let attributes = has_attributes.then(|| input.string()).transpose()?;
     let attributes = attributes.filter(|text| !text.is_empty()).map(Arc::from);
-    let bytes: Arc<[u8]> = input.string()?.into();
+    let bytes = input.string()?.into_owned();
     require(bytes.len() == space.vector_len())?;
 
     let number_count = input.unsigned()?;
@@ -158,7 +158,7 @@ fn load_node(
     require(numbers_read == number_count)?;
     let norm = f32::from_bits(scales as u32);
     let range = f32::from_bits((scales >> 32) as u32);
-    let vector = Vector { bytes, norm, range };
+    let vector = Vector { bytes: bytes.into(), norm, range };
     Ok(StoredNode { element: Element { name, attributes }, vector, id, layers })
 }
 

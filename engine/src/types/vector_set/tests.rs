@@ -53,7 +53,7 @@ fn random_writes_agree_with_a_model_and_keep_the_graph_whole() {
                 let components = random_components(rng, dimensions);
                 let (slot, is_new) = set.insert(&name, &components, rng.usize(1..20));
                 assert_eq!(is_new, !model.contains_key(&name), "seed {seed}");
-                let (bytes, attributes) = model.entry(name).or_insert((Arc::default(), None));
+                let (bytes, attributes) = model.entry(name).or_insert((Vec::new().into(), None));
                 *bytes = set.graph.space().encode(&components).bytes;
                 if rng.bool() {
                     *attributes = rng.bool().then(|| Arc::from(step.to_string().as_bytes()));

@@ -1,15 +1,15 @@
 //! How a vector is kept, and how far it is from another.
 //!
-//! A vector is scaled to unit length and then quantized, into the bytes that Redis keeps. Sums of
-//! floats are made in a fixed order, so that every machine finds the same distances and the same graph.
+//! A vector is scaled to unit length and then quantized, into the bytes that Redis keeps.
 
+use std::borrow::Cow;
 use std::sync::Arc;
+
+use super::sums::{differing_bits, dot_bytes, dot_floats};
 
 const BYTE_LIMIT: f32 = 127.0;
 /// The distance between opposite vectors. That between parallel ones is zero.
 const MAX_DISTANCE: f32 = 2.0;
-/// Separate sums, which the compiler keeps in vector registers.
-const LANES: usize = 16;
 
 /// The numbers are the stored form's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,8 +33,8 @@ impl Quantization {
 }
 
 #[derive(Clone)]
-pub struct Vector {
-    pub bytes: Arc<[u8]>,
+pub struct Vector<'a> {
+    pub bytes: Cow<'a, [u8]>,
     /// The length that it had.
     pub norm: f32,
     /// What a byte of 127 stands for, or zero in the other quantizations.
@@ -57,7 +57,7 @@ impl Space {
         }
     }
 
-    pub fn encode(self, components: &[f32]) -> Vector {
+    pub fn encode(self, components: &[f32]) -> Vector<'static> {
         let squares = sum_of_squares(components);
         let norm = if squares == 0.0 { 1.0 } else { squares.sqrt() };
         let unit = components.iter().map(|component| component / norm);
@@ -96,6 +96,7 @@ impl Space {
     }
 
     /// One less the cosine. It is from 0 to 2 whatever the vectors hold, and the same both ways.
+    #[inline]
     pub fn distance(self, a: &Vector, b: &Vector) -> f32 {
         let distance = match self.quantization {
             Quantization::Float => 1.0 - dot_floats(&a.bytes, &b.bytes),
@@ -125,30 +126,6 @@ fn sum_of_squares(components: &[f32]) -> f32 {
     let (fours, rest) = components.as_chunks::<4>();
     let fours = fours.iter().map(|four| four.iter().map(|component| component * component).sum());
     fours.chain(rest.iter().map(|component| component * component)).sum()
-}
-
-fn dot_floats(a: &[u8], b: &[u8]) -> f32 {
-    let (a_blocks, a_rest) = a.as_chunks::<4>().0.as_chunks::<LANES>();
-    let (b_blocks, b_rest) = b.as_chunks::<4>().0.as_chunks::<LANES>();
-    let mut sums = [0.0; LANES];
-    let mut add = |a: &[[u8; 4]], b: &[[u8; 4]]| {
-        for ((sum, a), b) in sums.iter_mut().zip(a).zip(b) {
-            *sum += f32::from_le_bytes(*a) * f32::from_le_bytes(*b);
-        }
-    };
-    a_blocks.iter().zip(b_blocks).for_each(|(a, b)| add(a, b));
-    add(a_rest, b_rest);
-    sums.iter().sum()
-}
-
-/// The most dimensions, each at 128 squared, sum to 2 to the power of 30.
-fn dot_bytes(a: &[u8], b: &[u8]) -> i32 {
-    a.iter().zip(b).map(|(a, b)| i32::from(a.cast_signed()) * i32::from(b.cast_signed())).sum()
-}
-
-fn differing_bits(a: &[u8], b: &[u8]) -> u32 {
-    let pairs = a.as_chunks().0.iter().zip(b.as_chunks().0);
-    pairs.map(|(a, b)| (u64::from_le_bytes(*a) ^ u64::from_le_bytes(*b)).count_ones()).sum()
 }
 
 /// The matrix by which REDUCE maps vectors to fewer dimensions.

@@ -3,14 +3,16 @@
 use std::any::Any;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Instant;
 
+use pinion_engine::blocking::Offloaded;
 use pinion_engine::{
     Caller, CallerFlags, ClientId, Context, Errand, Error, Host, Outputs, Recipient, Registered,
 };
 use pinion_resp::Request;
 
 use super::{BusyScript, Mail, Runtime};
-use crate::os::collation;
+use crate::os::{collation, workers};
 use crate::runtime::batch::{Batch, Job, Outcome};
 use crate::runtime::clients::{Client, Session};
 use crate::runtime::rules::Rules;
@@ -82,6 +84,18 @@ impl Host for CoreHost {
 
     fn discard(&mut self, garbage: Box<dyn Send>) {
         self.runtime.reclaimer.discard(garbage);
+    }
+
+    fn offloader(&self) -> Option<fn(&mut Context, Offloaded)> {
+        Some(|cx, mut read| {
+            let runtime = cx.runtime();
+            workers::run(runtime.cores.len(), move || {
+                let started = Instant::now();
+                read.run();
+                let nanos = started.elapsed().as_nanos() as u64;
+                runtime.submit(Job::on(read.shards, move |cx| read.finish(cx, nanos)));
+            });
+        })
     }
 
     fn monitor(

@@ -185,7 +185,7 @@ impl Planner<'_> {
     /// Plans one request of `len` bytes, unless it must wait.
     #[inline]
     fn request(&mut self, words: Range<u32>, len: usize) -> Option<Stop> {
-        const ENDS_SHARE: FlagSet = FlagSet::of(&[Flag::Session, Flag::Blocking]);
+        const ENDS_SHARE: FlagSet = FlagSet::of(&[Flag::Session, Flag::Blocking, Flag::Offloads]);
         let request = self.batch.request(&words);
         let resolved = self.setting.runtime.shared.commands.resolve_as(self.flags, request);
         if resolved.as_ref().is_ok_and(|command| self.setting.roles.counts_clients(command)) {

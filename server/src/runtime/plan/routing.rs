@@ -15,8 +15,9 @@ use crate::runtime::rules::links::Linkage;
 /// Whether a request can end up waiting.
 pub fn may_block(command: &Registered, request: Request) -> bool {
     let optional = command.group == Group::Stream;
-    command.has(Flag::Blocking)
-        && (!optional || request.iter().any(|word| word.eq_ignore_ascii_case(b"block")))
+    command.has(Flag::Offloads)
+        || command.has(Flag::Blocking)
+            && (!optional || request.iter().any(|word| word.eq_ignore_ascii_case(b"block")))
 }
 
 impl Planner<'_> {

@@ -121,7 +121,7 @@ fn vemb(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
         return Ok(());
     };
     let space = graph.space();
-    let vector = graph.vector(slot);
+    let vector = &graph.vector(slot);
     if is_raw {
         let has_range = space.quantization == Quantization::Byte;
         reply.array(3 + usize::from(has_range));

@@ -1,4 +1,6 @@
-//! VSIM.
+//! VSIM. A long search runs off the data cores, on the set as it was at the command's turn.
+
+use std::sync::Arc;
 
 use pinion_resp::Reply;
 
@@ -7,7 +9,7 @@ use crate::commands::support::first_key;
 use crate::types::Kind;
 use crate::types::vector_set::filter::Filter;
 use crate::types::vector_set::graph::{Graph, Link, Search};
-use crate::types::vector_set::vector::similarity;
+use crate::types::vector_set::vector::{Vector, similarity};
 use crate::types::vector_set::{Parts, VectorSet};
 use crate::{Access, Args, Arity, Command, CommandResult, Context, Error, Flag, Group};
 
@@ -16,6 +18,14 @@ pub const COMMANDS: &[Command] = &[VSIM];
 const DEFAULT_COUNT: usize = 10;
 const DEFAULT_EFFORT: usize = 100;
 const FILTER_STEPS_PER_RESULT: usize = 100;
+
+/// A search that may take this long is worth the 20 µs or so of handing it to another thread.
+const LONG_SEARCH_NANOS: usize = 100_000;
+/// What it takes to reach a vector, to read it, and to test an element's attributes.
+const NANOS_PER_NODE: usize = 40;
+const BYTES_PER_NANO: usize = 8;
+const NANOS_PER_FILTER: usize = 200;
+const NANOS_PER_FILTER_STEP: usize = 10;
 
 const VSIM: Command = Command {
     name: "vsim",
@@ -26,7 +36,7 @@ const VSIM: Command = Command {
     group: Group::Extension(Kind::VectorSet),
     arity: Arity::AtLeast(4),
     keys: &[first_key(Access::Read)],
-    flags: &[Flag::ReadOnly],
+    flags: &[Flag::ReadOnly, Flag::Offloads],
     run: vsim,
     ..Command::BASE
 };
@@ -36,6 +46,7 @@ struct Options {
     with_scores: bool,
     with_attributes: bool,
     is_exact: bool,
+    stays_on_core: bool,
     count: usize,
     /// How far below 1 a score may be.
     epsilon: Option<f32>,
@@ -66,7 +77,9 @@ impl Options {
             } else if option(args, "FILTER-EF") {
                 let steps = args.integer_in(1.., Error::fixed("ERR invalid FILTER-EF"))?;
                 options.filter_steps = Some(steps as usize);
-            } else if !args.keyword("NOTHREAD") {
+            } else if args.keyword("NOTHREAD") {
+                options.stays_on_core = true;
+            } else {
                 return Err(Error::fixed("ERR syntax error in VSIM command"));
             }
         }
@@ -82,34 +95,54 @@ impl Options {
             is_exact: self.is_exact,
         }
     }
+
+    fn is_long(&self, graph: &Graph) -> bool {
+        let filter_nanos = self
+            .filter
+            .as_ref()
+            .map_or(0, |filter| NANOS_PER_FILTER + NANOS_PER_FILTER_STEP * filter.step_count());
+        let node_nanos =
+            NANOS_PER_NODE + graph.space().vector_len() / BYTES_PER_NANO + filter_nanos;
+        graph.reach(self.search(), self.filter.is_some()) * node_nanos >= LONG_SEARCH_NANOS
+    }
 }
 
 fn vsim(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    let Some(VectorSet(set)) = cx.read(args.key()?)? else {
+    let key = args.key()?;
+    let Some(VectorSet(set)) = cx.read(key)? else {
         reply.array(0);
         return Ok(());
     };
     let query = set.graph.space().encode(&query(set, &mut args)?);
     let options = Options::parse(&mut args)?;
+    if options.is_long(&set.graph) && !options.stays_on_core {
+        let set = Arc::clone(set);
+        cx.offload(&args, key, reply, move |reply| answer(&set, &query, &options, reply));
+    } else {
+        answer(set, &query, &options, reply);
+    }
+    Ok(())
+}
+
+fn answer(set: &Parts, query: &Vector, options: &Options, reply: &mut Reply) {
     let mut found = match &options.filter {
-        Some(filter) => set.graph.nearest(&query, options.search(), |element| {
+        Some(filter) => set.graph.nearest(query, options.search(), |element| {
             element.attributes.as_ref().is_some_and(|attributes| filter.matches(attributes))
         }),
-        None => set.graph.nearest(&query, options.search(), |_| true),
+        None => set.graph.nearest(query, options.search(), |_| true),
     };
     found.truncate(options.count);
     if let Some(epsilon) = options.epsilon {
         found.retain(|link| similarity(link.distance()) >= 1.0 - f64::from(epsilon));
     }
-    write_results(&set.graph, &found, &options, reply);
-    Ok(())
+    write_results(&set.graph, &found, options, reply);
 }
 
 fn query(set: &Parts, args: &mut Args) -> Result<Vec<f32>, Error> {
     let space = set.graph.space();
     if args.keyword("ELE") {
         let slot = set.find(args.bytes()?).ok_or(Error::fixed("ERR element not found in set"))?;
-        return Ok(space.decode(set.graph.vector(slot)));
+        return Ok(space.decode(&set.graph.vector(slot)));
     }
     let components = components(args)?;
     match &set.projection {

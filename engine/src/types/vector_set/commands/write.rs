@@ -1,5 +1,7 @@
 //! Commands that change a vector set.
 
+use std::sync::Arc;
+
 use pinion_resp::Reply;
 
 use super::{BAD_VECTOR, components, effort, option, project, wrong_dimensions};
@@ -118,8 +120,9 @@ fn vadd(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let addition = Addition::parse(&mut args)?;
     let Addition { name, effort, attributes, .. } = addition;
     let is_new = cx.upsert(key, Event::SILENT, |VectorSet(set)| {
+        let set = Arc::make_mut(set);
         if set.slots.is_empty() {
-            **set = addition.new_set()?;
+            *set = addition.new_set()?;
         }
         let components = addition.fit(set)?;
         let (slot, is_new) = set.insert(name, &components, effort);
@@ -144,6 +147,7 @@ const VREM: Command = Command {
 
 fn vrem(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let removed = cx.update(args.key()?, Event::SILENT, |VectorSet(set)| {
+        let set = Arc::make_mut(set);
         let existed = set.remove(args.bytes()?).is_some();
         Ok(Change::when(existed, existed))
     })?;
@@ -163,6 +167,7 @@ const VSETATTR: Command = Command {
 
 fn vsetattr(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let changed = cx.update(args.key()?, Event::SILENT, |VectorSet(set)| {
+        let set = Arc::make_mut(set);
         let Some(slot) = set.find(args.bytes()?) else { return Ok(Change::None(false)) };
         set.set_attributes(slot, args.bytes()?);
         Ok(Change::Made(true))

@@ -54,6 +54,10 @@ enum Value {
 }
 
 impl Filter {
+    pub fn step_count(&self) -> usize {
+        self.steps.len()
+    }
+
     pub fn matches(&self, attributes: &[u8]) -> bool {
         let Some(fields) = fields::extract(attributes, &self.fields) else { return false };
         let mut stack: Vec<Cow<Value>> = Vec::new();

@@ -72,7 +72,7 @@ impl Graph {
             if chosen.len() == self.m {
                 break;
             }
-            let vector = self.vector(candidate.to);
+            let vector = &self.vector(candidate.to);
             let is_behind =
                 |link: &Link| self.measure(vector, link.to).distance_bits < candidate.distance_bits;
             let side = if chosen.iter().any(is_behind) { &mut passed_over } else { &mut chosen };
@@ -91,7 +91,7 @@ impl Graph {
                 earlier.map(|link| link.to).partition(|&other| self.joins(slot, other, layer));
             // One that has few links gets another in any case, or removals would thin the graph out.
             if linked.is_empty() || self.links(slot, layer).len() < self.m * 3 / 2 {
-                let links = unlinked.iter().map(|&other| self.measure(self.vector(slot), other));
+                let links = unlinked.iter().map(|&other| self.measure(&self.vector(slot), other));
                 if let Some(link) = links.min() {
                     self.attach(slot, link, layer);
                 }
@@ -125,7 +125,7 @@ impl Graph {
         }
         let others = self.links(full, layer).iter().filter(|link| link.to != slot);
         let far = others.max().expect("it is full").to;
-        if self.join(slot, self.measure(self.vector(slot), far), layer) {
+        if self.join(slot, self.measure(&self.vector(slot), far), layer) {
             self.part(full, far, layer);
         }
     }

@@ -13,6 +13,7 @@
 
 mod edit;
 mod pages;
+mod rows;
 mod search;
 
 use std::ops::Range;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 
 use imbl::OrdSet;
 use pages::Pages;
+use rows::Rows;
 pub use search::Search;
 use smallvec::SmallVec;
 
@@ -71,7 +73,7 @@ pub struct Graph {
     /// How many links a new node gets in each layer.
     m: usize,
     /// Apart from the nodes, since a search reads far more vectors than links.
-    vectors: Pages<Vector>,
+    vectors: Rows,
     nodes: Pages<Arc<Node>>,
     /// The top layer and slot of each node that is above layer 0. Searches start at the last.
     raised: OrdSet<(usize, Slot)>,
@@ -79,7 +81,7 @@ pub struct Graph {
 
 impl Graph {
     pub fn new(space: Space, m: usize) -> Self {
-        Self { space, m, ..Self::default() }
+        Self { space, m, vectors: Rows::new(space.vector_len()), ..Self::default() }
     }
 
     pub fn space(&self) -> Space {
@@ -106,8 +108,8 @@ impl Graph {
         &mut Arc::make_mut(&mut self.nodes[slot]).element
     }
 
-    pub fn vector(&self, slot: Slot) -> &Vector {
-        &self.vectors[slot]
+    pub fn vector(&self, slot: Slot) -> Vector<'_> {
+        self.vectors.get(slot)
     }
 
     pub fn layers(&self, slot: Slot) -> &[Vec<Link>] {
@@ -125,13 +127,12 @@ impl Graph {
         let texts = [Some(&element.name), element.attributes.as_ref()];
         let text_bytes: usize = texts.iter().flatten().map(|text| COUNTERS + text.len()).sum();
         let link_bytes = layers.iter().map(Vec::capacity).sum::<usize>() * size_of::<Link>();
-        let vector_bytes = size_of::<Vector>() + COUNTERS + self.space.vector_len();
         size_of::<Arc<Node>>()
             + COUNTERS
             + size_of::<Node>()
             + text_bytes
             + link_bytes
-            + vector_bytes
+            + self.vectors.row_len()
     }
 
     /// Adds a node, and changes no other. If it has links, [`Self::finish_loading`] must follow.
@@ -140,7 +141,7 @@ impl Graph {
         if layers.len() > 1 {
             self.raised.insert((layers.len() - 1, slot));
         }
-        self.vectors.push(vector);
+        self.vectors.push(&vector);
         self.nodes.push(Arc::new(Node { element, layers }));
         slot
     }
@@ -167,7 +168,7 @@ impl Graph {
         for slot in self.slots() {
             let mut layers = std::mem::take(&mut Arc::make_mut(&mut self.nodes[slot]).layers);
             for link in layers.iter_mut().flatten() {
-                *link = self.measure(self.vector(slot), link.to);
+                *link = self.measure(&self.vector(slot), link.to);
             }
             Arc::make_mut(&mut self.nodes[slot]).layers = layers;
         }
@@ -178,7 +179,8 @@ impl Graph {
         &self.nodes[slot].layers[layer]
     }
 
+    #[inline]
     fn measure(&self, from: &Vector, to: Slot) -> Link {
-        Link { distance_bits: self.space.distance(from, &self.vectors[to]).to_bits(), to }
+        Link { distance_bits: self.space.distance(from, &self.vectors.get(to)).to_bits(), to }
     }
 }

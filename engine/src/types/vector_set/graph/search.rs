@@ -3,13 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use super::rows::prefetch_lines;
 use super::{Element, Graph, Link, Slot};
 use crate::table::prefetch;
 use crate::types::vector_set::vector::Vector;
-
-const CACHE_LINE_BYTES: usize = 64;
-/// Past this much of a vector, the processor fetches ahead by itself.
-const PREFETCHED_BYTES: usize = 512;
 
 #[derive(Clone, Copy)]
 pub struct Search {
@@ -44,13 +41,23 @@ impl Nearest {
 
     fn take(&mut self, link: Link) {
         if self.links.len() == self.limit {
-            self.links.pop();
+            *self.links.peek_mut().expect("the limit is not zero") = link;
+        } else {
+            self.links.push(link);
         }
-        self.links.push(link);
     }
 }
 
 impl Graph {
+    /// About the most nodes that [`Self::nearest`] measures. `may_pass_over` if few may be wanted.
+    pub fn reach(&self, search: Search, may_pass_over: bool) -> usize {
+        if search.is_exact || search.width >= self.len() {
+            return self.len();
+        }
+        let steps = if may_pass_over { search.max_steps } else { search.width };
+        steps.saturating_mul(self.m).min(self.len())
+    }
+
     /// The nodes nearest to `query` that are `wanted`, from the nearest.
     pub fn nearest(
         &self,
@@ -117,9 +124,15 @@ impl Graph {
             let neighbours = self.links(here.to, layer).iter().map(|link| link.to);
             fresh.extend(neighbours.filter(|&slot| is_new(slot)));
             // Asking for all the vectors first overlaps their cache misses.
-            fresh.iter().for_each(|&slot| self.prefetch_vector(slot));
+            fresh.iter().for_each(|&slot| self.vectors.prefetch(slot));
+            // The next step most likely starts from the runner-up.
+            if let Some(Reverse(next)) = frontier.peek() {
+                let links = self.links(next.to, layer);
+                prefetch_lines(links.as_ptr().addr(), size_of_val(links));
+            }
             for link in fresh.drain(..).map(|slot| self.measure(query, slot)) {
                 if nearest.would_take(link) {
+                    prefetch(std::ptr::from_ref(&self.nodes[link.to].layers).addr());
                     frontier.push(Reverse(link));
                     if wanted(link.to) {
                         nearest.take(link);
@@ -128,12 +141,5 @@ impl Graph {
             }
         }
         nearest.links.into_sorted_vec()
-    }
-
-    fn prefetch_vector(&self, slot: Slot) {
-        let bytes = &self.vectors[slot].bytes;
-        for offset in (0..bytes.len().min(PREFETCHED_BYTES)).step_by(CACHE_LINE_BYTES) {
-            prefetch(bytes.as_ptr().addr() + offset);
-        }
     }
 }
