@@ -14,7 +14,7 @@ pub enum Leeway {
     Content,
     /// The order of strings that are equal up to a zero byte, which `strcoll` takes for ties.
     Ties,
-    /// The sign of a zero score, which Redis keeps or drops by the encoding that a set has come to have.
+    /// The sign of a zero score, in a key that SORT or ZRANGESTORE has touched.
     Zeros,
     /// The idle times of XPENDING.
     Idle,
@@ -71,11 +71,13 @@ pub fn replies_agree(leeway: &[Leeway], expected: &Value, actual: &Value) -> boo
 }
 
 /// Makes `actual` equal to `expected` where only timing sets them apart.
-pub fn align_data(expected: &Dump, actual: &mut Dump) {
+pub fn align_data(expected: &Dump, actual: &mut Dump, has_unsettled_zeros: impl Fn(&[u8]) -> bool) {
     for (key, actual) in &mut actual.0 {
         let Some(expected) = expected.0.get(key) else { continue };
         align_time(expected.deadline_ms, &mut actual.deadline_ms, 1, FIRST_ABSOLUTE_DEADLINE_MS);
-        if actual.kind == "zset" && replies_agree(&[Leeway::Zeros], &expected.value, &actual.value)
+        if actual.kind == "zset"
+            && has_unsettled_zeros(&key.1)
+            && replies_agree(&[Leeway::Zeros], &expected.value, &actual.value)
         {
             actual.value = expected.value.clone();
         }

@@ -25,10 +25,10 @@ impl Request<'_> {
         String::from_utf8_lossy(&self.words[0]).to_uppercase()
     }
 
-    /// Its tags, and what goes for every command of its kind.
-    pub fn all_leeway(&self) -> Vec<Leeway> {
-        let has_scores = self.name().trim_start_matches('B').starts_with('Z');
-        self.leeway.iter().copied().chain(has_scores.then_some(Leeway::Zeros)).collect()
+    /// Whether Redis may leave its keys in an encoding that their sizes do not call for, and so
+    /// change the sign of a zero score. A read that did so here would set replicas apart.
+    pub fn unsettles_zeros(&self) -> bool {
+        matches!(&*self.name(), "SORT" | "SORT_RO" | "ZRANGESTORE")
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &Word> {

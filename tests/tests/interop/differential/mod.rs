@@ -127,11 +127,18 @@ fn run_round(
     let exchanges =
         exchanges(requests, play(reference, requests, seed), play(subject, requests, seed));
     let (mut mismatches, mut diverged) = (Vec::new(), HashSet::new());
+    let mut unsettled = HashSet::new();
     for (index, Exchange { request, expected, actual }) in exchanges.iter().enumerate() {
         let keys: Vec<_> = request.keys().collect();
+        let mut leeway = request.leeway.to_vec();
+        if request.unsettles_zeros() || keys.iter().any(|key| unsettled.contains(&key[..])) {
+            unsettled.extend(keys.iter().map(|key| &key[..]));
+            let has_scores = request.name().trim_start_matches('B').starts_with('Z');
+            leeway.extend(has_scores.then_some(compare::Leeway::Zeros));
+        }
         if keys.iter().any(|key| diverged.contains(key)) {
             diverged.extend(keys);
-        } else if !compare::replies_agree(&request.all_leeway(), expected, actual) {
+        } else if !compare::replies_agree(&leeway, expected, actual) {
             let contrast = contrast(&expected.to_string(), &actual.to_string());
             mismatches.push(Mismatch {
                 signature: format!("{} {} {}", request.name(), kind(expected), kind(actual)),
@@ -146,14 +153,19 @@ fn run_round(
         }
     }
     if diverged.is_empty() {
-        mismatches.extend(compare_data(reference, subject, &exchanges));
+        mismatches.extend(compare_data(reference, subject, &exchanges, &unsettled));
     }
     mismatches
 }
 
-fn compare_data(reference: &Server, subject: &Server, exchanges: &[Exchange]) -> Option<Mismatch> {
+fn compare_data(
+    reference: &Server,
+    subject: &Server,
+    exchanges: &[Exchange],
+    unsettled: &HashSet<&[u8]>,
+) -> Option<Mismatch> {
     let (expected, mut actual) = (reference.dump(), subject.dump());
-    compare::align_data(&expected, &mut actual);
+    compare::align_data(&expected, &mut actual, |key| unsettled.contains(key));
     let place @ (database, key) = expected.differing_keys(&actual).pop_first()?;
     let [expected, actual] = [&expected, &actual].map(|dump| dump.0.get(place));
     Some(Mismatch {
