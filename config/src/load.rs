@@ -21,6 +21,13 @@ const KEYWORDS: [&str; 5] = ["include", "loadmodule", "rename-command", "sentine
 /// The keywords whose lines may hold secrets.
 const SENSITIVE_KEYWORDS: [&str; 3] = ["rename-command", "sentinel", "user"];
 
+/// The options on RedisBloom's `loadmodule` line, and the directives that they set.
+const BLOOM_OPTIONS: [(&str, &str); 3] = [
+    ("ERROR_RATE", "bf-error-rate"),
+    ("INITIAL_SIZE", "bf-initial-size"),
+    ("CF_MAX_EXPANSIONS", "cf-max-expansions"),
+];
+
 const MAX_INCLUDE_DEPTH: usize = 16;
 const MAX_INCLUDES: usize = 10_000;
 /// Wrong, missing or swapped letters up to which a word counts as a mistyped directive.
@@ -163,8 +170,8 @@ impl Loader {
             (b"sentinel", []) => {}
             (b"sentinel", _) if self.config.sentinel_mode => self.sentinel_lines.push(definition()),
             (b"sentinel", _) => Err("sentinel directive while not in sentinel mode")?,
-            (b"loadmodule", _) => Err("Modules are not supported.")?,
-            (b"include" | b"rename-command" | b"user", _) => Err(WRONG_COUNT)?,
+            (b"loadmodule", [path, options @ ..]) => self.module(Text.parse(path)?, options)?,
+            (b"include" | b"loadmodule" | b"rename-command" | b"user", _) => Err(WRONG_COUNT)?,
             _ => Err(Refusal::Unknown)?,
         }
         Ok(())
@@ -183,6 +190,27 @@ impl Loader {
             return self.save(directive, values);
         }
         directive.apply(&mut self.config, values)
+    }
+
+    /// Takes the line of a module that is built in, by the file name that Redis 8 gives it. The
+    /// file need not exist.
+    fn module(&mut self, path: PathBuf, options: &[&[u8]]) -> Result<(), Refusal> {
+        let name = path.file_stem().unwrap_or_default().to_string_lossy();
+        let known: &[(&str, &str)] = match name.trim_start_matches("lib") {
+            "rejson" => &[],
+            "redisbloom" => &BLOOM_OPTIONS,
+            _ => Err("Pinion loads no modules. Only rejson.so and redisbloom.so are built in.")?,
+        };
+        for pair in options.chunks(2) {
+            let row = known.iter().find(|row| row.0.as_bytes().eq_ignore_ascii_case(pair[0]));
+            let found = row.and_then(|row| directive::find(row.1.as_bytes()));
+            let (name, directive) = found.ok_or("The module has no such option.")?;
+            // As in Redis, the directive wins wherever it stands.
+            if !self.config.is_given(name) {
+                self.directive(directive, &pair[1..])?;
+            }
+        }
+        Ok(())
     }
 
     /// The first `save` line replaces the default, later ones add to it, and an empty one clears it.

@@ -92,7 +92,7 @@ mod tests {
         format!(
             "{}\n## Accepted, with no effect\n\n\
              These are checked and CONFIG GET reports them, so existing files and tools work.\n\n{}\n\
-             ## Not supported\n\nOnly the value shown is accepted. `loadmodule` is refused too.\n\n{}",
+             ## Not supported\n\nOnly the value shown is accepted. `loadmodule` takes only `rejson.so` and `redisbloom.so`, which are built in.\n\n{}",
             working(),
             by_reason(Support::Ignored, names),
             by_reason(Support::Unsupported, with_default),

@@ -41,5 +41,5 @@ pub use settings::{Lfu, PackLimits, Settings};
 pub use standalone::Standalone;
 
 /// The version that clients are told. They choose their features by it.
-pub const REDIS_VERSION: &str = "7.4.0";
-const REDIS_VERSION_NUMBER: u32 = 0x07_04_00;
+pub const REDIS_VERSION: &str = "8.8.0";
+const REDIS_VERSION_NUMBER: u32 = 0x08_08_00;

@@ -151,6 +151,18 @@ macro_rules! server_rows { ([$next:ident $($later:ident)*] $($rows:tt)*) => { $n
         Int(-1, LONG);
     /// Entries that SLOWLOG keeps.
     Works slowlog_max_len ["commandlog-slow-execution-max-len"]: usize = "128", Int(0, LONG);
+    /// Words of a request that SLOWLOG and COMMANDLOG keep.
+    Works slowlog_entry_max_argc: usize = "32", Int(2, INT);
+    /// Bytes of each word that they keep.
+    Works slowlog_entry_max_string_len: usize = "128", Int(1, LONG);
+    /// Bytes from which a request enters COMMANDLOG; -1 for never.
+    Works commandlog_request_larger_than: i64 = "1048576", Int(-1, LONG);
+    /// The same for a reply.
+    Works commandlog_reply_larger_than: i64 = "1048576", Int(-1, LONG);
+    /// Large requests that COMMANDLOG keeps.
+    Works commandlog_large_request_max_len: usize = "128", Int(0, LONG);
+    /// Large replies that it keeps.
+    Works commandlog_large_reply_max_len: usize = "128", Int(0, LONG);
     /// Milliseconds from which LATENCY records an event; 0 for never.
     Works latency_monitor_threshold: u64 = "0", Int(0, LONG);
     /// Keep a latency histogram for each command.
@@ -168,14 +180,6 @@ macro_rules! server_rows { ([$next:ident $($later:ident)*] $($rows:tt)*) => { $n
     Ignored crash_log_enabled: bool = "yes", YesNo;
     /// A crash report has no memory test.
     Ignored crash_memcheck_enabled: bool = "yes", YesNo;
-    /// There is no COMMANDLOG.
-    Ignored commandlog_request_larger_than: i64 = "1048576", Int(-1, LONG);
-    /// There is no COMMANDLOG.
-    Ignored commandlog_reply_larger_than: i64 = "1048576", Int(-1, LONG);
-    /// There is no COMMANDLOG.
-    Ignored commandlog_large_request_max_len: u64 = "128", Int(0, LONG);
-    /// There is no COMMANDLOG.
-    Ignored commandlog_large_reply_max_len: u64 = "128", Int(0, LONG);
     /// INFO has no histograms of key sizes.
     Ignored key_memory_histograms: bool = "no", YesNo;
     /// It is a debugging aid of Redis.
@@ -189,10 +193,6 @@ macro_rules! server_rows { ([$next:ident $($later:ident)*] $($rows:tt)*) => { $n
     /// It is a debugging aid of Valkey.
     Ignored debug_context: String = "", Text, HIDDEN;
 
-    /// SLOWLOG keeps a fixed number of arguments.
-    Unsupported slowlog_entry_max_argc: usize = "32", Int(2, INT);
-    /// SLOWLOG keeps a fixed length of each argument.
-    Unsupported slowlog_entry_max_string_len: usize = "128", Int(1, LONG);
 }
 
 } } }

@@ -18,6 +18,9 @@ fn a_line_means_what_it_means_to_redis() {
         ("save 900 1\nsave \"\"\nsave \"60 5\"", "save", "60 5"),
         ("bind 127.0.0.1 -::1", "bind", "127.0.0.1 -::1"),
         ("bind \"\"", "bind", ""),
+        ("loadmodule /modules/rejson.so\nloadmodule ./redisbloom.so", "bf-initial-size", "100"),
+        ("loadmodule redisbloom.so error_rate 0.1 INITIAL_SIZE 7", "bf-initial-size", "7"),
+        ("bf-initial-size 9\nloadmodule redisbloom.so INITIAL_SIZE 7", "bf-initial-size", "9"),
         ("unixsocketperm 0770", "unixsocketperm", "770"),
     ] {
         assert_eq!(value(&Site::new(text).load(), name), wanted, "{text}");
@@ -67,7 +70,9 @@ fn a_wrong_line_is_refused_with_its_place() {
         ("logfile \"a", "Unbalanced quotes"),
         ("dir $SITE/redis.conf", "Not a directory"),
         ("rdma-port 6380", "RDMA is not supported. Only \"0\" is accepted."),
-        ("loadmodule a.so", "Modules are not supported."),
+        ("loadmodule /modules/redisearch.so", "Pinion loads no modules."),
+        ("loadmodule redisbloom.so COLOUR red", "no such option"),
+        ("loadmodule redisbloom.so INITIAL_SIZE 0", "in the range"),
         ("sentinel monitor m h 1 2", "not in sentinel mode"),
         ("include $SITE/none", "can't read $SITE/none: No such file or directory"),
     ] {

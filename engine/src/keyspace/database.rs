@@ -1,6 +1,7 @@
 //! One shard's part of a numbered database.
 
 use super::own_deadlines::OwnDeadlines;
+use super::sizes::{Size, Sizes};
 use super::{Entry, Key};
 use crate::table::{Place, Table};
 
@@ -8,6 +9,7 @@ use crate::table::{Place, Table};
 pub struct Database {
     pub(crate) entries: Table<Entry>,
     deadlines: Deadlines,
+    sizes: Sizes,
     /// The segment where active expiry goes on.
     pub(super) next_sweep: usize,
     /// Set while a snapshot has yet to walk these keys.
@@ -47,6 +49,7 @@ impl Database {
         Self {
             entries,
             deadlines,
+            sizes: Sizes::default(),
             next_sweep: 0,
             unsaved: None,
             saved_mark: false,
@@ -65,6 +68,10 @@ impl Database {
         self.deadlines.count
     }
 
+    pub fn sizes(&self) -> &Sizes {
+        &self.sizes
+    }
+
     pub fn deadline_sum_ms(&self) -> i128 {
         self.deadlines.sum_ms
     }
@@ -77,21 +84,25 @@ impl Database {
     #[inline]
     pub(super) fn insert(&mut self, hash: u64, entry: Entry) -> Place {
         self.deadlines.replace(None, entry.deadline_ms());
+        self.sizes.add(Size::of(&entry));
         self.entries.insert(hash, entry)
     }
 
     pub(super) fn remove(&mut self, place: Place) -> Entry {
         let entry = self.entries.remove_at(place);
         self.deadlines.replace(entry.deadline_ms(), None);
+        self.sizes.remove(Size::of(&entry));
         entry
     }
 
-    /// Changes an entry, and keeps track of what that does to its deadlines.
+    /// Changes an entry, and keeps track of what that does to its deadlines and its size.
     #[inline]
     pub(super) fn edit<R>(&mut self, place: Place, change: impl FnOnce(&mut Entry) -> R) -> R {
         let entry = self.entries.at_mut(place);
         let old_ms = entry.deadline_ms();
+        let old_size = Size::of(entry);
         let result = change(entry);
+        self.sizes.replace(old_size, Size::of(entry));
         self.deadlines.replace(old_ms, entry.deadline_ms());
         self.entries.schedule(place);
         result

@@ -10,6 +10,7 @@ mod own_deadlines;
 mod recency;
 mod shard;
 mod shard_set;
+mod sizes;
 mod snapshot;
 
 pub use database::Database;
@@ -23,4 +24,5 @@ pub(crate) use key_map::KeyMap;
 pub use recency::Recency;
 pub use shard::Shard;
 pub use shard_set::ShardSet;
+pub use sizes::Sizes;
 pub use snapshot::SnapshotSink;

@@ -1,13 +1,14 @@
-//! LOLWUT and MODULE LIST.
+//! LOLWUT and MODULE.
 
 use pinion_engine::types::extension::Module;
-use pinion_engine::{Args, Arity, Command, CommandResult, Context, Flag};
+use pinion_engine::{Args, Arity, Command, CommandResult, Context, Error, Flag};
 use pinion_resp::Reply;
 
 use super::REDIS_VERSION;
 use crate::VERSION;
+use crate::runtime::Fields;
 
-pub const COMMANDS: &[Command] = &[LOLWUT, MODULE_LIST];
+pub const COMMANDS: &[Command] = &[LOLWUT, MODULE_LIST, MODULE_LOAD, MODULE_LOADEX, MODULE_UNLOAD];
 
 const LOLWUT: Command = Command {
     name: "lolwut",
@@ -53,4 +54,47 @@ pub fn write_modules(reply: &mut Reply) {
         ["path", "", "args"].into_iter().for_each(|word| reply.bulk(word));
         reply.array(0);
     }
+}
+
+/// INFO's section.
+pub fn modules_section(_: &mut Context, fields: &mut Fields) {
+    for Module { name, version } in Module::ALL {
+        let rest = "api=1,filters=0,usedby=[],using=[],options=[]";
+        fields.add("module", format_args!("name={name},ver={version},{rest}"));
+    }
+}
+
+const MODULE_LOAD: Command = Command {
+    name: "module|load",
+    syntax: "path [arg [arg ...]]",
+    summary: "Fails, since Pinion has no module API.",
+    arity: Arity::AtLeast(3),
+    run: |_, _, _| {
+        Err(Error::fixed(
+            "ERR Pinion cannot load modules, since it has no module API. Those in MODULE LIST are built in.",
+        ))
+    },
+    ..MODULE_LIST
+};
+
+const MODULE_LOADEX: Command = Command {
+    name: "module|loadex",
+    syntax: "path [CONFIG name value ...] [ARGS arg [arg ...]]",
+    ..MODULE_LOAD
+};
+
+const MODULE_UNLOAD: Command = Command {
+    name: "module|unload",
+    syntax: "name",
+    summary: "Fails, since the modules are built in.",
+    arity: Arity::Exactly(3),
+    run: module_unload,
+    ..MODULE_LIST
+};
+
+fn module_unload(_: &mut Context, mut args: Args, _: &mut Reply) -> CommandResult {
+    let name = args.bytes()?;
+    let is_known = Module::ALL.iter().any(|module| module.name.as_bytes() == name);
+    let reason = if is_known { "it is built in" } else { "no such module with that name" };
+    Err(Error::new(format_args!("Error unloading module: {reason}")))
 }

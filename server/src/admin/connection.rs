@@ -118,7 +118,8 @@ fn describe_server(cx: &mut Context, reply: &mut Reply) {
     for word in ["mode", admin::mode(config), "role", role, "modules"] {
         reply.bulk(word);
     }
-    reply.array(0);
+    // A sentinel has none of their commands.
+    if config.sentinel_mode { reply.array(0) } else { admin::about::write_modules(reply) }
 }
 
 const QUIT: Command = Command {
@@ -153,14 +154,16 @@ const RESET: Command = Command {
     ..QUIT
 };
 
-/// Planning ends the transaction and the watches. As in Redis, the library's name and version stay.
+/// Planning ends the transaction and the watches. What describes the client's library stays.
 fn reset(cx: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
     let client = cx.client();
     cx.on_real_shards(move |cx| cx.stop_listening(&client));
     let mut profile = Profile { flags: cx.caller.flags & CallerFlags::TLS, ..Profile::default() };
     profile.modes.set(Modes::AUTHENTICATED, !cx.rules().access.requires_password());
     cx.edit_session(|session| {
-        (session.profile, session.selected_db) = (profile, Some(0));
+        profile.modes |= session.profile.modes & Modes::FOLLOWS_REDIRECTS;
+        session.profile = profile;
+        session.selected_db = Some(0);
         session.name.clear();
     });
     reply.simple("RESET");

@@ -92,3 +92,46 @@ fn each_run_has_its_own_id() {
     assert_eq!(first.len(), 40);
     assert_ne!(server.connect().info("run_id").unwrap(), first);
 }
+
+#[test]
+fn the_log_of_large_replies_measures_split_commands_and_long_values_whole() {
+    let server = Setup::pinion(4).start();
+    let mut client = server.connect();
+    client.pipeline(["a", "b", "c"].map(|key| format!("SETRANGE {key} 399999 x")));
+    client.pipeline(["GET a", "MGET a b", "MGET a b c", "SETRANGE a 1999999 x", "GET a"]);
+    let log = client.run("COMMANDLOG GET -1 LARGE-REPLY");
+    let entries = log.as_items().unwrap().iter().map(|entry| entry.as_items().unwrap());
+    let entries = Vec::from_iter(entries.map(|entry| format!("{} {}", entry[2], entry[3])));
+    assert_eq!(entries, [r#"2000012 ["GET", "a"]"#, r#"1200037 ["MGET", "a", "b", "c"]"#]);
+}
+
+#[test]
+fn a_client_that_follows_redirects_is_sent_to_the_successor_even_while_it_waits() {
+    let old = Setup::pinion(2).without_sync_delay().start();
+    let new = Setup::pinion(1).replica_of(&old).start();
+    new.catch_up_with(&old);
+    let mut follower = old.connect();
+    let mut plain = old.connect();
+    follower.run("CLIENT CAPA redirect");
+    follower.send("BLPOP q 0");
+    plain.send("BLPOP q 0");
+    old.connect().wait_for_info("blocked_clients", 2);
+    old.connect().check("FAILOVER", "+OK");
+    let redirect = format!("-REDIRECT 127.0.0.1:{}", new.port());
+    follower.check_next(&redirect);
+    assert!(plain.receive().to_string().starts_with("-UNBLOCKED"));
+    follower.check("SET k v", &redirect);
+    new.connect().check("SET k v", "+OK");
+}
+
+#[test]
+fn a_cancelled_save_leaves_no_file_and_is_no_failure() {
+    let server = Setup::pinion(2).set("rdb-key-save-delay", 20_000).start();
+    let mut client = server.connect();
+    client.pipeline((0..2000).map(|key| format!("SET {key} v")));
+    let replies = client.pipeline(["BGSAVE", "BGSAVE CANCEL"]);
+    assert_eq!(replies[1].to_string(), "+Background saving cancelled");
+    client.wait_for_info("rdb_bgsave_in_progress", 0);
+    assert_eq!(client.info("rdb_last_bgsave_status").unwrap(), "ok");
+    assert!(!server.dir().join("dump.rdb").exists());
+}

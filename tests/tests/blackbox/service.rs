@@ -116,7 +116,7 @@ fn under_the_name_of_redis_its_version_has_the_form_of_redis() {
     command.arg0("redis-server").arg("--version");
     let mut process = Process::spawn(command);
     assert!(process.wait(TIMEOUT).success());
-    assert!(process.output().starts_with("Redis server v=7.4.0 sha="));
+    assert!(process.output().starts_with("Redis server v=8.8.0 sha="));
 }
 
 #[test]

@@ -191,3 +191,23 @@ fn slot_statistics_count_waits_pushes_and_replication() {
     master.check("BLPOP b 0.001", "nil[]");
     check(&nodes[0], 33, 5);
 }
+
+#[test]
+fn trimslots_deletes_only_the_keys_of_slots_that_are_not_served() {
+    let nodes = cluster::masters(&[Setup::pinion(2), Setup::pinion(1)]);
+    let mut node = nodes[0].connect();
+    node.run("SET {b}1 1");
+    node.run(&format!("CLUSTER SETSLOT 15495 IMPORTING {}", nodes[1].id));
+    let steps = [
+        ("ASKING", "+OK"),
+        ("SET {a}1 1", "+OK"),
+        ("TRIMSLOTS RANGES 1 3300 3300", "-ERR the slot 3300 is served by this node"),
+        ("TRIMSLOTS RANGES 1 15000 16000", "-ERR the slot 15495 is served by this node"),
+        ("CLUSTER SETSLOT 15495 STABLE", "+OK"),
+        ("TRIMSLOTS RANGES 2 15000 16000", "-ERR invalid number of ranges"),
+        ("DBSIZE", "2"),
+        ("TRIMSLOTS RANGES 1 15000 16000", "+OK"),
+        ("KEYS *", r#"["{b}1"]"#),
+    ];
+    check_all(&mut node, &steps);
+}

@@ -4,15 +4,8 @@ use std::collections::BTreeMap;
 
 use pinion_tests::{Connection, Setup, Value};
 
-/// What Redis has and Pinion leaves out. The first two pass between Redis's own nodes.
-const LEFT_OUT: [&str; 6] = [
-    "cluster|syncslots",
-    "trimslots",
-    "cluster|migration",
-    "module|load",
-    "module|loadex",
-    "module|unload",
-];
+/// What Redis has and Pinion leaves out. SYNCSLOTS passes between Redis's own nodes.
+const LEFT_OUT: [&str; 2] = ["cluster|syncslots", "cluster|migration"];
 
 /// What is said of one command, by the name of each fact.
 type Facts = BTreeMap<&'static str, String>;

@@ -9,6 +9,7 @@ mod hosts;
 mod manual;
 mod monitoring;
 mod persistence;
+mod redirects;
 mod replication;
 mod sentinel;
 mod slots;

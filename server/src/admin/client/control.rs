@@ -3,21 +3,20 @@
 use pinion_engine::{Args, Arity, ClientId, Command, CommandResult, Context, Error};
 use pinion_resp::Reply;
 
-use super::{CLIENT, Kind, listed_addresses};
-use crate::admin::{Admin, OPERATOR_IN_EPOCH, OPERATOR_ON_ALL_SHARDS};
-use crate::features::acl::Acl;
+use super::CLIENT;
+use super::filter::Filter;
+use super::list::Description;
+use crate::admin::{OPERATOR_IN_EPOCH, OPERATOR_ON_ALL_SHARDS};
 use crate::in_epoch;
-use crate::os::clock;
 use crate::runtime::pause::{self, Purpose};
-use crate::runtime::{Client, Epoch, Modes, Pause, RuntimeContext};
+use crate::runtime::{Epoch, Modes, Pause, RuntimeContext};
 
 pub const COMMANDS: &[Command] = &[KILL, PAUSE, UNPAUSE, UNBLOCK];
 
 const KILL: Command = Command {
     name: "client|kill",
-    syntax: "[ip:port] [ID client-id] [TYPE <NORMAL | MASTER | REPLICA | PUBSUB>] [USER username] \
-             [ADDR ip:port] [LADDR ip:port] [SKIPME <YES | NO>] [MAXAGE seconds]",
-    summary: "Closes the connection from one address, or those that pass every filter.",
+    syntax: Filter::SYNTAX,
+    summary: "Closes the connections that pass every filter, or the one from a lone `ip:port`.",
     arity: Arity::AtLeast(3),
     flags: OPERATOR_IN_EPOCH,
     run: kill,
@@ -26,9 +25,9 @@ const KILL: Command = Command {
 
 fn kill(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     if args.len() > 1 {
-        let filter = Filter::parse(cx, args)?;
+        let filter = Filter::parse(cx, args, true)?;
         reply.count(kill_matching(cx, &filter));
-    } else if kill_matching(cx, &Filter { peer: args.next(), ..Filter::default() }) > 0 {
+    } else if kill_matching(cx, &Filter::of_address(args.bytes()?)) > 0 {
         reply.ok();
     } else {
         return Err(Error::fixed("ERR No such client"));
@@ -38,7 +37,7 @@ fn kill(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
 
 fn kill_matching(cx: &mut Context, filter: &Filter) -> usize {
     let mut clients = cx.runtime().clients.present();
-    clients.retain(|client| filter.passes(cx, client));
+    clients.retain(|client| filter.passes(&Description::of(cx, client), cx.caller.client.id));
     for client in &clients {
         if client.recipient == cx.caller.client {
             cx.edit_session(|session| session.profile.modes |= Modes::QUITTING);
@@ -47,63 +46,6 @@ fn kill_matching(cx: &mut Context, filter: &Filter) -> usize {
         }
     }
     clients.len()
-}
-
-#[derive(Default)]
-struct Filter<'a> {
-    id: Option<ClientId>,
-    kind: Option<Kind>,
-    user: Option<&'a [u8]>,
-    peer: Option<&'a [u8]>,
-    local: Option<&'a [u8]>,
-    min_age_seconds: Option<i64>,
-    spares_caller: bool,
-}
-
-impl<'a> Filter<'a> {
-    fn parse(cx: &mut Context, mut args: Args<'a>) -> Result<Self, Error> {
-        let mut filter = Self { spares_caller: true, ..Self::default() };
-        while args.len() >= 2 {
-            match &args.bytes()?.to_ascii_lowercase()[..] {
-                b"id" => {
-                    let error = Error::fixed("ERR client-id should be greater than 0");
-                    filter.id = Some(args.integer_in(1.., error)? as ClientId);
-                }
-                b"maxage" => {
-                    let error = Error::fixed("ERR maxage is not an integer or out of range");
-                    match args.integer_in(.., error)? {
-                        ..=0 => return Err(Error::fixed("ERR maxage should be greater than 0")),
-                        seconds => filter.min_age_seconds = Some(seconds),
-                    }
-                }
-                b"type" => filter.kind = Some(Kind::named(args.bytes()?)?),
-                b"addr" => filter.peer = args.next(),
-                b"laddr" => filter.local = args.next(),
-                b"user" => match args.bytes()? {
-                    user if Acl::of(&cx.rules()).has_user(user) => filter.user = Some(user),
-                    user => return Err(Error::quoting("ERR No such user '", user, "'")),
-                },
-                b"skipme" => {
-                    let answer = args.choice(&[("YES", true), ("NO", false)]);
-                    filter.spares_caller = answer.ok_or(Error::SYNTAX)?;
-                }
-                _ => return Err(Error::SYNTAX),
-            }
-        }
-        args.finish().map(|()| filter)
-    }
-
-    fn passes(&self, cx: &mut Context, client: &Client) -> bool {
-        let (peer, local) = listed_addresses(Admin::of(cx), client);
-        let age_seconds = (clock::steady_ms() - client.created_ms) / 1000;
-        self.id.is_none_or(|id| id == client.recipient.id)
-            && self.kind.is_none_or(|kind| kind == Kind::of(Admin::of(cx), client))
-            && self.user.is_none_or(|user| user == client.session.lock().profile.user.as_bytes())
-            && self.peer.is_none_or(|address| address == peer.as_bytes())
-            && self.local.is_none_or(|address| address == local.as_bytes())
-            && self.min_age_seconds.is_none_or(|seconds| age_seconds >= seconds)
-            && !(self.spares_caller && client.recipient == cx.caller.client)
-    }
 }
 
 const PAUSE: Command = in_epoch!(

@@ -1,6 +1,7 @@
 //! CLIENT, apart from client-side caching.
 
 pub(super) mod control;
+mod filter;
 pub(super) mod list;
 pub(super) mod session;
 

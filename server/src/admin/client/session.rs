@@ -6,7 +6,7 @@ use pinion_resp::Reply;
 use super::CLIENT;
 use crate::runtime::{Modes, OneShot, RuntimeContext};
 
-pub const COMMANDS: &[Command] = &[ID, GETNAME, SETNAME, SETINFO, REPLY, NO_EVICT, NO_TOUCH];
+pub const COMMANDS: &[Command] = &[ID, GETNAME, SETNAME, SETINFO, CAPA, REPLY, NO_EVICT, NO_TOUCH];
 
 const CHANGES_PROFILE: &[Flag] = &[Flag::NoScript, Flag::Loading, Flag::Stale, Flag::Session];
 
@@ -88,6 +88,24 @@ fn setinfo(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult
         *field = value.into();
         Ok(())
     })?;
+    reply.ok();
+    Ok(())
+}
+
+const CAPA: Command = Command {
+    name: "client|capa",
+    syntax: "capability [capability ...]",
+    summary: "With `redirect`, lets a replica send the connection to its master.",
+    arity: Arity::AtLeast(3),
+    run: capa,
+    ..SETNAME
+};
+
+/// Other words are ignored, so that a newer client can offer more.
+fn capa(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
+    if args.any(|word| word.eq_ignore_ascii_case(b"redirect")) {
+        cx.edit_session(|session| session.profile.modes |= Modes::FOLLOWS_REDIRECTS);
+    }
     reply.ok();
     Ok(())
 }

@@ -44,8 +44,10 @@ pub fn errors(cx: &mut Context, fields: &mut Fields) {
         *counts.entry(code).or_default() += count;
     }
     for (code, count) in counts {
-        let code = String::from_utf8_lossy(code).replace(['#', ':'], "_");
-        fields.add(format_args!("errorstat_{code}"), format_args!("count={count}"));
+        let mut line = b"errorstat_".to_vec();
+        line.extend(code.iter().map(|&byte| if b"#:".contains(&byte) { b'_' } else { byte }));
+        line.extend(format!(":count={count}").bytes());
+        fields.add_line(&line);
     }
 }
 

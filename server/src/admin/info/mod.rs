@@ -14,7 +14,7 @@ use pinion_resp::Reply;
 pub(super) use samples::{Samples, keep_sampling};
 pub(super) use stats::reset_stats;
 
-use super::Admin;
+use super::{Admin, about};
 use crate::features::{replication, sentinel, storage};
 use crate::runtime::{Fields, RuntimeContext};
 
@@ -36,12 +36,13 @@ const SECTIONS: &[Section] = &[
     Section { title: "Replication", is_default: true, fill: replication_section },
     Section { title: "CPU", is_default: true, fill: process::cpu },
     Section { title: "Cores", is_default: false, fill: stats::cores },
-    Section { title: "Modules", is_default: true, fill: |_, _| {} },
+    Section { title: "Modules", is_default: true, fill: about::modules_section },
     Section { title: "Commandstats", is_default: false, fill: commands::calls },
     Section { title: "Errorstats", is_default: true, fill: commands::errors },
     Section { title: "Latencystats", is_default: false, fill: commands::latencies },
     Section { title: "Cluster", is_default: true, fill: state::cluster },
     Section { title: "Keyspace", is_default: true, fill: state::keyspace },
+    Section { title: "Keysizes", is_default: true, fill: state::key_sizes },
     Section { title: "Sentinel", is_default: true, fill: sentinel::info },
 ];
 
@@ -78,13 +79,13 @@ fn replication_section(cx: &mut Context, fields: &mut Fields) {
     }
 }
 
-fn report(cx: &mut Context, is_wanted: impl Fn(&Section) -> bool) -> String {
+fn report(cx: &mut Context, is_wanted: impl Fn(&Section) -> bool) -> Vec<u8> {
     let sentinel_mode = cx.rules().config.sentinel_mode;
     let sections = SECTIONS.iter().filter(|section| section.exists(sentinel_mode));
     let texts = sections.filter(|section| is_wanted(section)).map(|section| {
         let mut fields = Fields::default();
         (section.fill)(cx, &mut fields);
-        format!("# {}\r\n{}", section.title, fields.text())
+        [b"# ", section.title.as_bytes(), b"\r\n", fields.text()].concat()
     });
-    texts.collect::<Vec<_>>().join("\r\n")
+    texts.collect::<Vec<_>>().join(&b"\r\n"[..])
 }

@@ -1,6 +1,9 @@
-//! INFO's sections about what the server holds now: clients, cluster and keyspace.
+//! INFO's sections about what the server holds now: clients, cluster, keyspace and keysizes.
+
+use std::collections::BTreeMap;
 
 use pinion_engine::Context;
+use pinion_engine::types::Kind;
 
 use crate::admin::Admin;
 use crate::features::{pubsub, replication};
@@ -55,4 +58,33 @@ pub fn keyspace(cx: &mut Context, fields: &mut Fields) {
             fields.add(format_args!("db{db}"), counts);
         }
     }
+}
+
+pub fn key_sizes(cx: &mut Context, fields: &mut Fields) {
+    const TITLES: [(Kind, &str); 5] = [
+        (Kind::Text, "strings_sizes"),
+        (Kind::List, "lists_items"),
+        (Kind::Set, "sets_items"),
+        (Kind::SortedSet, "zsets_items"),
+        (Kind::Hash, "hashes_items"),
+    ];
+    for db in 0..cx.shared().database_count {
+        for (kind, title) in TITLES {
+            let mut counts = BTreeMap::<_, usize>::new();
+            let parts = cx.shards().iter().map(|shard| shard.databases()[db].sizes());
+            for (least, count) in parts.flat_map(|sizes| sizes.of(kind)) {
+                *counts.entry(least).or_default() += count;
+            }
+            let bins = counts.iter().map(|(&least, count)| format!("{}={count}", abridged(least)));
+            if !counts.is_empty() {
+                fields.add(format_args!("db{db}_distrib_{title}"), Vec::from_iter(bins).join(","));
+            }
+        }
+    }
+}
+
+/// Zero or a power of two, as in `512` and `4K`.
+fn abridged(size: usize) -> String {
+    let thousands = size.checked_ilog2().unwrap_or(0) as usize / 10;
+    format!("{}{}", size >> (10 * thousands), ["", "K", "M", "G", "T", "P", "E"][thousands])
 }

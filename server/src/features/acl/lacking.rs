@@ -3,10 +3,8 @@
 //! Users' ACL files name them, mostly to deny them, and must load. Any other unknown name stays an
 //! error: a misspelt `-flushal` would otherwise leave the command allowed.
 
-const NAMES: &str = "\
-    module|load module|loadex module|unload trimslots cluster|migration cluster|syncslots \
-    client|capa client|import-source cluster|flushslot clusterscan \
-    commandlog commandlog|get commandlog|help commandlog|len commandlog|reset";
+const NAMES: &str =
+    "cluster|migration cluster|syncslots client|import-source cluster|flushslot clusterscan";
 
 /// A module's commands start with its name and a dot.
 const MODULES: [&str; 11] =

@@ -63,8 +63,11 @@ fn rules_for_commands_that_other_servers_have_are_kept() {
     let with = |rules: &str| {
         User::new(UserName::default(), scope).with_rules(words(rules.as_bytes()), scope)
     };
-    let line = with("+@all -TS.ADD -module|load +ft.search -commandlog|reset").ok().unwrap().line();
-    assert!(line.ends_with(b"+@all -ts.add -module|load +ft.search -commandlog|reset"));
+    let line = with("+@all -TS.ADD -cluster|syncslots +ft.search -client|import-source")
+        .ok()
+        .unwrap()
+        .line();
+    assert!(line.ends_with(b"+@all -ts.add -cluster|syncslots +ft.search -client|import-source"));
     for misspelt in ["-flushal", "-module|lod", "+jsn.get", "+json."] {
         assert!(with(misspelt).is_err(), "{misspelt}");
     }

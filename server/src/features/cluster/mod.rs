@@ -76,7 +76,10 @@ pub fn commands(config: &Config) -> Vec<Command> {
     let mut commands = COMMANDS.concat();
     if !config.cluster_enabled {
         // They stay declared, so that ACL rules and the manual can name them.
-        commands.iter_mut().for_each(|command| command.run = |_, _, _| Err(DISABLED));
+        // READONLY and READWRITE also serve a lone replica's redirects.
+        let disabled =
+            commands.iter_mut().filter(|it| !matches!(it.name, "readonly" | "readwrite"));
+        disabled.for_each(|command| command.run = |_, _, _| Err(DISABLED));
     }
     [&commands, migration::KEY_COMMANDS].concat()
 }

@@ -18,7 +18,8 @@ pub fn check(cx: &mut Context) -> Result<(), &'static str> {
     }
     let mut fields = Fields::default();
     replication::info(cx, &mut fields);
-    if Info::new(fields.text()).is("master_link_down_since_seconds", "-1") {
+    if Info::new(String::from_utf8_lossy(fields.text())).is("master_link_down_since_seconds", "-1")
+    {
         return Err("never synced with its master");
     }
     Ok(())

@@ -13,7 +13,7 @@ use pinion_resp::Reply;
 
 use crate::features::replication::{self, Replication};
 use crate::features::storage::LogMark;
-use crate::runtime::{Job, Pause, RuntimeContext, after_release};
+use crate::runtime::{Job, Modes, Pause, RuntimeContext, after_release};
 
 pub const COMMANDS: &[Command] = &[WAIT, WAITAOF];
 
@@ -126,11 +126,17 @@ pub fn end(cx: &mut Context, client: ClientId, error: Option<&Error>) -> bool {
     waiter.map(|(_, waiter)| waiter.dismiss(cx, error)).is_some()
 }
 
-/// Ends every wait with `error`. Holds every shard.
+/// Ends every wait with `error`, or sends a client that waits for a key to the new master, if it
+/// follows redirects. Holds every shard.
 pub fn end_all(cx: &mut Context, error: &Error) {
-    let mut clients: Vec<_> = Replication::of(cx).waits.waiters.lock().keys().copied().collect();
-    clients.extend(cx.waiters().map(|waiter| waiter.caller.client.id));
+    let clients: Vec<_> = Replication::of(cx).waits.waiters.lock().keys().copied().collect();
     clients.into_iter().for_each(|client| _ = cx.end_wait(client, Some(error)));
+    let redirect = cx.rules().redirect_to_master();
+    for id in Vec::from_iter(cx.waiters().map(|waiter| waiter.caller.client.id)) {
+        let modes = cx.runtime().clients.get(id).map(|client| client.session.lock().profile.modes);
+        let follows = modes.is_some_and(|modes| modes.contains(Modes::FOLLOWS_REDIRECTS));
+        cx.end_wait(id, Some(redirect.as_ref().filter(|_| follows).unwrap_or(error)));
+    }
 }
 
 /// Ends the waits for a log that has been turned off. Holds every shard.

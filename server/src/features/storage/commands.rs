@@ -41,8 +41,8 @@ const BGSAVE: Command = in_epoch!(
     bgsave,
     Command {
         name: "bgsave",
-        syntax: "[SCHEDULE]",
-        summary: "Writes the snapshot file in the background.",
+        syntax: "[SCHEDULE | CANCEL]",
+        summary: "Writes the snapshot file in the background, or stops doing so.",
         arity: Arity::AtLeast(1),
         flags: &[Flag::Admin, Flag::NoScript, Flag::Epoch],
         ..Command::BASE
@@ -50,6 +50,9 @@ const BGSAVE: Command = in_epoch!(
 );
 
 fn bgsave(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
+    if args.len() == 1 && args.keyword("CANCEL") {
+        return cancel_save(cx, reply);
+    }
     let (may_wait, must_wait) =
         (args.keyword("SCHEDULE"), cx.caller.is(CallerFlags::IN_TRANSACTION));
     args.finish()?;
@@ -65,6 +68,21 @@ fn bgsave(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
     } else {
         return Err(Error::fixed(
             "ERR Another snapshot is running (AOF?): can't BGSAVE right now. Use BGSAVE SCHEDULE to save after it.",
+        ));
+    }
+    Ok(())
+}
+
+fn cancel_save(cx: &mut Epoch, reply: &mut Reply) -> CommandResult {
+    let state = &mut *Storage::of(cx).state.lock();
+    if state.is_running(TaskKind::Save) {
+        state.abandon(TaskKind::Save);
+        reply.simple("Background saving cancelled");
+    } else if std::mem::take(&mut state.saves.is_scheduled) {
+        reply.simple("Scheduled background saving cancelled");
+    } else {
+        return Err(Error::fixed(
+            "ERR Background saving is currently not in progress or scheduled",
         ));
     }
     Ok(())

@@ -11,7 +11,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use pinion_resp::{Attachment, Protocol, Reply};
 
-use super::{Action, Batch, Join, Part};
+use super::{Action, Batch, Join, Op, Part};
 
 /// A reply that is this long gets a buffer of its own, so that the part's stays small.
 const LONG_REPLY_BYTES: usize = 64 << 10;
@@ -165,6 +165,32 @@ impl Replies {
         out.len() - earlier_len
     }
 
+    /// The bytes that shards have written, before any is taken.
+    #[inline]
+    pub fn total_len(&self, batch: &Batch) -> usize {
+        let len = |source: &Source| {
+            source.bytes.len() + source.attachments.iter().map(|it| it.bytes.len()).sum::<usize>()
+        };
+        batch.shards.iter().map(|shard| len(&self.by_shard[shard])).sum()
+    }
+
+    /// What each operation adds to its client's output, before any reply is taken.
+    pub fn lens(&self, batch: &Batch) -> Vec<usize> {
+        let mut by_shard: Vec<_> = self.by_shard.iter().map(Source::lens).collect();
+        let len = |op: &Op| {
+            let len = match &op.action {
+                Action::Canned(bytes) => bytes.len(),
+                _ => by_shard[usize::from(op.shard)].next().expect("each operation has a reply"),
+            };
+            match op.join {
+                Join::Whole | Join::Total => len,
+                Join::Element => len.saturating_sub(ELEMENT_HEADER_LEN),
+                Join::Dropped | Join::Addend => 0,
+            }
+        };
+        batch.ops.iter().map(len).collect()
+    }
+
     pub fn skip(&mut self, batch: &Batch, ops: Range<usize>) {
         for op in batch.ops[ops].iter().filter(|op| !matches!(op.action, Action::Canned(_))) {
             self.by_shard[usize::from(op.shard)].take();
@@ -175,6 +201,16 @@ impl Replies {
 const ELEMENT_HEADER_LEN: usize = b"*1\r\n".len();
 
 impl Source {
+    fn lens(&self) -> impl Iterator<Item = usize> {
+        let mut attachments = self.attachments.iter().peekable();
+        let mut start = 0;
+        self.ends.iter().map(move |&end| {
+            let attached = std::iter::from_fn(|| attachments.next_if(|it| it.position <= end));
+            attached.map(|it| it.bytes.len()).sum::<usize>() + end
+                - std::mem::replace(&mut start, end)
+        })
+    }
+
     #[inline]
     fn take(&mut self) -> &[u8] {
         let end = self.ends[self.next];

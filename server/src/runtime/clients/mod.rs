@@ -34,6 +34,8 @@ bitflags::bitflags! {
         const NO_EVICT = 1 << 4;
         /// The connection closes once its replies are sent.
         const QUITTING = 1 << 5;
+        /// CLIENT CAPA redirect: a replica outside a cluster sends the client to its master.
+        const FOLLOWS_REDIRECTS = 1 << 6;
     }
 
     /// Requests that apply to the next command, or to the next transaction.

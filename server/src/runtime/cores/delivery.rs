@@ -78,6 +78,7 @@ impl Front {
         let wait = Wait::new(fences, Some(&batch), &self.runtime.watermarks);
         let (mut pending, mut next_op, mut sent_bytes) = (Pending::new(bulletin, wait), 0, 0);
         self.replies.exchange(&batch);
+        batch.report_large_calls(&self.replies, self.runtime);
         for share in batch.shares.iter().filter(|share| !batch.is_withdrawn(share)) {
             self.replies.skip(&batch, next_op..share.ops.start);
             next_op = share.ops.end;

@@ -140,6 +140,9 @@ pub trait Observer: Send + Sync {
     /// See [`pinion_engine::Host::slow`].
     fn slow(&self, _: &Rules, _: &Caller, _: &Registered, _: Request, _nanos: u64) {}
 
+    /// Told of each command of a batch in which a request or a reply may be large enough to log.
+    fn large(&self, _: &Rules, _: &Caller, _: &Registered, _: Request, _reply_bytes: usize) {}
+
     /// Some of the server's own work has held up clients for this long.
     fn latency(&self, _event: &'static str, _duration: Duration) {}
 }

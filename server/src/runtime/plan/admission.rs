@@ -10,7 +10,7 @@ use super::{Planner, Role, Stop};
 use crate::runtime::batch::{Action, Job, Join, Op};
 use crate::runtime::clients::Modes;
 use crate::runtime::hub::RuntimeContext;
-use crate::runtime::rules::{Pause, Refusal, Route};
+use crate::runtime::rules::{Demand, Pause, Refusal, Route, Traits};
 
 const NO_AUTH: Error = Error::fixed("NOAUTH Authentication required.");
 const NOT_IN_MULTI: Error = Error::fixed("ERR Command not allowed inside a transaction");
@@ -89,6 +89,9 @@ impl Planner<'_> {
         }
         let route = match rules.config.cluster_enabled {
             true => self.route(command, role, request)?,
+            false if profile.modes.contains(Modes::FOLLOWS_REDIRECTS) => {
+                self.route_to_master(command, role, request)?
+            }
             false => Route::Free,
         };
         // A node that is short of memory or disk is the one whose slots are being moved away.
@@ -142,6 +145,30 @@ impl Planner<'_> {
             return Err(MONITOR_HAS_NO_KEYS.into());
         }
         Ok(route)
+    }
+
+    /// A replica sends a client that can follow to its master: with writes, and unless the client
+    /// has sent READONLY, with reads.
+    fn route_to_master(
+        &self,
+        command: &Registered,
+        role: Role,
+        request: Request,
+    ) -> Result<Route, Refusal> {
+        let rules = self.setting.rules;
+        let Some(redirect) = rules.redirect_to_master() else { return Ok(Route::Free) };
+        let flags = self.effective_flags(command, role);
+        let demand = Demand::of(&self.setting.runtime.shared, command, request);
+        let writes = flags.has(Flag::Write) || demand.is(Traits::WRITES);
+        let reads = flags.has(Flag::ReadOnly) && !self.flags.contains(CallerFlags::READS_REPLICA);
+        if !writes && !reads {
+            return Ok(Route::Free);
+        }
+        // In the middle of FAILOVER the successor is still a replica, and would send the client back.
+        if rules.pause != Pause::None {
+            return Ok(Route::Held);
+        }
+        Err(Refusal { is_redirect: true, ..redirect.into() })
     }
 
     #[inline]

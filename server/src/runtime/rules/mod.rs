@@ -92,6 +92,12 @@ impl Rules {
         self.disk_error.as_ref().or(self.replication.write_refusal.as_ref())
     }
 
+    /// What a replica outside a cluster tells a client that follows redirects.
+    pub fn redirect_to_master(&self) -> Option<Error> {
+        let master = self.config.replicaof.as_ref().filter(|_| !self.config.cluster_enabled)?;
+        Some(Error::coded(format!("REDIRECT {}:{}", master.host, master.port)))
+    }
+
     /// The engine's view of these rules.
     pub fn settings(&self) -> Settings {
         let config = &*self.config;

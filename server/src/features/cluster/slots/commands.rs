@@ -9,10 +9,12 @@ use pinion_engine::{
 use pinion_resp::Reply;
 
 use super::stats::SLOT_STATS;
-use crate::runtime::{OneShot, RuntimeContext};
+use super::trim::TRIMSLOTS;
+use crate::features::cluster::DISABLED;
+use crate::runtime::{Modes, OneShot, RuntimeContext};
 
 pub const COMMANDS: &[Command] =
-    &[ASKING, READONLY, READWRITE, KEYSLOT, COUNTKEYSINSLOT, GETKEYSINSLOT, SLOT_STATS];
+    &[ASKING, READONLY, READWRITE, KEYSLOT, COUNTKEYSINSLOT, GETKEYSINSLOT, SLOT_STATS, TRIMSLOTS];
 
 /// How many keys clients can find in a slot, whose shard is held.
 pub fn key_count(cx: &Context, slot: u16) -> usize {
@@ -78,6 +80,12 @@ const READWRITE: Command = Command {
 };
 
 fn set_reads_replica(cx: &mut Context, on: bool, reply: &mut Reply) -> CommandResult {
+    let follows = |cx: &mut Context| {
+        cx.client().session.lock().profile.modes.contains(Modes::FOLLOWS_REDIRECTS)
+    };
+    if !(cx.settings().in_cluster || is_for_connection(cx) && follows(cx)) {
+        return Err(DISABLED);
+    }
     if is_for_connection(cx) {
         cx.edit_session(|session| session.profile.flags.set(CallerFlags::READS_REPLICA, on));
     }

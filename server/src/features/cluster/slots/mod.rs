@@ -8,6 +8,7 @@ mod routing;
 mod rules;
 mod stats;
 mod transit;
+mod trim;
 
 use pinion_cluster::node::{Health, Owner, Routes};
 use pinion_engine::keyspace::slot;

@@ -55,7 +55,7 @@ pub struct Transit {
     pub handover: Option<Arc<Handover>>,
     /// See [`pinion_engine::Settings::hidden_slots`].
     pub hidden: Arc<[RangeInclusive<u16>]>,
-    staged: Arc<SlotSet>,
+    pub(super) staged: Arc<SlotSet>,
     deleting: Arc<SlotSet>,
 }
 
@@ -207,7 +207,7 @@ fn finish_deleting(cx: &mut Epoch, slots: &SlotSet) {
     }
 }
 
-fn delete_now(cx: &mut Context, slots: &SlotSet) {
+pub(super) fn delete_now(cx: &mut Context, slots: &SlotSet) {
     let mut deletion = Deletion::default();
     while deletion.step(cx, slots) {}
     for slot in slots.iter() {
