@@ -2,7 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
-use std::process::ExitStatus;
+use std::process::{Command, ExitStatus};
 
 use rustix::process::Signal;
 use tempfile::TempDir;
@@ -38,9 +38,15 @@ impl Server {
     /// Starts a process without waiting for it.
     #[track_caller]
     pub fn spawn(&mut self, setup: &Setup) {
+        self.spawn_command(setup.prepare(self.dir(), self.port()));
+    }
+
+    /// As [`Self::spawn`], for a command line that the test has made itself.
+    #[track_caller]
+    pub fn spawn_command(&mut self, command: Command) {
         let running = self.process.as_mut().is_some_and(|process| process.status().is_none());
         assert!(!running, "stop or kill the server before starting it again");
-        self.process = Some(Process::spawn(setup.prepare(self.dir(), self.port())));
+        self.process = Some(Process::spawn(command));
     }
 
     /// Expects the server to refuse to start, without a crash, and returns what it printed.
