@@ -110,6 +110,11 @@ impl<E: Clone> Watermarks<E> {
         Fence(std::array::from_fn(|mark| self.reached[mark].load(Acquire)))
     }
 
+    #[inline]
+    pub fn position(&self, mark: Mark) -> u64 {
+        self.reached[mark as usize].load(Acquire)
+    }
+
     /// Has `core` named by the next [`Self::advance`]. Returns false, and does not, if there has
     /// been one since the core looked and saw `seen`.
     #[must_use]

@@ -174,6 +174,7 @@ fn proceed(cx: &mut Epoch, asked: Instant) {
 /// Saves if that is wanted, and stops the server unless data would be lost. Writes are paused.
 fn stop(cx: &mut Epoch, flags: ShutdownFlags, log: LogState) {
     let (admin, rules) = (Admin::of(cx), cx.rules());
+    replication::hush(admin.replication, true);
     let position = replication::position(admin.replication);
     let by_default = !flags.contains(ShutdownFlags::NOSAVE) && !rules.config.save.is_empty();
     let (has_data, mut is_safe) = (!rules.loading && !rules.config.sentinel_mode, true);
@@ -217,6 +218,7 @@ fn stop_writes(cx: &mut Epoch, asked: Instant, flags: ShutdownFlags) {
 fn cancel(cx: &mut Epoch) -> bool {
     let Some(shutdown) = Admin::of(cx).lifecycle.shutdown.lock().take() else { return false };
     pause::end(cx, Purpose::Shutdown);
+    replication::hush(Admin::of(cx).replication, false);
     cx.outputs.send(shutdown.clients, NoticeKind::Unblocked { wrote: false }, |reply| {
         reply.error("ERR Errors trying to SHUTDOWN. Check logs.");
     });

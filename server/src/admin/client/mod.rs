@@ -26,6 +26,8 @@ enum Kind {
     Master,
     Replica,
     PubSub,
+    /// A sentinel's connection for polls, which its own CLIENT KILL TYPE must spare.
+    Voter,
 }
 
 impl Kind {
@@ -44,6 +46,8 @@ impl Kind {
             Self::Master
         } else if replication::unsent_bytes(admin.replication, client.recipient.id).is_some() {
             Self::Replica
+        } else if replication::is_polling(admin.replication, client.recipient.id) {
+            Self::Voter
         } else if client.session.lock().profile.flags.contains(CallerFlags::SUBSCRIBED) {
             Self::PubSub
         } else {

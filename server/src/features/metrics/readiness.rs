@@ -16,6 +16,10 @@ pub fn check(cx: &mut Context) -> Result<(), &'static str> {
     if rules.loading || rules.replication.is_loading {
         return Err("loading");
     }
+    // A master that claims needs its voters and replicas to reach it, but takes no client.
+    if rules.replication.has_outage {
+        return Err("it may not act as the master");
+    }
     let mut fields = Fields::default();
     replication::info(cx, &mut fields);
     if Info::new(String::from_utf8_lossy(fields.text())).is("master_link_down_since_seconds", "-1")

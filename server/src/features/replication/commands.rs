@@ -11,6 +11,7 @@ use pinion_resp::Reply;
 
 use super::driver::drive_in_epoch;
 use super::force_full_syncs;
+use super::roster::order_claim;
 use crate::features::replication::Replication;
 use crate::in_epoch;
 use crate::runtime::{DebugCommand, Epoch, Mail, Modes, RuntimeContext, after_release};
@@ -62,9 +63,13 @@ fn replicaof(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult
         let host = str::from_utf8(host).ok().filter(|text| is_host(text));
         Some(Endpoint { host: host.ok_or(Error::fixed("ERR Invalid master host"))?.into(), port })
     };
-    match order(cx, |replicator| replicator.replica_of(master))? {
-        true => reply.ok(),
-        false => reply.simple("OK Already connected to specified master"),
+    let is_promotion = master.is_none();
+    let call = |replicator: &mut Replicator| replicator.replica_of(master);
+    let outcome = if is_promotion { order_claim(cx, call) } else { Some(drive_in_epoch(cx, call)) };
+    match outcome.transpose().map_err(|Refusal(text)| Error::fixed(text))? {
+        Some(true) => reply.ok(),
+        Some(false) => reply.simple("OK Already connected to specified master"),
+        None => {}
     }
     Ok(())
 }
@@ -152,11 +157,15 @@ fn replconf(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResul
         if args.keyword("ACK") || args.keyword("GETACK") {
             return Ok(());
         }
-        let state = &mut *Replication::of(cx).state.lock();
+        let replication = Replication::of(cx);
+        let state = &mut *replication.lock();
         let introduction = state.introductions.entry(cx.caller.client.id).or_default();
         while !args.is_done() {
             introduction.take_option(args.bytes()?, args.bytes()?).map_err(Error::new)?;
         }
+        reply.simple(state.replicator.greet(introduction));
+        state.carry_out(replication);
+        return Ok(());
     }
     reply.ok();
     Ok(())

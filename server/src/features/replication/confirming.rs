@@ -6,10 +6,11 @@
 use std::collections::VecDeque;
 use std::sync::mpsc;
 
+use pinion_cluster::roster::Confirmed;
 use pinion_engine::{Context, ShardSet};
 
-use super::Replication;
-use crate::runtime::{Epoch, Job, Runtime, RuntimeContext, after_release};
+use super::{Replication, State};
+use crate::runtime::{Epoch, Job, Runtime, RuntimeContext, after_release, running_position};
 
 type Sequel = Box<dyn FnOnce(bool) + Send>;
 
@@ -18,21 +19,34 @@ enum Waiter {
     Sequel(Sequel),
 }
 
-/// What waits for each offset, in rising order.
 #[derive(Default)]
-pub(super) struct Unconfirmed(VecDeque<(u64, Waiter)>);
+pub(super) struct Unconfirmed {
+    /// What waits for each offset, in rising order.
+    waiters: VecDeque<(u64, Waiter)>,
+    /// How many times the master has stepped down in an operation that is not yet released. Until
+    /// then batches of its time in office may still come, which no offset confirms any more.
+    pub endings: usize,
+}
 
 impl Unconfirmed {
     #[inline]
     pub fn add_batch(&mut self, offset: u64, position: u64) {
-        self.0.push_back((offset, Waiter::Batch(position)));
+        self.waiters.push_back((offset, Waiter::Batch(position)));
     }
+}
 
-    /// Lets go of all that waits for no more than `confirmed_offset`.
+impl State {
+    /// Lets go of all that the machine has confirmed.
     #[inline]
-    pub fn pass(&mut self, runtime: &Runtime, confirmed_offset: u64) {
+    pub(super) fn pass_confirmed(&mut self, replication: &Replication) {
+        let runtime = replication.runtime;
+        if self.unconfirmed.endings > 0 {
+            return runtime.set_lease(0);
+        }
+        let Confirmed { offset, lease_until_ms } = self.replicator.confirmed();
+        runtime.set_lease(lease_until_ms);
         let mut last = None;
-        while let Some((_, waiter)) = self.0.pop_front_if(|it| it.0 <= confirmed_offset) {
+        while let Some((_, waiter)) = self.unconfirmed.waiters.pop_front_if(|it| it.0 <= offset) {
             match waiter {
                 Waiter::Batch(position) => last = Some(position),
                 Waiter::Sequel(sequel) => run_sequel(runtime, sequel, true),
@@ -40,16 +54,22 @@ impl Unconfirmed {
         }
         last.into_iter().for_each(|position| runtime.confirm(position));
     }
+}
 
-    /// Ends all waits, of which the last is for the batch at `position`.
-    pub fn end(&mut self, runtime: &Runtime, position: u64, is_deposed: bool) {
-        for (_, waiter) in self.0.drain(..) {
+/// Gives up all that waits, once the batches before this one have come. The caller has counted it in
+/// [`Unconfirmed::endings`].
+pub(super) fn abandon(cx: &mut Epoch) {
+    let (replication, position) = (Replication::of(cx), running_position(cx));
+    after_release(cx, move || {
+        let state = &mut *replication.state.lock();
+        for (_, waiter) in state.unconfirmed.waiters.drain(..) {
             if let Waiter::Sequel(sequel) = waiter {
-                run_sequel(runtime, sequel, !is_deposed);
+                run_sequel(replication.runtime, sequel, false);
             }
         }
-        runtime.end_guard(position, is_deposed);
-    }
+        replication.runtime.abandon_held_output(position);
+        state.unconfirmed.endings -= 1;
+    });
 }
 
 /// As a job, since the caller holds locks that a sequel may need.
@@ -68,7 +88,7 @@ pub fn after_confirmation(cx: &mut Context, sequel: impl FnOnce(bool) + Send + '
     after_release(cx, move || {
         let state = &mut *replication.state.lock();
         let offset = state.replicator.history().written_offset();
-        state.unconfirmed.0.push_back((offset, Waiter::Sequel(Box::new(sequel))));
+        state.unconfirmed.waiters.push_back((offset, Waiter::Sequel(Box::new(sequel))));
         state.carry_out(replication);
     });
 }

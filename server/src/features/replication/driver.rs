@@ -13,18 +13,22 @@ use pinion_cluster::replication::{
     Action, Conditions, Duties, Endpoint, EpochAction, OutputLimit, Position, Replicator, Settings,
     WriteRefusal,
 };
+use pinion_cluster::roster::{self, Mode, Outage};
 use pinion_engine::{Context, Error};
 
 use super::sending::Parcel;
-use super::{Replication, State, full_sync, link};
-use crate::config::{Config, MasterAddress};
+use super::{Replication, State, confirming, full_sync, identity, link};
+use crate::config::{Config, MasterAddress, SafeFailover};
 use crate::features::replication::waits;
 use crate::features::storage;
-use crate::os::threads;
+use crate::os::{clock, threads};
 use crate::runtime::pause::{self, Purpose};
 use crate::runtime::{Epoch, Job, Pause, ReplicationRules, RuntimeContext, after_release};
 
 const NO_REPLICAS: Error = Error::fixed("NOREPLICAS Not enough good replicas to write.");
+const UNGUARDED: Error = Error::fixed(
+    "NOREPLICAS safe-failover is required and is not on. safe_failover_reason in INFO says why.",
+);
 const UNBLOCKED: Error = Error::fixed(
     "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)",
 );
@@ -33,8 +37,13 @@ impl Replication {
     /// The state, with the machine's clock set. After a change, call [`State::carry_out`].
     pub(super) fn lock(&self) -> MutexGuard<'_, State> {
         let mut state = self.state.lock();
-        state.replicator.set_time(self.origin.elapsed().as_millis() as u64);
+        state.replicator.set_time(clock::steady_ms() as u64);
         state
+    }
+
+    pub(super) fn wake_senders(&self) {
+        self.grown.notify_all();
+        self.urgent.notify_all();
     }
 }
 
@@ -47,10 +56,18 @@ pub(super) fn drive<R>(replication: &Replication, call: impl FnOnce(&mut Replica
 
 /// [`drive`], for the methods that need an epoch.
 pub(super) fn drive_in_epoch<R>(cx: &mut Epoch, call: impl FnOnce(&mut Replicator) -> R) -> R {
-    let (result, actions) = drive(Replication::of(cx), |replicator| {
-        let result = call(replicator);
-        (result, std::iter::from_fn(|| replicator.poll_epoch_action()).collect::<Vec<_>>())
-    });
+    drive_state_in_epoch(cx, |state| call(&mut state.replicator))
+}
+
+pub(super) fn drive_state_in_epoch<R>(cx: &mut Epoch, call: impl FnOnce(&mut State) -> R) -> R {
+    let replication = Replication::of(cx);
+    let mut state = replication.lock();
+    let result = call(&mut state);
+    let actions = Vec::from_iter(std::iter::from_fn(|| state.replicator.poll_epoch_action()));
+    let endings = actions.iter().filter(|action| matches!(action, EpochAction::CloseHeld));
+    state.unconfirmed.endings += endings.count();
+    state.carry_out(replication);
+    drop(state);
     actions.into_iter().for_each(|action| carry_out_in_epoch(cx, action));
     result
 }
@@ -61,6 +78,7 @@ impl State {
         while let Some(action) = self.replicator.poll_action() {
             self.act(replication, action);
         }
+        self.pass_confirmed(replication);
         let bytes = self.replicator.history().allocated_bytes();
         // Eviction reads it on every core, so an unchanged value is not stored.
         if replication.buffer_bytes.load(Relaxed) != bytes {
@@ -70,15 +88,17 @@ impl State {
 
     #[inline(never)]
     fn act(&mut self, replication: &Replication, action: Action) {
-        let wake_senders = || {
-            replication.grown.notify_all();
-            replication.urgent.notify_all();
-        };
         match action {
             Action::Probe(id, port) => self.post(id, Parcel::Probe(port)),
             Action::Resume(id, line) => self.post(id, Parcel::Resume(line)),
-            Action::Flush => wake_senders(),
-            Action::Roster(_) => unreachable!("safe failover is off"),
+            Action::Flush => replication.wake_senders(),
+            Action::Roster(roster::Action::Ask(voter, request)) => {
+                replication.carrier.get().into_iter().for_each(|it| it.ask(voter, request.clone()));
+            }
+            Action::Roster(roster::Action::AnswerPoll(id, text)) => self.answer_poll(id, Ok(text)),
+            Action::Roster(roster::Action::ClaimEnded(outcome)) => {
+                self.end_claim(replication, outcome)
+            }
             Action::CloseReplica(id) => {
                 self.replicas
                     .remove(&id)
@@ -87,7 +107,7 @@ impl State {
                 let slow =
                     std::mem::take(&mut self.replicator.counters.output_limit_disconnections);
                 replication.runtime.counters.output_limit_disconnections.fetch_add(slow, Relaxed);
-                wake_senders();
+                replication.wake_senders();
             }
             Action::WakeLink => _ = replication.link_woken.notify_all(),
             Action::CancelLink => {
@@ -97,6 +117,7 @@ impl State {
             Action::Tick
             | Action::Update
             | Action::Ping
+            | Action::Roster(roster::Action::Save(_))
             | Action::StartSnapshot(_)
             | Action::StartLink(_) => {
                 // A sentinel has no timer, and no replication to keep time for.
@@ -119,7 +140,7 @@ fn carry_out_in_epoch(cx: &mut Epoch, action: EpochAction) {
             waits::end_all(cx, &UNBLOCKED);
             cx.void_leases(None);
         }
-        EpochAction::CloseHeld => unreachable!("safe failover is off"),
+        EpochAction::CloseHeld => confirming::abandon(cx),
         EpochAction::PauseWrites => pause::start(cx, Purpose::Failover, Pause::Writes, None),
         EpochAction::ResumeWrites => pause::end(cx, Purpose::Failover),
         EpochAction::AfterRelease(transition) => {
@@ -132,10 +153,12 @@ fn carry_out_in_epoch(cx: &mut Epoch, action: EpochAction) {
 }
 
 fn view(duties: Duties) -> ReplicationRules {
-    let Duties { is_replica, has_backlog, write_refusal, is_stale, is_loading, .. } = duties;
+    let Duties { is_replica, has_backlog, write_refusal, is_stale, is_loading, is_guarded, outage } =
+        duties;
     let write_refusal = write_refusal.map(|refusal| match refusal {
         WriteRefusal::ReadOnly => Error::READ_ONLY,
-        WriteRefusal::NoReplicas | WriteRefusal::Unguarded => NO_REPLICAS,
+        WriteRefusal::NoReplicas => NO_REPLICAS,
+        WriteRefusal::Unguarded => UNGUARDED,
     });
     ReplicationRules {
         is_replica,
@@ -143,7 +166,9 @@ fn view(duties: Duties) -> ReplicationRules {
         write_refusal,
         is_stale,
         is_loading,
-        is_guarded: false,
+        is_guarded,
+        has_outage: outage.is_some(),
+        is_deposed: outage == Some(Outage::Deposed),
     }
 }
 
@@ -175,7 +200,13 @@ pub fn follow(cx: &mut Epoch, master: Option<MasterAddress>) {
 /// Takes up the stream at the position of the data that start-up has loaded.
 pub fn resume(cx: &mut Epoch, position: Option<Position>) {
     let has_keys = storage::key_count(cx) > 0;
-    drive_in_epoch(cx, |replicator| replicator.handle_loaded(position, has_keys));
+    let replication = Replication::of(cx);
+    let restored = identity::restored(replication, &cx.rules().config);
+    identity::follow_log(replication, false);
+    drive_in_epoch(cx, |replicator| {
+        replicator.restore(restored);
+        replicator.handle_loaded(position, has_keys);
+    });
 }
 
 pub(super) fn update(cx: &mut Epoch) {
@@ -194,6 +225,7 @@ fn keep_time(replication: &'static Replication, actions: &Receiver<Action>) {
                     is_snapshotting: replication.storage.is_snapshotting(),
                 };
                 let wait_ms = drive(replication, |replicator| replicator.tick(conditions));
+                replication.follow_standing();
                 due = wait_ms.map(|ms| Instant::now() + Duration::from_millis(ms));
             }
             Action::Update => replication.runtime.submit(replication.runtime.epoch_job(update)),
@@ -203,6 +235,7 @@ fn keep_time(replication: &'static Replication, actions: &Receiver<Action>) {
                     ping(cx, expected)
                 }));
             }
+            Action::Roster(roster::Action::Save(identity)) => identity::save(replication, identity),
             Action::StartSnapshot(form) => full_sync::start(replication, form),
             Action::StartLink(link) => link::start(replication, *link),
             _ => unreachable!("the others are carried out on the spot"),
@@ -248,6 +281,11 @@ fn settings(config: &Config) -> Settings {
         priority: config.replica_priority,
         is_read_only: config.replica_read_only,
         serves_stale_data: config.replica_serve_stale_data,
-        ..Settings::default()
+        safe_failover: match config.safe_failover {
+            SafeFailover::Auto => Mode::Auto,
+            SafeFailover::Required => Mode::Required,
+            SafeFailover::Off => Mode::Off,
+        },
+        safe_failover_timeout_ms: config.safe_failover_timeout,
     }
 }

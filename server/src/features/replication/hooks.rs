@@ -5,7 +5,9 @@ use std::sync::{Arc, mpsc};
 use pinion_engine::{ClientId, Context, Error};
 use pinion_net::Socket;
 
-use super::{LinkState, Replication, position, queries, sending, stream, waits};
+use super::{
+    LinkState, Replication, identity, polls, position, queries, roster, sending, stream, waits,
+};
 use crate::features::storage::{Follower, PendingPosition};
 use crate::runtime::{Batch, Client, ClientHook, Outcome, StreamHook, after_release};
 
@@ -14,12 +16,28 @@ impl StreamHook for Replication {
         stream::record(self, batch, outcome);
     }
 
+    fn flush(&self) {
+        sending::flush(self);
+    }
+
+    fn log_failed(&self) {
+        identity::follow_log(self, true);
+    }
+
+    fn outage_error(&self) -> Error {
+        roster::outage_error(self)
+    }
+
     fn replica_count(&self) -> usize {
         queries::replica_count(self)
     }
 
     fn adopt(&'static self, client: Arc<Client>, socket: Socket) {
-        sending::adopt(self, client, socket);
+        let first_poll = self.state.lock().first_polls.remove(&client.recipient.id);
+        match first_poll {
+            Some(text) => polls::adopt(self, client, socket, text),
+            None => sending::adopt(self, client, socket),
+        }
     }
 }
 
@@ -29,7 +47,9 @@ impl ClientHook for Replication {
     }
 
     fn closed(&self, client: ClientId) {
-        self.state.lock().introductions.remove(&client);
+        let state = &mut *self.state.lock();
+        state.introductions.remove(&client);
+        state.first_polls.remove(&client);
     }
 
     fn end_wait(&self, cx: &mut Context, client: ClientId, error: Option<&Error>) -> bool {
@@ -54,10 +74,13 @@ impl Follower for Replication {
     }
 
     fn log_advanced(&self) {
+        identity::follow_log(self, false);
         waits::review(self);
     }
 
-    fn log_switched(&self) {}
+    fn log_switched(&self) {
+        identity::follow_log(self, false);
+    }
 
     fn log_ended(&self, cx: &mut Context) {
         waits::end_log_waits(cx);

@@ -13,6 +13,8 @@
 //! | `confirming` | Lets a guarded master's output go as its replicas acknowledge it |
 //! | `commands`, `queries` | What clients, and the rest of the server, ask of it |
 //! | `sending`, `full_sync` | A replica's connection, and its snapshot |
+//! | `roster`, `polls` | Safe failover's commands, and its way to the voters |
+//! | `identity`, `voter_file` | What safe failover keeps on disk |
 //! | `waits` | WAIT and WAITAOF |
 //! | `hooks` | What the runtime and storage, below it, may call |
 //! | `link` | The connection to a master |
@@ -25,16 +27,19 @@ mod confirming;
 mod driver;
 mod full_sync;
 mod hooks;
+mod identity;
 mod link;
+mod polls;
 mod queries;
+mod roster;
 mod sending;
 mod stream;
+pub mod voter_file;
 mod waits;
 
-use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{OnceLock, mpsc};
-use std::time::Instant;
 
 pub use commands::DEBUG_SUBCOMMANDS;
 pub use confirming::{after_confirmation, has_lease, run_confirmed};
@@ -42,15 +47,21 @@ pub use driver::{follow, reconfigure, resume, start};
 use parking_lot::{Condvar, Mutex};
 pub use pinion_cluster::replication::{Acknowledged, LinkState, Status};
 use pinion_cluster::replication::{Action, Introduction, Replicator, Settings};
+use pinion_cluster::roster::{LogState, Standing};
 use pinion_engine::types::redis_8;
-use pinion_engine::{ClientId, Command, Context};
+use pinion_engine::{ClientId, Command, Context, Recipient};
 
 use crate::features::storage::Storage;
 use crate::runtime::{Runtime, RuntimeContext};
+pub use polls::is_polling;
 pub use queries::*;
+pub use roster::{
+    Carrier, claim, handle_answer, hush, reset_roster, roster_status, set_carrier, set_electorate,
+    switch_off,
+};
 pub use stream::{ask_for_acks, force_full_syncs};
 
-pub const COMMANDS: &[&[Command]] = &[commands::COMMANDS, waits::COMMANDS];
+pub const COMMANDS: &[&[Command]] = &[commands::COMMANDS, roster::COMMANDS, waits::COMMANDS];
 
 /// What the server's threads share.
 pub struct Replication {
@@ -67,8 +78,8 @@ pub struct Replication {
     link_woken: Condvar,
     /// For the actions that start threads and jobs, which the timer's thread carries out.
     timer: OnceLock<mpsc::Sender<Action>>,
-    /// The start of the machines' clock.
-    origin: Instant,
+    carrier: OnceLock<&'static dyn Carrier>,
+    has_warned_of_mark: AtomicBool,
     buffer_bytes: AtomicUsize,
     received_bytes: AtomicU64,
     sent_bytes: AtomicU64,
@@ -80,9 +91,18 @@ struct State {
     replicator: Replicator,
     /// Of the clients that may become replicas.
     introductions: HashMap<ClientId, Introduction>,
-    replicas: HashMap<ClientId, sending::ReplicaHandle>,
+    replicas: BTreeMap<ClientId, sending::ReplicaHandle>,
     link: link::LinkHandle,
     unconfirmed: confirming::Unconfirmed,
+    /// What the machine was last told.
+    log: Option<LogState>,
+    /// Of the clients that are leaving their cores for `polls`.
+    first_polls: HashMap<ClientId, String>,
+    polls: HashMap<ClientId, polls::PollHandle>,
+    /// The clients that wait to hear how a claim ends.
+    claimants: Vec<Recipient>,
+    /// What the operator and the carrier were last told.
+    standing: (Standing, String),
 }
 
 impl Replication {
@@ -101,15 +121,21 @@ impl Replication {
             state: Mutex::new(State {
                 replicator,
                 introductions: HashMap::new(),
-                replicas: HashMap::new(),
+                replicas: BTreeMap::new(),
                 link: link::LinkHandle::default(),
                 unconfirmed: confirming::Unconfirmed::default(),
+                log: None,
+                first_polls: HashMap::new(),
+                polls: HashMap::new(),
+                claimants: Vec::new(),
+                standing: (Standing::Off, String::new()),
             }),
             grown: Condvar::new(),
             urgent: Condvar::new(),
             link_woken: Condvar::new(),
             timer: OnceLock::new(),
-            origin: Instant::now(),
+            carrier: OnceLock::new(),
+            has_warned_of_mark: AtomicBool::new(false),
             buffer_bytes: AtomicUsize::new(0),
             received_bytes: AtomicU64::new(0),
             sent_bytes: AtomicU64::new(0),

@@ -62,11 +62,12 @@ pub fn master_addresses(
     socket.peer_addr().ok().zip(socket.local_addr().ok())
 }
 
-/// Closes the connection of a client that is a replica or the master.
+/// Closes the connection of a client that is a replica, the master or a polling sentinel.
 pub fn disconnect(replication: &Replication, id: ClientId) {
     let mut state = replication.lock();
     state.replicator.handle_replica_lost(id, "it was killed");
     state.carry_out(replication);
+    state.close_poll(replication, id);
     if state.link.socket_of(id).is_some() {
         state.link.hang_up();
     }
@@ -76,6 +77,8 @@ pub fn disconnect(replication: &Replication, id: ClientId) {
 pub fn info(cx: &mut Context, fields: &mut Fields) {
     let replication = Replication::of(cx);
     replication.lock().replicator.describe(&mut |name, value| _ = fields.add(name, value));
+    let cores = replication.runtime.cores.iter();
+    fields.add("held_clients", cores.map(|it| it.holding_connections.load(Relaxed)).sum::<usize>());
 }
 
 /// Adds `sync_full` and its kin to INFO's stats section.

@@ -2,6 +2,9 @@
 //!
 //! Until the stream starts, the sender is handed [`Parcel`]s. After that it reads the backlog by
 //! itself. When either thread ends, the replica is dropped, which ends the other.
+//!
+//! Under a guard, clients wait for the round trip to each replica. So the core that has released a
+//! batch sends it on by itself, if the sender is idle and the socket takes it at once: see [`flush`].
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -15,6 +18,7 @@ use parking_lot::MutexGuard;
 use pinion_cluster::replication::{Generation, Pace};
 use pinion_engine::ClientId;
 use pinion_net::{Address, Socket, Stream};
+use rustix::net::{SendFlags, send};
 
 use super::State;
 use super::driver::drive;
@@ -29,6 +33,8 @@ const LINGER: Duration = Duration::from_micros(250);
 const KEEPALIVE_PERIOD: Duration = Duration::from_secs(1);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 const PARCELS_IN_FLIGHT: usize = 16;
+/// A core leaves a longer run to the sender.
+const MAX_FLUSH_BYTES: u64 = 256 << 10;
 
 /// What a replica's sender is to do next.
 pub(super) enum Parcel {
@@ -51,6 +57,10 @@ pub(super) struct ReplicaHandle {
     stream: Arc<Stream>,
     /// A snapshot takes it, so that the sender learns if that fails.
     pub parcels: Option<SyncSender<Parcel>>,
+    /// What has been read from the backlog and not yet sent. Whoever takes this, and nobody else,
+    /// writes to the socket until it is put back. The sender has it until the stream starts.
+    run: Option<Vec<u8>>,
+    is_encrypted: bool,
 }
 
 impl ReplicaHandle {
@@ -61,6 +71,12 @@ impl ReplicaHandle {
 }
 
 impl State {
+    fn put_back(&mut self, id: ClientId, run: Vec<u8>) {
+        if let Some(replica) = self.replicas.get_mut(&id) {
+            replica.run = Some(run);
+        }
+    }
+
     /// For the few parcels that precede a snapshot, which never fill the channel.
     pub(super) fn post(&self, id: ClientId, parcel: Parcel) {
         if let Some(parcels) = self.replicas.get(&id).and_then(|replica| replica.parcels.as_ref()) {
@@ -70,7 +86,7 @@ impl State {
 }
 
 /// Takes a client that no core has off the list. Must precede the closing of its socket.
-fn unlist(replication: &Replication, client: &Client) {
+pub(super) fn unlist(replication: &Replication, client: &Client) {
     client.gone.store(true, Relaxed);
     *client.descriptor.lock() = None;
     replication.runtime.clients.remove(client.recipient.id);
@@ -78,6 +94,7 @@ fn unlist(replication: &Replication, client: &Client) {
 
 /// Takes over the connection of a client that has sent PSYNC or SYNC.
 pub fn adopt(replication: &'static Replication, client: Arc<Client>, socket: Socket) {
+    let is_encrypted = socket.session().is_some();
     let (id, stream) = (client.recipient.id, Arc::new(Stream::from(socket)));
     if replication.runtime.rules().config.repl_disable_tcp_nodelay {
         // A Unix socket has no such option.
@@ -95,7 +112,10 @@ pub fn adopt(replication: &'static Replication, client: Arc<Client>, socket: Soc
     let (sender, parcels) = mpsc::sync_channel(PARCELS_IN_FLIGHT);
     let connection =
         ReplicaConnection { replication, client: client.clone(), stream: stream.clone() };
-    state.replicas.insert(id, ReplicaHandle { client, stream, parcels: Some(sender) });
+    state.replicas.insert(
+        id,
+        ReplicaHandle { client, stream, parcels: Some(sender), run: None, is_encrypted },
+    );
     state.replicator.handle_replica(id, introduction, peer_host);
     state.carry_out(replication);
     drop(state);
@@ -104,6 +124,40 @@ pub fn adopt(replication: &'static Replication, client: Arc<Client>, socket: Soc
         connection.send_opening(&parcels)?;
         connection.send_stream()
     });
+}
+
+/// Sends each replica what it lacks, as far as that needs no waiting, and leaves the rest to its sender.
+pub fn flush(replication: &Replication) {
+    let mut state = replication.state.lock();
+    let mut is_left = false;
+    let mut next_id = 0;
+    // The lock is let go for each send, so replicas may come and go meanwhile.
+    while let Some((&id, replica)) = state.replicas.range_mut(next_id..).next() {
+        next_id = id + 1;
+        // Whoever has the run looks at the backlog again afterwards.
+        let Some(mut run) = replica.run.take() else { continue };
+        let stream = replica.stream.clone();
+        if run.is_empty()
+            && !replica.is_encrypted
+            && state
+                .replicator
+                .unsent_bytes(id)
+                .is_some_and(|len| (1..MAX_FLUSH_BYTES).contains(&len))
+            && state.replicator.read_stream(id, &mut run) != Pace::WhenGrown
+        {
+            let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
+            // The sender meets any error again.
+            let sent = MutexGuard::unlocked(&mut state, || send(stream.socket(), &run, flags));
+            let len = run.drain(..sent.unwrap_or(0)).len();
+            replication.sent_bytes.fetch_add(len as u64, Relaxed);
+        }
+        is_left |= !run.is_empty() || state.replicator.unsent_bytes(id) > Some(0);
+        state.put_back(id, run);
+    }
+    drop(state);
+    if is_left {
+        replication.wake_senders();
+    }
 }
 
 #[derive(Clone)]
@@ -193,20 +247,35 @@ impl ReplicaConnection {
 
     fn send_stream(&self) -> io::Result<()> {
         self.stream.socket().set_write_timeout(None)?;
-        let (replication, mut run) = (self.replication, Vec::new());
+        let (replication, id) = (self.replication, self.id());
         let mut state = replication.state.lock();
-        loop {
-            match state.replicator.read_stream(self.id(), &mut run) {
-                Pace::Never => return Ok(()),
+        state.put_back(id, Vec::new());
+        while let Some(replica) = state.replicas.get_mut(&id) {
+            let Some(mut run) = replica.run.take() else {
+                replication.grown.wait(&mut state);
+                continue;
+            };
+            let pace = match run.is_empty() {
+                true => state.replicator.read_stream(id, &mut run),
+                false => Pace::AtOnce,
+            };
+            if !run.is_empty() {
+                MutexGuard::unlocked(&mut state, || self.write(&run))?;
+                run.clear();
+            }
+            state.put_back(id, run);
+            match pace {
+                Pace::Never => break,
                 Pace::WhenGrown => replication.grown.wait(&mut state),
-                pace => {
-                    MutexGuard::unlocked(&mut state, || self.write(&run))?;
-                    if pace == Pace::AtLeisure && !state.replicator.is_urgent(self.id()) {
-                        replication.urgent.wait_for(&mut state, LINGER);
-                    }
+                Pace::AtLeisure
+                    if !state.replicator.is_prompt(id) && !state.replicator.is_urgent(id) =>
+                {
+                    replication.urgent.wait_for(&mut state, LINGER);
                 }
+                Pace::AtLeisure | Pace::AtOnce => {}
             }
         }
+        Ok(())
     }
 
     fn hear(&self) -> io::Result<()> {

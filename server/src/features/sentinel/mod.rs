@@ -8,6 +8,7 @@ mod driver;
 mod queries;
 mod scripts;
 
+use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::Instant;
 
@@ -19,6 +20,7 @@ use pinion_net::Waker;
 
 use crate::config::{Config, RewriteError, Words};
 use crate::features::acl;
+use crate::features::replication::voter_file;
 use crate::os::{logging, threads};
 use crate::runtime::{Fields, Runtime, RuntimeContext};
 use scripts::Scripts;
@@ -51,6 +53,8 @@ pub struct Sentinel(OnceLock<Shared>);
 struct Shared {
     runtime: &'static Runtime,
     machine: Mutex<Machine>,
+    /// `None` if it is no voter.
+    voter_file: Option<PathBuf>,
     scripts: Mutex<Scripts>,
     /// Wakes the thread in `driver`.
     waker: Waker,
@@ -93,9 +97,27 @@ impl Shared {
         let mut lines = vec![("sentinel", machine.config_lines().into_iter().map(bytes).collect())];
         lines.extend(acl::config_lines(&rules).map(|users| ("user", users)));
         rules.config.rewrite(&lines)?;
+        if let Some(path) = self.voter_file.as_ref().filter(|_| machine.voter().is_unsaved()) {
+            voter_file::save(path, &machine.voter().to_file())?;
+        }
         machine.saved();
         Ok(())
     }
+}
+
+/// Makes the sentinel a voter, and returns its file. One that may rewrite its configuration but can
+/// make no file beside it, as in some containers, works on without a vote.
+fn enrol(machine: &mut Machine, config: &Config) -> anyhow::Result<Option<PathBuf>> {
+    let Some(path) = config.file.as_deref().map(voter_file::path_beside) else { return Ok(None) };
+    let voter = voter_file::load(&path, machine.id())?;
+    if !path.exists()
+        && let Err(error) = voter_file::save(&path, &voter.to_file())
+    {
+        log::warn!("No safe failover with this sentinel: cannot make {}: {error}", path.display());
+        return Ok(None);
+    }
+    machine.set_voter(voter);
+    Ok(Some(path))
 }
 
 fn refusal(error: machine::Error) -> Error {
@@ -167,9 +189,11 @@ fn give_passwords(machine: &mut Machine, config: &Config) -> anyhow::Result<()> 
 /// In sentinel mode this takes the place of loading the data.
 pub fn start(runtime: &'static Runtime) -> anyhow::Result<()> {
     logging::set_role('X');
+    let mut machine = load(&runtime.rules().config)?;
     let shared = Shared {
         runtime,
-        machine: Mutex::new(load(&runtime.rules().config)?),
+        voter_file: enrol(&mut machine, &runtime.rules().config)?,
+        machine: Mutex::new(machine),
         scripts: Mutex::default(),
         waker: Waker::new()?,
         started: Instant::now(),

@@ -18,6 +18,7 @@ pub const COMMANDS: &[Command] = &[
     Command { name: "sentinel|get-primary-addr-by-name", ..ADDRESS },
     CKQUORUM,
     MYID,
+    VOTER_ID,
     INFO_CACHE,
     PENDING_SCRIPTS,
     ROLE,
@@ -112,6 +113,21 @@ fn ckquorum(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult {
     ));
     Ok(())
 }
+
+const VOTER_ID: Command = Command {
+    name: "sentinel|voter-id",
+    summary: "Returns the id under which the sentinel stores rosters for safe failover.",
+    arity: Arity::Exactly(2),
+    run: |cx, _, reply| {
+        let shared = Shared::of(cx);
+        if shared.voter_file.is_none() {
+            return Err(pinion_engine::Error::new("This sentinel has no file for its votes"));
+        }
+        reply.bulk(shared.lock().voter().id().to_string());
+        Ok(())
+    },
+    ..SUBCOMMAND
+};
 
 const MYID: Command =
     Command { name: "sentinel|myid", summary: "Returns this sentinel's id.", run: myid, ..MASTERS };

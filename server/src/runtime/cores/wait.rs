@@ -36,8 +36,8 @@ pub struct Wait {
     /// The part of the batch's fence that was not known to be passed.
     fence: Fence,
     pub own: Fence,
-    /// The writes up to this position are confirmed.
-    confirmed: u64,
+    /// The writes up to this position are confirmed. `None` if the master has been deposed.
+    confirmed: Option<u64>,
     pub writing_units: Vec<u32>,
 }
 
@@ -60,7 +60,7 @@ impl Wait {
         Self {
             fence: needed.fold(Fence::NONE, |fence, mark| fence.and(fences.all.only([mark]))),
             own: fences.own,
-            confirmed: if is_void { 0 } else { reached.position(Mark::Confirmed) },
+            confirmed: (!is_void).then(|| reached.position(Mark::Confirmed)),
             writing_units: writer.map(Batch::writing_units).unwrap_or_default(),
         }
     }
@@ -112,8 +112,8 @@ impl Wait {
     fn is_quiet(&self, writes: &RecentWrites, op: &Op) -> bool {
         // Where a slot is moving, the answer also depends on how far the move has got.
         let is_moving = matches!(op.action, Action::Guarded(_, Route::Moving(_)));
-        let key = op.only_key().filter(|_| !is_moving && self.confirmed > 0);
-        key.is_some_and(|(shard, hash)| writes.last_change(shard, hash) <= self.confirmed)
+        let key = op.only_key().filter(|_| !is_moving);
+        key.is_some_and(|(shard, hash)| Some(writes.last_change(shard, hash)) <= self.confirmed)
     }
 }
 

@@ -8,13 +8,13 @@
 //! A batch's position on [`Mark::Confirmed`] follows from its ticket.
 
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use pinion_engine::{Context, Error};
 use pinion_order::Mark;
 
-use super::{CoreHost, Epoch, Mail, Runtime, RuntimeContext};
+use super::{CoreHost, Mail, Runtime};
 use crate::os::clock;
 use crate::runtime::batch::Batch;
 
@@ -71,21 +71,33 @@ pub fn running_position(cx: &mut Context) -> u64 {
     cx.host_as::<CoreHost>().ticket + 1
 }
 
-/// The present moment on the watermark of [`Mark::Leased`].
-#[inline]
-pub(super) fn present_moment() -> u64 {
-    clock::steady_ms() as u64 + 1
+/// A master that is cut off may have a successor, whose writes its own reads would miss. So it
+/// answers them only for a while after its replicas last did.
+#[derive(Default)]
+pub struct Lease {
+    until_ms: AtomicU64,
+    /// Whether a batch has found it lapsed.
+    is_awaited: AtomicBool,
 }
 
-impl Epoch<'_, '_> {
-    /// Counts this batch as a write to every key, and returns the position that must be confirmed.
-    /// A new master does so, since it cannot tell how much of what it inherits its copies have.
-    pub fn fence_all_keys(&mut self) -> u64 {
-        let position = running_position(self);
-        self.runtime().recent_writes.note_all_keys(position);
-        self.edit_outcome(|outcome| outcome.fence = outcome.fence.with(Mark::Confirmed, position));
-        position
+impl Lease {
+    /// The position on [`Mark::Leased`] that a batch which has just run must wait for, or 0.
+    #[inline]
+    pub(super) fn awaited_position(&self) -> u64 {
+        let until_ms = self.until_ms.load(Relaxed);
+        let now = if until_ms == u64::MAX { 0 } else { present_moment() };
+        if now <= until_ms {
+            return 0;
+        }
+        self.is_awaited.store(true, Release);
+        now
     }
+}
+
+/// The present moment on the watermark of [`Mark::Leased`].
+#[inline]
+fn present_moment() -> u64 {
+    clock::steady_ms() as u64 + 1
 }
 
 impl Runtime {
@@ -94,22 +106,32 @@ impl Runtime {
         self.raise(Mark::Confirmed, position, None);
     }
 
-    /// Lets reads be answered until a time on the steady clock.
-    pub fn extend_lease(&self, until_ms: u64) {
-        self.raise(Mark::Leased, until_ms, None);
+    /// Says until when, on the steady clock, no other master can have taken over. The time may be
+    /// earlier than the last.
+    #[inline]
+    pub fn set_lease(&self, until_ms: u64) {
+        let Lease { until_ms: stored, is_awaited } = &*self.lease;
+        // Every batch reads it, so an unchanged value is not stored.
+        if stored.load(Relaxed) != until_ms {
+            stored.store(until_ms, Relaxed);
+        }
+        // A wait that begins just now is ended by the next call, which a tick makes at the latest.
+        if is_awaited.load(Relaxed) && until_ms >= present_moment() {
+            is_awaited.swap(false, AcqRel);
+            self.raise(Mark::Leased, present_moment().min(until_ms), None);
+        }
     }
 
-    /// Whether no other master can have taken over by now, if this one is guarded.
+    /// Whether no other master can have taken over by now.
     pub fn has_lease(&self) -> bool {
-        self.watermarks.reached().position(Mark::Leased) >= present_moment()
+        self.lease.until_ms.load(Relaxed) >= present_moment()
     }
 
-    /// Ends all waits of the guarded batches, of which the last has `position` and has been handed
-    /// back. If the server `is_deposed`, the connections that waited are closed.
-    pub fn end_guard(&self, position: u64, is_deposed: bool) {
-        let failure = is_deposed.then_some(DEPOSED);
-        self.raise(Mark::Confirmed, position, failure.clone());
-        self.raise(Mark::Leased, present_moment(), failure);
+    /// Closes the connections that wait for guarded batches, of which the last has `position` and has
+    /// been handed back.
+    pub fn abandon_held_output(&self, position: u64) {
+        self.raise(Mark::Confirmed, position, Some(DEPOSED));
+        self.raise(Mark::Leased, present_moment(), Some(DEPOSED));
     }
 
     /// No release waits for these marks, so the journal need not know, and may be locked.

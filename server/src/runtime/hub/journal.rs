@@ -14,7 +14,6 @@ use pinion_engine::{Context, Error, ShardSet};
 use pinion_order::{Fence, Mark};
 use pinion_persistence::log::Stamp;
 
-use super::confirmation::present_moment;
 use super::{Mail, Runtime, RuntimeContext};
 use crate::runtime::batch::{Batch, Fences, LogWriter, NumberedLog, RecordLog};
 
@@ -24,7 +23,7 @@ pub struct Journal {
     writer: LogWriter,
     /// What the latest batch that was handed back waits for on this server's own disk.
     fence: Fence,
-    /// The position of the latest guarded batch that wrote.
+    /// The position of the latest guarded batch that wrote, or 0 once that has been passed.
     last_write: u64,
     /// The batches whose release waits for their fence, oldest first.
     unreleased: VecDeque<(Fence, Arc<Batch>)>,
@@ -65,7 +64,11 @@ impl Journal {
         let (mut own, mut bulletin) = (Fence::NONE, None);
         let is_guarded = batch.rules.replication.is_guarded;
         // Before the release, which may end the guard and with it the waits up to then.
-        let moment = if is_guarded { present_moment() } else { 0 };
+        let moment = if is_guarded { runtime.lease.awaited_position() } else { 0 };
+        // A write that was given up in an earlier time in office must not fail this one's output.
+        if is_guarded && self.last_write <= runtime.watermarks.position(Mark::Confirmed) {
+            self.last_write = 0;
+        }
         if batch.has_outcome() || batch.rules.replication.is_replica {
             let mut outcome = batch.outcome.lock();
             own = outcome.fence;
@@ -79,7 +82,6 @@ impl Journal {
                     own = own.with(Mark::Confirmed, self.last_write);
                 }
             }
-            self.last_write = self.last_write.max(own.position(Mark::Confirmed));
             bulletin = outcome.bulletin.take();
             let actions = std::mem::take(&mut outcome.log_actions);
             let needs_release = !outcome.release_actions.is_empty()

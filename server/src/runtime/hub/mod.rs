@@ -24,7 +24,7 @@ use pinion_engine::{ClientId, Errand, Error, Recipient, Registry, Shard, ShardSe
 use pinion_net::{Backend, Socket, Waker};
 use pinion_order::{Inbox, Sequencer, Watermarks};
 
-pub use self::confirmation::{RecentWrites, running_position};
+pub use self::confirmation::{Lease, RecentWrites, running_position};
 pub use self::epoch::{DebugCommand, Epoch, EpochHandler, with_epoch_handler};
 pub use self::feed::{Feed, FeedEnd, FeedError, FeedMail};
 pub use self::hooks::{
@@ -114,6 +114,7 @@ pub struct Runtime {
     pub sequencer: Sequencer<Arc<Batch>, Box<Shard>, Journal>,
     pub watermarks: CachePadded<Watermarks<Error>>,
     pub recent_writes: CachePadded<RecentWrites>,
+    lease: CachePadded<Lease>,
     pub clock_lead: CachePadded<ClockLead>,
     pub cores: Vec<CachePadded<CoreHandle>>,
     /// The latest rules. Cores plan with the copy that they were last mailed.
@@ -159,6 +160,7 @@ impl Runtime {
             sequencer: Sequencer::new((0..threads).map(shard).collect(), Journal::default()),
             watermarks: CachePadded::default(),
             recent_writes: RecentWrites::new(threads).into(),
+            lease: CachePadded::default(),
             clock_lead: CachePadded::default(),
             cores: (0..threads).map(core).collect::<io::Result<_>>()?,
             shared,

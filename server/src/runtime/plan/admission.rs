@@ -94,6 +94,9 @@ impl Planner<'_> {
             }
             false => Route::Free,
         };
+        if rules.replication.has_outage && self.needs_master(command, role) {
+            return Err(self.setting.runtime.hooks().stream.outage_error().into());
+        }
         // A node that is short of memory or disk is the one whose slots are being moved away.
         let lack_of_room = |error: Error| Refusal {
             unless_moved: match route {
@@ -169,6 +172,18 @@ impl Planner<'_> {
             return Ok(Route::Held);
         }
         Err(Refusal { is_redirect: true, ..redirect.into() })
+    }
+
+    /// Whether an outage refuses a command. What an operator, a sentinel or a replica needs in order
+    /// to end one passes.
+    #[cold]
+    fn needs_master(&self, command: &Registered, role: Role) -> bool {
+        const PASSES: FlagSet = FlagSet::of(&[Flag::Loading, Flag::Admin, Flag::AllowBusy]);
+        match (role, self.intake.cursor.multi) {
+            (Role::Ping, _) => self.setting.rules.replication.is_deposed,
+            (Role::Exec, Some(multi)) => multi.may_write || multi.any_flags.has(Flag::ReadOnly),
+            _ => !command.flag_set.has_any(PASSES) && command.group != Group::Connection,
+        }
     }
 
     #[inline]

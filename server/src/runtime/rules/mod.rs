@@ -44,6 +44,10 @@ pub struct ReplicationRules {
     pub is_loading: bool,
     /// Whether output that shows data waits until the copies that could succeed this master have it.
     pub is_guarded: bool,
+    /// Whether it may not act as the master that clients take it for, and so refuses all use of data.
+    pub has_outage: bool,
+    /// Whether another has taken its place, which sentinels learn by an error to PING.
+    pub is_deposed: bool,
 }
 
 #[derive(Clone)]

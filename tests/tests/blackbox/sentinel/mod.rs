@@ -1,5 +1,6 @@
 //! Pinion's sentinels over Pinion's servers.
 
+mod guarded;
 mod site;
 
 use std::fs;

@@ -246,6 +246,9 @@ impl Trial {
         self.await_write(Some(master));
         self.site.sentinels.remove(0);
         self.node(master).start();
+        // A sentinel that is reset finds only the servers that follow the master.
+        let old = &self.site.servers[master];
+        wait_until("the old master follows", || old.info().is("master_link_status", "up"));
         self.site.sentinels.iter().for_each(|sentinel| _ = sentinel.call("SENTINEL RESET m"));
     }
 
