@@ -83,8 +83,10 @@ impl Setup {
         }
     }
 
+    /// More than two threads are all kept active, since few tests give the load that would need them.
     pub fn pinion(threads: usize) -> Self {
-        Self::new(Program::Pinion).set("threads", threads)
+        let setup = Self::new(Program::Pinion).set("threads", threads);
+        if threads > 2 { setup.set("io-threads-always-active", "yes") } else { setup }
     }
 
     pub fn redis() -> Self {

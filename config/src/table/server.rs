@@ -25,8 +25,8 @@ macro_rules! server_rows { ([$next:ident $($later:ident)*] $($rows:tt)*) => { $n
     Ignored io_threads: u32 = "1", Int(1, 256), IMMUTABLE;
     /// There are no I/O threads.
     Ignored io_threads_do_reads: bool = "no", YesNo, HIDDEN;
-    /// There are no I/O threads.
-    Ignored io_threads_always_active: bool = "no", YesNo, HIDDEN;
+    /// Keep connections spread over all `threads`, rather than on as few as the load needs.
+    Works io_threads_always_active: bool = "no", YesNo;
     /// There are no I/O threads.
     Ignored events_per_io_thread: u32 = "2", Int(0, INT), HIDDEN;
     /// There are no I/O threads.

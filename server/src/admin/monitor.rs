@@ -43,7 +43,7 @@ fn start(cx: &mut Epoch, _: Args, reply: &mut Reply) -> CommandResult {
 
 /// Stops sending lines to a client. It needs no epoch: a job tells the shards later.
 pub(super) fn stop(admin: &'static Admin, client: &Client) {
-    if admin.monitors.write().remove(&client.recipient) {
+    if admin.monitors.write().remove(&client.seat.recipient()) {
         admin.runtime.submit(admin.runtime.epoch_job(|cx| {
             cx.change_rules(|rules| rules.monitored = !admin.monitors.read().is_empty());
         }));

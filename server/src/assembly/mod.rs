@@ -117,9 +117,8 @@ fn serve(mut config: Config) -> anyhow::Result<()> {
     acceptor.listen(runtime.rules().config.clone())?;
     // Only now, so that a second start by mistake leaves the running server's file alone.
     let _pid_file = PidFile::create(&runtime.rules().config);
-    let count = runtime.cores.len();
-    for index in 0..count {
-        threads::spawn_core(index, count, move || {
+    for index in 0..runtime.cores.len() {
+        threads::spawn_core(index, move || {
             // The host has refused something. A server that lacks one core would only hang.
             if let Err(error) = cores::run(runtime, index) {
                 log::error!("Core {index} cannot use {backend}, so Pinion stops: {error}");
@@ -129,7 +128,7 @@ fn serve(mut config: Config) -> anyhow::Result<()> {
     }
     upkeep::start(runtime);
     features.start()?;
-    log::info!("Server initialized, with {count} threads");
+    log::info!("Server initialized, with {} threads", runtime.cores.len());
     features.supervise().inspect(|()| daemon::report_stopping(&runtime.rules().config))
 }
 

@@ -12,7 +12,10 @@ use std::thread::{Builder, JoinHandle};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use procfs::FromRead;
+use procfs::process::Schedstat;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use rustix::time::{ClockId, clock_gettime};
 
 use crate::config::host;
 
@@ -34,32 +37,42 @@ pub fn spawn<R: Send + 'static>(
     name: &str,
     work: impl FnOnce() -> R + Send + 'static,
 ) -> io::Result<JoinHandle<R>> {
-    start(Builder::new().name(name.into()), *ALLOWED, work)
+    start(Builder::new().name(name.into()), work)
 }
 
 /// Starts the thread of a core.
-pub fn spawn_core(
-    index: usize,
-    core_count: usize,
-    work: impl FnOnce() + Send + 'static,
-) -> io::Result<()> {
-    let processors = ALLOWED.map(|allowed| processors_of_core(index, core_count, allowed));
+pub fn spawn_core(index: usize, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     let builder = Builder::new().name(format!("core-{index}")).stack_size(CORE_STACK_BYTES);
-    let thread = start(builder, processors, work)?;
+    let thread = start(builder, work)?;
     CORES.lock().insert(index, thread);
     Ok(())
 }
 
-/// A core is pinned if the cores fill the allowed processors. With fewer, several servers on one
-/// host would all crowd onto the first ones.
-fn processors_of_core(index: usize, core_count: usize, allowed: CpuSet) -> CpuSet {
+/// Pins the calling core if the active cores fill the allowed processors, and frees it otherwise.
+/// With fewer, several servers on one host would all crowd onto the first ones.
+pub fn pin_core(index: usize, active_cores: usize) {
+    let Some(allowed) = *ALLOWED else { return };
     let numbers: Vec<_> = (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).collect();
-    if core_count < numbers.len() {
-        return allowed;
-    }
     let mut own = CpuSet::new();
     own.set(numbers[index % numbers.len()]);
-    own
+    run_on(if active_cores < numbers.len() { &allowed } else { &own });
+}
+
+fn run_on(processors: &CpuSet) {
+    if let Err(error) = sched_setaffinity(None, processors) {
+        log::warn!("A thread could not choose its processors: {error}");
+    }
+}
+
+/// The processor time that the calling thread has used.
+pub fn own_cpu_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().expect("it is not negative")
+}
+
+/// How long the calling thread has waited for a processor, where the kernel tells.
+pub fn own_delay() -> Option<Duration> {
+    let counts = Schedstat::from_file("/proc/thread-self/schedstat").ok()?;
+    Some(Duration::from_nanos(counts.run_delay))
 }
 
 /// The processor time that a core has used, its system calls included. The kernel counts it
@@ -78,15 +91,11 @@ pub fn core_cpu_time(index: usize) -> Option<Duration> {
 
 fn start<R: Send + 'static>(
     builder: Builder,
-    processors: Option<CpuSet>,
     work: impl FnOnce() -> R + Send + 'static,
 ) -> io::Result<JoinHandle<R>> {
+    let allowed = *ALLOWED;
     builder.spawn(move || {
-        if let Some(processors) = processors
-            && let Err(error) = sched_setaffinity(None, &processors)
-        {
-            log::warn!("A thread could not choose its processors: {error}");
-        }
+        allowed.iter().for_each(run_on);
         work()
     })
 }

@@ -36,6 +36,7 @@ mod serial_order;
 mod service;
 mod sketches;
 mod slots;
+mod spreading;
 mod tls;
 mod tracking;
 mod transcripts;

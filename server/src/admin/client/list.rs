@@ -145,7 +145,7 @@ impl Description {
             flags,
             age_seconds: seconds_since(client.created_ms),
             idle_seconds: seconds_since(activity.last_active_ms),
-            core: client.recipient.core,
+            core: client.seat.recipient().core,
             descriptor,
             redirect,
             watched_keys,

@@ -26,6 +26,7 @@ pub fn server_section(cx: &mut Context, fields: &mut Fields) {
         .add("arch_bits", usize::BITS)
         .add("multiplexing_api", api)
         .add("threads", admin.runtime.cores.len())
+        .add("active_threads", admin.runtime.active_cores(&rules.config))
         .add("process_id", std::process::id())
         .add("run_id", &admin.run_id)
         .add("tcp_port", rules.config.reported_port())

@@ -125,7 +125,7 @@ fn close_barred_clients(cx: &mut Context, acl: &Acl) {
         }
         // No later message may reach it, although it closes only when its core hears of this.
         cx.stop_listening(&client);
-        if client.recipient == cx.caller.client {
+        if client.recipient.id == cx.caller.client.id {
             cx.edit_session(|session| session.profile.modes |= Modes::QUITTING);
         } else {
             cx.runtime().kill(&client);

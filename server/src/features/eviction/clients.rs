@@ -72,9 +72,7 @@ fn dismiss(eviction: &Eviction, client: &Client) -> bool {
             client.recipient.id
         );
         eviction.evicted_clients.fetch_add(1, Relaxed);
-        eviction
-            .runtime
-            .post(client.recipient.core as usize, Mail::Close(client.recipient, Flush::Nothing));
+        eviction.runtime.close(client, Flush::Nothing);
     }
     true
 }

@@ -19,7 +19,7 @@ pub struct PubSub;
 
 impl ClientHook for PubSub {
     fn stop_listening(&'static self, cx: &mut Context, client: &Client) {
-        cx.shared().subscriptions.write().remove_client(client.recipient);
+        cx.shared().subscriptions.write().remove_client(client.seat.recipient());
         cx.stop_tracking(client.recipient.id);
         let profile = &mut client.session.lock().profile;
         profile.flags -= CallerFlags::SUBSCRIBED | CallerFlags::TRACKS_READS;

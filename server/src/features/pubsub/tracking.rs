@@ -80,7 +80,7 @@ impl<'a> Options<'a> {
                     let target = target.filter(|target| target.is_present()).ok_or(
                         Error::fixed("ERR The client ID you want redirect to does not exist"),
                     )?;
-                    options.redirect = Some(Redirect::new(target.recipient, target));
+                    options.redirect = Some(Redirect::new(target.seat.fix(), target));
                 }
                 b"prefix" => options.prefixes.push(args.bytes()?),
                 b"bcast" => options.broadcast = true,

@@ -145,6 +145,8 @@ pub struct Part {
 pub struct Batch {
     /// The core that planned it, and that sends its replies.
     pub core: usize,
+    /// The cores from this number on are asleep, as a rule.
+    pub active_cores: usize,
     pub rules: Arc<Rules>,
     pub raises_epoch: bool,
     /// Whether it has jobs that belong to no connection.
@@ -186,6 +188,7 @@ impl Batch {
     pub fn new(core: usize, shard_count: usize, rules: Arc<Rules>) -> Self {
         Self {
             core,
+            active_cores: shard_count,
             rules,
             raises_epoch: false,
             has_jobs: false,
@@ -296,7 +299,7 @@ impl Work for Batch {
     }
 
     fn is_small(&self, shard: usize) -> bool {
-        self.steps[shard].len() <= SMALL_PART_OPS
+        shard >= self.active_cores || self.steps[shard].len() <= SMALL_PART_OPS
     }
 
     fn raises_epoch(&self) -> bool {

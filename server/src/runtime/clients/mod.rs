@@ -4,6 +4,7 @@
 
 mod account;
 mod departures;
+mod seat;
 mod user_name;
 
 use std::collections::BTreeMap;
@@ -20,6 +21,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 pub use self::account::{Account, Entry};
 pub use self::departures::Departures;
+pub use self::seat::Seat;
 pub use self::user_name::UserName;
 
 bitflags::bitflags! {
@@ -116,7 +118,9 @@ pub enum Flush {
 }
 
 pub struct Client {
+    /// Where it began. Only the id stays true.
     pub recipient: Recipient,
+    pub seat: Seat,
     /// Its own address and the server's. A feed has none.
     pub addresses: Option<(Address, Address)>,
     pub created_ms: i64,

@@ -94,7 +94,7 @@ impl Front {
             && connection.at_end
             && !std::mem::replace(&mut connection.is_timed_for_stall, true)
         {
-            let timer = Timer::Stall(connection.client.recipient, self.reactor.unsent(conn));
+            let timer = Timer::Stall(connection.intake.recipient(), self.reactor.unsent(conn));
             self.timers.add(STALL_PERIOD, timer);
         }
     }

@@ -35,7 +35,15 @@ impl Front {
         if let Link::Socket(conn) = connection.link {
             *connection.client.descriptor.lock() = None;
             self.reactor.close(conn, flush != Flush::Nothing);
-            self.runtime.cores[self.index].connections.fetch_sub(1, Relaxed);
+        }
+        self.end(connection);
+    }
+
+    /// Follows the closing of a connection's socket, if it had one.
+    pub(super) fn end(&mut self, connection: Connection) {
+        connection.client.gone.store(true, Relaxed);
+        if let Link::Socket(_) = connection.link {
+            self.runtime.cores[connection.placement.home].connections.fetch_sub(1, Relaxed);
         }
         let id = connection.client.recipient.id;
         self.runtime.hooks().clients.iter().for_each(|hook| hook.closed(id));
@@ -47,7 +55,7 @@ impl Front {
         let connection = self.connections.remove(key);
         let client = connection.client.clone();
         connection.report_activity(0);
-        self.runtime.cores[self.index].connections.fetch_sub(1, Relaxed);
+        self.runtime.cores[connection.placement.home].connections.fetch_sub(1, Relaxed);
         self.forget(connection);
         self.runtime.hooks().stream.adopt(client, socket);
     }

@@ -8,6 +8,7 @@ use pinion_engine::{CallerFlags, Recipient, ShardSet};
 use pinion_net::{ConnId, Reactor};
 
 use super::held::Held;
+use super::moving::Placement;
 use super::timers::{Timer, TimerId, Timers};
 use crate::config::{Config, OutputLimit};
 use crate::runtime::batch::Sink;
@@ -84,11 +85,17 @@ impl Block {
     }
 }
 
-/// How far a connection is on its way to a replica's threads.
+/// How a connection is leaving its core.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Departure {
+    /// For a replica's threads.
     Asked,
     Detaching,
+    /// For another core, once this one has published so many jobs.
+    Moving {
+        core: usize,
+        after_jobs: u64,
+    },
 }
 
 pub struct Connection {
@@ -117,6 +124,7 @@ pub struct Connection {
     /// Set when it is to be closed.
     pub closing: Option<Flush>,
     pub departure: Option<Departure>,
+    pub placement: Placement,
     pub over_soft_limit_since: Option<Instant>,
     /// On the steady clock.
     pub last_active_ms: i64,
@@ -129,6 +137,7 @@ pub struct Connection {
 
 impl Connection {
     pub fn new(link: Link, client: Arc<Client>, intake: Intake) -> Self {
+        let placement = Placement::new(intake.recipient().core as usize);
         Self {
             link,
             last_active_ms: client.created_ms,
@@ -148,6 +157,7 @@ impl Connection {
             entry: Entry::default(),
             closing: None,
             departure: None,
+            placement,
             over_soft_limit_since: None,
             received_bytes: 0,
             sent_bytes: 0,

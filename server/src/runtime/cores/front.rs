@@ -9,18 +9,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use pinion_engine::{CallerFlags, ClientId, Recipient};
-use pinion_net::{Address, Event, Flushing, Reactor, Socket};
+use pinion_net::{Address, ConnId, Event, Flushing, Reactor, Socket};
 use slab::Slab;
 
 use super::busy::BusyMode;
 use super::connection::{Connection, Departure, Link};
 use super::input::Pace;
+use super::moving::Gauge;
 use super::timers::{Timer, Timers};
 use crate::config::ClientMemoryLimit;
 use crate::os::memory::Exemption;
 use crate::os::{clock, tls};
 use crate::runtime::batch::{Batch, Job, Replies};
-use crate::runtime::clients::{Client, Entry, Flush, Modes, Profile, Session};
+use crate::runtime::clients::{Client, Entry, Flush, Modes, Profile, Seat, Session};
 use crate::runtime::hub::{FeedMail, Mail, MemoryGate, Runtime};
 use crate::runtime::plan::{Admitted, BATCH_BYTES, Intake, Roles, Stop};
 use crate::runtime::rules::Rules;
@@ -45,6 +46,10 @@ pub struct Front {
     /// The closed connections that have output left, as they were last entered.
     pub(super) flushing: (Flushing, Entry),
     pub(super) jobs: VecDeque<Arc<Job>>,
+    pub(super) published_jobs: u64,
+    pub(super) gauge: Gauge,
+    /// How many cores serve connections, as of the latest turn.
+    pub(super) active_cores: usize,
     pub(super) rules: Arc<Rules>,
     /// Whether a later epoch has begun, whose rules are yet to arrive.
     pub(super) rules_are_stale: bool,
@@ -89,6 +94,9 @@ impl Front {
             keys: Vec::new(),
             ready: VecDeque::new(),
             jobs: VecDeque::new(),
+            published_jobs: 0,
+            gauge: Gauge::new(runtime.cores.len()),
+            active_cores: 1,
             rules,
             rules_are_stale: false,
             busy: None,
@@ -148,7 +156,15 @@ impl Front {
         let now = Instant::now();
         self.now_ms = clock::steady_ms_at(now);
         self.enter_flushing();
-        detached.into_iter().for_each(|(key, socket)| self.hand_over(key, socket));
+        self.follow_spread(now);
+        for (key, socket) in detached {
+            match self.connections[key].departure {
+                Some(Departure::Moving { core, after_jobs }) => {
+                    self.send_on(key, socket, core, after_jobs);
+                }
+                _ => self.hand_over(key, socket),
+            }
+        }
         let mut stirred = std::mem::take(&mut self.stirred);
         stirred.drain(..).for_each(|key| self.stir(key));
         self.stirred = stirred;
@@ -189,7 +205,7 @@ impl Front {
         // What a peer sent before it ended its input runs, unless it is behind a blocked command.
         let ended = connection.at_end
             && match &mut connection.block {
-                Some(block) => block.has_had_grace(connection.client.recipient, &mut self.timers),
+                Some(block) => block.has_had_grace(connection.intake.recipient(), &mut self.timers),
                 None => !connection.has_input || connection.stop == Stop::Paused,
             };
         if !connection.in_flight && (connection.closing.is_some() || quits || ended) {
@@ -241,9 +257,8 @@ impl Front {
                 Mail::Job(job, Duration::ZERO) => self.jobs.push_back(job),
                 Mail::Job(job, delay) => _ = self.timers.add(delay, Timer::Job(job)),
                 Mail::Connect(socket, id) => self.connect(socket, id),
-                Mail::Close(client, flush) => {
-                    self.key_of(client).into_iter().for_each(|key| self.close(key, flush))
-                }
+                Mail::Arrive(socket, connection) => self.take_in(socket, connection),
+                Mail::Close(client, flush) => self.close_by_mail(client, flush),
                 Mail::AbortFlushing => self.reactor.abort_flushing(),
                 Mail::Detach(client) => {
                     if let Some(key) = self.key_of(client) {
@@ -260,12 +275,20 @@ impl Front {
         has_part
     }
 
+    #[inline]
     pub(super) fn key_of(&self, client: Recipient) -> Option<usize> {
-        let key = client.connection as usize;
-        self.connections
-            .get(key)
-            .filter(|connection| connection.client.recipient == client)
-            .map(|_| key)
+        let at = |key: u32| {
+            let connection = self.connections.get(key as usize)?;
+            (connection.intake.recipient().id == client.id).then_some(key as usize)
+        };
+        // Its seat may have been read while it was on its way here.
+        at(client.connection)
+            .or_else(|| at(self.runtime.clients.get(client.id)?.seat.recipient().connection))
+    }
+
+    pub(super) fn note_key(&mut self, conn: ConnId, key: usize) {
+        self.keys.resize(self.keys.len().max(conn.index() + 1), 0);
+        self.keys[conn.index()] = key;
     }
 
     fn adopt(&mut self, rules: Arc<Rules>) {
@@ -299,8 +322,7 @@ impl Front {
             Ok((conn, addresses)) => {
                 let key = self.add(id, Link::Socket(conn), Some(addresses));
                 *self.connections[key].client.descriptor.lock() = Some(descriptor);
-                self.keys.resize(self.keys.len().max(conn.index() + 1), 0);
-                self.keys[conn.index()] = key;
+                self.note_key(conn, key);
             }
             Err(error) => {
                 log::debug!("A new connection failed: {error}");
@@ -331,6 +353,7 @@ impl Front {
         }
         let client = Arc::new(Client {
             recipient,
+            seat: Seat::new(recipient),
             addresses,
             created_ms: clock::steady_ms(),
             session: Session { profile: profile.clone(), ..Session::default() }.into(),
@@ -345,7 +368,8 @@ impl Front {
     }
 
     fn feed(&mut self, id: ClientId, mail: FeedMail) {
-        let key = || self.runtime.clients.get(id).and_then(|client| self.key_of(client.recipient));
+        let key =
+            || self.runtime.clients.get(id).and_then(|client| self.key_of(client.seat.recipient()));
         match mail {
             FeedMail::Open(end) => {
                 let relay_db = end.relay_db;

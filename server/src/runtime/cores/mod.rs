@@ -8,6 +8,7 @@ mod delivery;
 mod front;
 mod held;
 mod input;
+mod moving;
 mod planning;
 mod timers;
 mod wait;

@@ -47,6 +47,8 @@ impl Front {
             return None;
         }
         self.jobs.drain(..job_count);
+        self.published_jobs += job_count as u64;
+        self.gauge.operations += batch.ops.len() as u64;
         // The epoch has risen, and any batch would be refused until its rules arrive.
         self.rules_are_stale = batch.raises_epoch;
         self.in_flight.push_back(batch.clone());
@@ -60,6 +62,7 @@ impl Front {
         let batch = Arc::get_mut(&mut shared).expect("a spare batch has one owner");
         let MemoryVerdict { admission, step, ceiling_bytes } = self.judge_memory();
         step.into_iter().for_each(|step| batch.push_job(step, &self.rules));
+        batch.active_cores = self.active_cores;
         batch.out_of_memory = admission == Admission::OutOfMemory;
         let mut job_count = 0;
         while let Some(job) =
@@ -131,7 +134,12 @@ impl Front {
         if !connection.can_plan() {
             return;
         }
-        if connection.intake.backlog() >= LITTLE_INPUT_BYTES || connection.stop == Stop::Full {
+        let may_have_more =
+            connection.intake.backlog() >= LITTLE_INPUT_BYTES || connection.stop == Stop::Full;
+        if connection.placement.checked_for != self.active_cores && self.move_if_misplaced(key) {
+            return;
+        }
+        if may_have_more {
             // What it pulls may have been sent after other clients hung up.
             batch.has_dropped_departed = false;
             if !self.pull(key) {

@@ -10,6 +10,7 @@ mod hooks;
 mod host;
 mod journal;
 pub mod pause;
+mod spread;
 
 use std::any::Any;
 use std::io;
@@ -32,6 +33,8 @@ pub use self::hooks::{
 };
 pub use self::host::{CoreHost, RuntimeContext};
 pub use self::journal::{Journal, Sleepers, after_release};
+pub use self::spread::{Load, REPORT_PERIOD_MS, Spread};
+use crate::config::Config;
 use crate::os::reclaimer::Reclaimer;
 use crate::runtime::batch::{Batch, Bulletin, Fences, Job};
 use crate::runtime::clients::{Account, Client, Clients, Departures, Flush};
@@ -51,6 +54,8 @@ pub enum Mail {
     Busy,
     Job(Arc<Job>, Duration),
     Connect(Socket, ClientId),
+    /// A connection that another core has served so far.
+    Arrive(Socket, Box<dyn Any + Send>),
     Close(Recipient, Flush),
     /// The closed connections that still have output are to be dropped.
     AbortFlushing,
@@ -63,6 +68,7 @@ pub enum Mail {
 pub struct CoreHandle {
     pub inbox: Inbox<Mail>,
     pub waker: Waker,
+    /// Those whose home it is, wherever they are served.
     pub connections: AtomicUsize,
     /// The connections that are closed and still have output, and that output.
     pub flushing_connections: AtomicUsize,
@@ -117,6 +123,7 @@ pub struct Runtime {
     lease: CachePadded<Lease>,
     pub clock_lead: CachePadded<ClockLead>,
     pub cores: Vec<CachePadded<CoreHandle>>,
+    pub spread: CachePadded<Spread>,
     /// The latest rules. Cores plan with the copy that they were last mailed.
     rules: RwLock<Arc<Rules>>,
     pub busy: Mutex<Option<BusyScript>>,
@@ -163,6 +170,7 @@ impl Runtime {
             lease: CachePadded::default(),
             clock_lead: CachePadded::default(),
             cores: (0..threads).map(core).collect::<io::Result<_>>()?,
+            spread: Spread::new(threads).into(),
             shared,
             rules: RwLock::new(Arc::new(rules)),
             busy: Mutex::new(None),
@@ -252,8 +260,20 @@ impl Runtime {
     /// later command of that client runs.
     pub fn kill(&self, client: &Client) {
         client.gone.store(true, Relaxed);
-        self.post(client.recipient.core as usize, Mail::Close(client.recipient, Flush::Little));
+        self.close(client, Flush::Little);
         self.hooks().clients.iter().for_each(|hook| hook.killed(client.recipient.id));
+    }
+
+    /// Has a client's core close its connection.
+    pub fn close(&self, client: &Client, flush: Flush) {
+        let recipient = client.seat.recipient();
+        self.post(recipient.core as usize, Mail::Close(recipient, flush));
+    }
+
+    /// How many cores serve connections.
+    #[inline]
+    pub fn active_cores(&self, config: &Config) -> usize {
+        if config.io_threads_always_active { self.cores.len() } else { self.spread.active_cores() }
     }
 
     /// Sends the cores the rules as an epoch's last batch left them.

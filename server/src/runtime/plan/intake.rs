@@ -78,6 +78,14 @@ impl Intake {
         }
     }
 
+    pub fn recipient(&self) -> Recipient {
+        self.recipient
+    }
+
+    pub fn set_recipient(&mut self, recipient: Recipient) {
+        self.recipient = recipient;
+    }
+
     pub fn profile(&self) -> &Profile {
         &self.profile
     }

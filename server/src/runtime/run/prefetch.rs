@@ -12,7 +12,7 @@ use crate::runtime::batch::{Action, Batch, Call};
 
 /// Keys are prefetched in groups, so that their misses in the TLB overlap too. A larger group has
 /// more misses than the processor can follow, and it stops with no work to do meanwhile.
-const KEY_GROUP: usize = 4;
+const KEY_GROUP: usize = 8;
 /// For look-ups that run right after they are prefetched, and so have no work to overlap with.
 const WIDE_GROUP: usize = 16;
 

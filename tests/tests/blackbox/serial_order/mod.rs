@@ -19,6 +19,9 @@ const OPERATIONS_PER_ROUND: usize = 200;
 /// Short pipelines race most often; long ones are handed to other cores.
 const LONGEST_PIPELINES: [usize; 4] = [2, 4, 12, 100];
 
+const SPREAD: &str = "CONFIG SET io-threads-always-active yes";
+const GATHER: &str = "CONFIG SET io-threads-always-active no";
+
 struct Generator {
     rng: Rng,
     values_made: u64,
@@ -95,13 +98,15 @@ fn play(
     operations
 }
 
-fn check_serial_order(threads: usize) {
+/// `each_round` gives a request to send as each round starts.
+fn check_serial_order(threads: usize, each_round: impl Fn(usize) -> &'static str) {
     let seed = Seed::from_env();
     let mut generator = Generator { rng: seed.rng(), values_made: 0 };
     let server = Setup::pinion(threads).start();
     let mut connections: Vec<_> = (0..CONNECTIONS).map(|_| server.connect()).collect();
     for round in 0..env_or("PINION_ROUNDS", 40) {
         connections[0].run(&Command::Del((0..KEYS.len()).collect()).to_string());
+        connections[0].run(each_round(round));
         let (start, epoch) = (&Barrier::new(CONNECTIONS), Instant::now());
         let history: Vec<_> = thread::scope(|scope| {
             let clients: Vec<_> = (connections.iter_mut().zip(generator.round()))
@@ -119,15 +124,20 @@ fn check_serial_order(threads: usize) {
 
 #[test]
 fn on_one_thread() {
-    check_serial_order(1);
+    check_serial_order(1, |_| "PING");
 }
 
 #[test]
 fn on_two_threads() {
-    check_serial_order(2);
+    check_serial_order(2, |_| SPREAD);
 }
 
 #[test]
 fn on_eight_threads() {
-    check_serial_order(8);
+    check_serial_order(8, |_| SPREAD);
+}
+
+#[test]
+fn while_connections_move_between_threads() {
+    check_serial_order(4, |round| [SPREAD, GATHER][round % 2]);
 }
