@@ -56,7 +56,7 @@ macro_rules! replication_rows { ([$next:ident $($later:ident)*] $($rows:tt)*) =>
     Ignored rdb_del_sync_files: bool = "no", YesNo;
     /// A value's size decides how it is freed.
     Ignored replica_lazy_flush ["slave-lazy-flush"]: bool = "no", YesNo;
-    /// Whether a replica skips a command of its master that fails. Either `panic` has it sync afresh.
+    /// Whether a replica skips a failed script, or a write that the key's value rules out. Either `panic` has it sync afresh.
     Works propagation_error_behavior: String = "ignore", OneOf("ignore panic panic-on-replicas");
     /// A full sync uses one connection.
     Ignored dual_channel_replication_enabled: bool = "no", YesNo;

@@ -181,7 +181,7 @@ impl Context<'_> {
             self.track_reads(command, copy());
         }
         if let Err(error) = &result {
-            self.replace_reply(command, error, start, reply);
+            self.replace_reply(command, copy(), error, start, reply);
         }
         let running = std::mem::replace(&mut self.running, outer);
         (!running.blocked).then_some(result.is_ok())
@@ -200,12 +200,18 @@ impl Context<'_> {
     fn replace_reply(
         &mut self,
         command: &Registered,
+        request: Request,
         error: &Error,
         start: usize,
         reply: &mut Reply,
     ) {
+        // A script is passed on whole, with the calls that failed where it first ran.
+        let has_succeeded_before = command.has(Flag::Write)
+            && self.caller.is(CallerFlags::REPLAY)
+            && !self.caller.is(CallerFlags::IN_SCRIPT);
+        let fatal = has_succeeded_before.then(|| error.of_replayed(command, request)).flatten();
         reply.truncate(start);
-        reply.error(error.text());
+        reply.error(fatal.as_ref().unwrap_or(error).text());
         self.shards[0].stats.count_failure(command, error);
     }
 

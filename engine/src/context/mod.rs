@@ -10,6 +10,7 @@ mod execute;
 mod host;
 mod outputs;
 mod read;
+mod replay;
 mod slot_costs;
 mod write;
 

@@ -2,8 +2,8 @@
 //!
 //! Redis passes on some commands that failed where they first ran: a script of Redis 6 that stopped
 //! halfway, or a module's command. They fail here in the same way and leave the same data, so the
-//! replay goes on, as Redis's does. It ends only at an error which says that this server cannot do
-//! what the writer did.
+//! replay goes on, as Redis's does. It ends at an error which may mean that this server cannot do what
+//! the writer did. The engine marks those of writes with [`Error::NO_REPLAY_CODE`].
 
 use pinion_engine::{Error, Registered, Shared};
 use pinion_resp::number::parse_i64;
@@ -11,8 +11,6 @@ use pinion_resp::{Request, Value};
 
 use super::Reading;
 
-/// The code of an error that ends any replay.
-const FATAL_CODE: &str = "NOREPLAY ";
 /// The writer had the script, or it would not have passed the call on.
 const MISSING_SCRIPT_CODE: &str = "NOSCRIPT ";
 /// Past this many skipped failures, only each power of ten is reported.
@@ -20,8 +18,7 @@ const MAX_WARNINGS: u64 = 10;
 
 /// Makes `error` one that ends any replay.
 pub fn fatal(error: &Error) -> Error {
-    let text = error.text();
-    Error::quoting(FATAL_CODE, text.strip_prefix(b"ERR ").unwrap_or(text), "")
+    error.ending_replay()
 }
 
 /// Refuses a SELECT that would fail, and so would send the writes after it to the wrong database.
@@ -66,7 +63,7 @@ impl Failures {
     }
 
     fn note(&mut self, error: &str) -> Result<(), String> {
-        if let Some(reason) = error.strip_prefix(FATAL_CODE) {
+        if let Some(reason) = error.strip_prefix(Error::NO_REPLAY_CODE) {
             return Err(reason.into());
         }
         let is_fatal = error.starts_with(MISSING_SCRIPT_CODE)

@@ -137,6 +137,10 @@ fn admit(
     request: Request,
 ) -> Result<&'static Registered, (Option<&'static Registered>, Error)> {
     let command = run.cx.commands().resolve(request).map_err(|rejection| {
+        if rejection.command.is_none() && run.cx.caller.is(CallerFlags::REPLAY) {
+            let error = Error::quoting("unknown command '", request.word(0), "' in a script");
+            return (None, error.ending_replay());
+        }
         let mistake = rejection.command.map_or(Mistake::UnknownCommand, |_| Mistake::Arity);
         (rejection.command, mistake.error(stack))
     })?;

@@ -67,6 +67,24 @@ fn a_replica_skips_a_failing_command_and_applies_nothing_after_an_unknown_one() 
 }
 
 #[test]
+fn an_option_that_pinion_lacks_stops_an_import_and_a_replica() {
+    const EXPECTED: &str = "cannot apply 'set' with NOVEL";
+    let mut server = Server::stopped();
+    let file = aof(&["SET a 1", "MULTI", "SET a 2 NOVEL", "EXEC"]);
+    let refusal = server.start_failure(&logging().file("appendonly.aof", file));
+    for text in [refusal, check(&server).failure()] {
+        assert_mentions(&text, EXPECTED);
+    }
+
+    let master = Setup::pinion(2).set("enable-debug-command", "yes").without_sync_delay().start();
+    let replica = Setup::pinion(2).replica_of(&master).start();
+    replica.catch_up_with(&master);
+    master.connect().run("DEBUG REPLICATE SET a 2 NOVEL");
+    wait_until("the link breaks", || replica.log().contains(EXPECTED));
+    wait_until("the next sync is a full one", || master.sync_counts().0 == 2);
+}
+
+#[test]
 fn an_append_only_file_with_changed_line_ends_is_refused() {
     let mut file = aof(&["SET a 1", "SET b 1"]);
     file.retain(|&byte| byte != b'\r');
