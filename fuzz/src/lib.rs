@@ -34,6 +34,7 @@ pub struct Target {
 pub const TARGETS: &[Target] = &[
     Target { name: "acl", run: configuration::acl, seeds: Vec::new },
     Target { name: "aof", run: files::aof, seeds: Vec::new },
+    Target { name: "backup", run: files::backup_index, seeds: Vec::new },
     Target { name: "bus", run: cluster::bus, seeds: cluster::messages },
     Target { name: "commands", run: commands::sequence, seeds: transcripts::sequences },
     Target { name: "config", run: configuration::config, seeds: configuration::defaults },

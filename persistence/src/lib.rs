@@ -7,7 +7,9 @@
 //! | [`redis_aof`] | Redis's append-only files, for imports and exports |
 //! | [`foreign`] | Which of the files in a directory a start takes |
 //! | [`replay`] | The loops that turn those files into data |
+//! | [`backup`] | The index of a cluster's backup |
 
+pub mod backup;
 pub mod commands;
 pub mod disk;
 pub mod foreign;

@@ -1,15 +1,21 @@
 //! `pinion`, the command line for operators.
 
+mod analyze;
+mod backup;
 pub mod cache;
 pub mod cluster;
 mod connection;
+mod destination;
+mod fleet;
 mod login;
 pub mod operate;
+mod output;
 pub mod persistence;
 mod progress;
 pub mod server;
 mod table;
 mod text;
+mod time;
 mod tls;
 
 use std::io::{self, ErrorKind};
@@ -36,6 +42,13 @@ enum Command {
     #[command(flatten)]
     Persistence(persistence::Command),
     #[command(flatten)]
+    Backup(backup::Command),
+    /// Show memory by key prefix and type, the spread of TTLs, and the largest keys
+    #[command(
+        after_help = "Examples:\n  pinion analyze dump.rdb\n  pinion analyze -p 7000 --depth 2"
+    )]
+    Analyze(Box<analyze::Options>),
+    #[command(flatten)]
     Cache(cache::Command),
     #[command(flatten)]
     Cluster(cluster::Command),
@@ -55,6 +68,8 @@ pub fn main() -> ExitCode {
     };
     let result = tls.install().and_then(|()| match command {
         Command::Persistence(command) => command.run(),
+        Command::Backup(command) => command.run(),
+        Command::Analyze(options) => options.run().map(|()| ExitCode::SUCCESS),
         Command::Cache(command) => command.run(),
         Command::Cluster(command) => command.run(),
         Command::Operate(command) => command.run(),

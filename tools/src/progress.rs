@@ -11,6 +11,10 @@ pub fn of_bytes(label: &'static str, total: u64) -> ProgressBar {
     bar(label, total, "{msg} {wide_bar} {bytes}/{total_bytes}, {eta} left")
 }
 
+pub fn of_unknown_bytes(label: &'static str) -> ProgressBar {
+    bar(label, 0, "{msg} {bytes}, {bytes_per_sec}")
+}
+
 pub fn of_keys(label: &'static str, total: u64) -> ProgressBar {
     bar(label, total, "{msg} {wide_bar} {human_pos}/{human_len} keys, {eta} left")
 }

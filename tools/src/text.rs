@@ -1,5 +1,6 @@
-//! Decoding the files that users give to `warm` and `placement`.
+//! Decoding the files that users give to `warm` and `placement`, and printing their data.
 
+use std::fmt;
 use std::io::{self, BufRead, BufReader, Read};
 
 use anyhow::ensure;
@@ -37,4 +38,27 @@ fn looks_like_utf16(head: &[u8]) -> bool {
 /// Where files were joined, each may have left its byte order mark at the start of a line.
 pub fn without_mark(line: &[u8]) -> &[u8] {
     line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line)
+}
+
+/// Prints a key or an argument as `redis-cli` would take it, so that none can drive the terminal.
+pub struct Word<'a> {
+    shown: &'a [u8],
+    len: usize,
+}
+
+impl<'a> Word<'a> {
+    pub fn shortened(word: &'a [u8], max_bytes: usize) -> Self {
+        Self { shown: &word[..word.len().min(max_bytes)], len: word.len() }
+    }
+}
+
+impl fmt::Display for Word<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let is_plain = |byte: &u8| byte.is_ascii_graphic() && !b"\"'\\".contains(byte);
+        match str::from_utf8(self.shown) {
+            Ok(text) if !text.is_empty() && self.shown.iter().all(is_plain) => f.write_str(text)?,
+            _ => write!(f, "\"{}\"", self.shown.escape_ascii())?,
+        }
+        if self.shown.len() < self.len { write!(f, "...({} bytes)", self.len) } else { Ok(()) }
+    }
 }

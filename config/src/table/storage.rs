@@ -47,6 +47,10 @@ macro_rules! storage_rows { ([$next:ident $($later:ident)*] $($rows:tt)*) => { $
     Works auto_aof_rewrite_percentage: u32 = "100", Int(0, INT);
     /// The size below which the log is not rewritten unasked.
     Works auto_aof_rewrite_min_size: u64 = "67108864", Memory(0, LONG);
+    /// For how long what a rewrite replaces stays on disk, [to undo writes](../guides/backup.md); 0 for not at all.
+    Works aof_history_seconds: u32 = "3600", Int(0, INT), OWN;
+    /// The most disk that this history takes. 0 is 1 GiB, or twice the largest log in it if that is more.
+    Works aof_history_max_size: u64 = "0", Memory(0, LONG), OWN;
     /// Send a rewritten log to the disk as it is written, and not in one burst at its end.
     Works aof_rewrite_incremental_fsync: bool = "yes", YesNo;
     /// Start when the log, or a Redis log that is imported, ends in an unfinished write.

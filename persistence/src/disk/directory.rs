@@ -2,8 +2,9 @@
 
 #![allow(unsafe_code)]
 
+use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read, Seek};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -28,18 +29,35 @@ pub struct Directory {
     path: PathBuf,
     opened: Instant,
     _lock: Option<File>,
+    pinned: HashMap<String, File>,
 }
 
 impl Directory {
-    /// Opens a directory only to read it, and keeps any process from locking it. A log that is in
-    /// use cannot be read: its files shrink and go, and records appear behind the reader.
+    fn new(path: &Path, lock: Option<File>) -> Self {
+        Self { path: path.into(), opened: Instant::now(), _lock: lock, pinned: HashMap::new() }
+    }
+
+    /// Opens a directory that a server may be using, only to read it. Of a log's base and segments,
+    /// only those that are pinned may be read.
+    pub fn unlocked(path: &Path) -> Self {
+        Self::new(path, None)
+    }
+
+    /// Opens a file now, so that it can be read even if it is deleted or shortened.
+    pub fn pin(&mut self, name: &str) -> io::Result<()> {
+        self.pinned.insert(name.into(), File::open(self.path(name))?);
+        Ok(())
+    }
+
+    /// Opens a directory only to read it, and keeps any process from locking it. It fails if a
+    /// server is using the log.
     pub fn shared(path: &Path) -> io::Result<Self> {
         let lock = match File::open(path.join(LOCK_NAME)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             lock => Some(lock?),
         };
         match lock.as_ref().map_or(Ok(true), |lock| is_acquired(lock.try_lock_shared()))? {
-            true => Ok(Self { path: path.into(), opened: Instant::now(), _lock: lock }),
+            true => Ok(Self::new(path, lock)),
             false => Err(busy("a server is using this log")),
         }
     }
@@ -54,7 +72,7 @@ impl Directory {
             .try_for_each(|parent| sync_directory(&parent.join(".")))?;
         let lock = File::create(path.join(LOCK_NAME))?;
         match try_lock(&lock)? {
-            true => Ok(Self { path: path.into(), opened: Instant::now(), _lock: Some(lock) }),
+            true => Ok(Self::new(path, Some(lock))),
             false => {
                 Err(busy("another process is using this log; give each server a `dir` of its own"))
             }
@@ -112,7 +130,18 @@ impl Disk for Directory {
     }
 
     fn read(&self, name: &str) -> io::Result<Contents> {
-        Ok(Box::new(MappedFile::open(&self.path(name))?))
+        Ok(match self.pinned.get(name) {
+            None => Box::new(MappedFile::open(&self.path(name))?),
+            // A base never changes, and may be far too large to copy.
+            Some(file) if name.ends_with(".rdb") => Box::new(MappedFile::of(file)?),
+            // A segment grows and shrinks, and a mapping of what is cut off would kill the reader.
+            Some(mut file) => {
+                let mut bytes = Vec::new();
+                file.rewind()?;
+                file.read_to_end(&mut bytes)?;
+                Box::new(bytes)
+            }
+        })
     }
 
     fn create(&self, name: &str, reserved_len: usize) -> io::Result<Arc<dyn DiskFile>> {

@@ -26,6 +26,7 @@ mod state;
 mod tail;
 #[cfg(test)]
 mod tests;
+mod timeline;
 mod writer;
 
 pub use catalog::{Catalog, Garbage};
@@ -37,4 +38,5 @@ pub use record::{Stamp, StreamPosition};
 pub use recovery::{Ending, Error, Payload, Place, Recovered, Recovery};
 pub use reservation::{Copied, Reservation};
 pub use state::{Appended, Status};
+pub use timeline::{Event, Stop, Timeline, Unknown};
 pub use writer::Log;

@@ -59,6 +59,12 @@ pub struct Place {
     pub offset: usize,
 }
 
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.segment, self.offset)
+    }
+}
+
 /// What a record holds: whole RESP requests with no open transaction. The first after a base or a
 /// start depends on no earlier SELECT.
 pub struct Payload<'a> {
@@ -112,6 +118,10 @@ impl<'a> Recovery<'a> {
             }
             Err(cause) => Err(Error::Io { path, cause }),
         }
+    }
+
+    pub(super) fn of(disk: &'a dyn Disk, manifest: Manifest) -> Self {
+        Self { disk, manifest }
     }
 
     pub fn directory(&self) -> PathBuf {

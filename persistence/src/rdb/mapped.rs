@@ -14,10 +14,13 @@ pub struct MappedFile(Mmap);
 
 impl MappedFile {
     pub fn open(path: &Path) -> io::Result<Self> {
-        let file = File::open(path)?;
+        Self::of(&File::open(path)?)
+    }
+
+    pub fn of(file: &File) -> io::Result<Self> {
         // SAFETY: Pinion, Redis and Valkey replace a snapshot by renaming a new file over it, and a
         // running server only appends to an AOF. Neither changes bytes that are mapped.
-        unsafe { Mmap::map(&file) }.map(Self)
+        unsafe { Mmap::map(file) }.map(Self)
     }
 }
 

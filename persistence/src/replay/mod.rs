@@ -4,10 +4,10 @@
 //! the loops here and differ only in their [`Target`].
 //!
 //! A command that is unknown stops a replay before anything after it is applied: what it did cannot
-//! be known, and later commands may build on it. A command that is known and fails is another matter;
-//! see [`Failures`].
+//! be known, and later commands may build on it. For one that is known and fails, see [`Failures`].
 
 mod failures;
+mod listing;
 mod offline;
 #[cfg(test)]
 mod tests;
@@ -16,11 +16,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use failures::{Failures, check_database, fatal};
+pub use listing::{Listing, Write};
 pub use offline::Offline;
 use pinion_engine::{CallerFlags, Shared};
 use pinion_resp::{Limits, Parsed, Parser, Request, write_request};
 
-use crate::log::{self, Recovered, Recovery};
+use crate::log::{self, Place, Recovered, Recovery};
 use crate::redis_aof::{self, RedisAof, TornTail};
 
 /// Why a [`Target`] failed.
@@ -75,6 +76,15 @@ pub trait Target {
 
 /// Replays a log up to its last readable record. The caller must look at how it ends.
 pub fn log(recovery: Recovery, target: &mut impl Target) -> Result<Recovered, Error> {
+    log_before(recovery, None, target)
+}
+
+/// As [`log()`], but applies nothing from `end` on, which must not lie inside a transaction.
+pub fn log_before(
+    recovery: Recovery,
+    end: Option<Place>,
+    target: &mut impl Target,
+) -> Result<Recovered, Error> {
     if let Some((path, base)) = recovery.base()? {
         target.load(&base).map_err(in_file(&path))?;
     }
@@ -86,7 +96,15 @@ pub fn log(recovery: Recovery, target: &mut impl Target) -> Result<Recovered, Er
     let shared = target.shared();
     let directory = recovery.directory();
     let mut spans = Vec::new();
-    let recovered = recovery.replay(|payload| {
+    let recovered = recovery.replay(|mut payload| {
+        match end {
+            Some(end) if end <= payload.place => return Ok(()),
+            Some(end) if end.segment == payload.place.segment => {
+                let len = end.offset - payload.place.offset;
+                payload.bytes = payload.bytes.get(..len).unwrap_or(payload.bytes);
+            }
+            _ => {}
+        }
         let mut at = 0;
         while at < payload.bytes.len() {
             let refused = |problem| Error::Refused {

@@ -1,26 +1,27 @@
 //! A server's data, loaded into this process from a snapshot, a log or an append-only file.
 
 use std::io::{self, Seek, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 use std::{fs, thread};
 
-use anyhow::{Context as _, anyhow};
+use anyhow::{Context as _, anyhow, bail};
 use indicatif::ProgressIterator;
 use pinion_engine::types::Kind;
 use pinion_engine::{Entry, Standalone};
-use pinion_persistence::disk::Disk;
-use pinion_persistence::log::{Recovered, Recovery};
+use pinion_persistence::disk::{Directory, Disk};
+use pinion_persistence::foreign::Layout;
+use pinion_persistence::log::{Ending, Place, Recovered, Recovery};
 use pinion_persistence::rdb::{
     FileWriter, Format, Header, KeyCount, MappedFile, Unsupported, Usage,
 };
 use pinion_persistence::redis_aof::RedisAof;
 use pinion_persistence::replay::{self, Offline, Target};
 
-use super::source::Source;
-use crate::progress;
+use super::source::{Files, Source};
+use crate::{progress, time};
 
 const REDRAW_PERIOD: Duration = Duration::from_millis(100);
 
@@ -30,9 +31,50 @@ pub struct Dataset {
     pub unsupported: Vec<Unsupported>,
     /// The types whose keys are neither counted nor written.
     pub skipped: Vec<Kind>,
+    /// Nor are those that had expired by this Unix time.
+    as_of_ms: Option<i64>,
 }
 
 impl Dataset {
+    /// The data that a start would load, and the path that it is from.
+    pub fn of(files: &Files, source: &Source) -> anyhow::Result<(PathBuf, Self)> {
+        Ok(match (&files.log, &files.redis_aof, &files.snapshot) {
+            (Some(log), ..) => {
+                (log.clone(), Self::from_whole_log(log, files.layout.as_ref(), source)?)
+            }
+            (_, Some(aof), _) => (aof.path().into(), Self::from_redis_aof(aof, source)?),
+            (.., Some(file)) => (file.clone(), Self::from_snapshot(file, source)?),
+            (None, None, None) => unreachable!("a source has one of them"),
+        })
+    }
+
+    fn from_whole_log(
+        path: &Path,
+        layout: Option<&Layout>,
+        source: &Source,
+    ) -> anyhow::Result<Self> {
+        let directory = match Directory::shared(path) {
+            Err(error) if error.kind() == io::ErrorKind::ResourceBusy => bail!(
+                "{}: {error}. Stop it, or take a copy with `pinion backup` or \
+                 `pinion export --until now`",
+                path.display()
+            ),
+            directory => directory.with_context(|| path.display().to_string())?,
+        };
+        let recovery = open_log(&directory)?;
+        if let Some(layout) = layout {
+            let known = layout.require_known(&recovery.manifest.known_files);
+            known.context("name the log's directory or the RDB file")?;
+        }
+        let (dataset, recovered) = Self::from_log(recovery, source)?;
+        match recovered.ending {
+            Ending::Clean => {}
+            ending @ Ending::Torn { .. } => log::warn!("{ending}, which is left out"),
+            ending @ Ending::Damaged { .. } => bail!("{ending}; see `pinion check --repair`"),
+        }
+        Ok(dataset)
+    }
+
     pub fn from_snapshot(path: &Path, source: &Source) -> anyhow::Result<Self> {
         let name = || path.display().to_string();
         let file = MappedFile::open(path).with_context(name)?;
@@ -52,17 +94,33 @@ impl Dataset {
 
     /// The data as of the last record that can be read. The caller must look at how the log ends.
     pub fn from_log(recovery: Recovery, source: &Source) -> anyhow::Result<(Self, Recovered)> {
-        let lens = recovery.paths().filter_map(|path| Some(fs::metadata(path).ok()?.len()));
-        let bytes = lens.sum();
         let (dataset, recovered) =
-            Self::fill(source, bytes, |target| replay::log(recovery, target));
+            Self::fill(source, byte_len(&recovery), |target| replay::log(recovery, target));
         Ok((dataset, recovered?))
+    }
+
+    /// `end` must be where a command or a transaction starts, or a record ends.
+    pub fn from_log_before(
+        recovery: Recovery,
+        end: Place,
+        source: &Source,
+    ) -> anyhow::Result<Self> {
+        let bytes = byte_len(&recovery);
+        let (dataset, recovered) =
+            Self::fill(source, bytes, |target| replay::log_before(recovery, Some(end), target));
+        Ok(recovered.map(|_| dataset)?)
+    }
+
+    /// Makes it the data of an earlier time.
+    pub fn set_time(&mut self, unix_ms: i64) {
+        self.engine.now_ms = unix_ms;
+        self.as_of_ms = Some(unix_ms);
     }
 
     /// Shows the progress of `read` through files of that many bytes.
     fn fill<R>(source: &Source, bytes: u64, read: impl FnOnce(&mut Offline) -> R) -> (Self, R) {
-        let now_ms = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
-        let mut target = Offline::new(source.databases, &source.renames(), now_ms as i64);
+        let mut target =
+            Offline::new(source.databases, &source.renames(), time::now_micros() / 1000);
         target.unsupported = Some(Vec::new());
         let progress = target.progress.clone();
         let bar = progress::of_bytes("Loading", bytes);
@@ -76,7 +134,7 @@ impl Dataset {
             read(&mut target)
         });
         let unsupported = target.unsupported.unwrap_or_default();
-        (Self { engine: target.engine, unsupported, skipped: Vec::new() }, result)
+        (Self { engine: target.engine, unsupported, skipped: Vec::new(), as_of_ms: None }, result)
     }
 
     /// Each with the number of its database.
@@ -84,6 +142,7 @@ impl Dataset {
         (self.engine.shard.databases().iter().enumerate())
             .flat_map(|(db, database)| database.entries().iter().map(move |entry| (db, entry)))
             .filter(|(_, entry)| !self.skipped.contains(&entry.kind()))
+            .filter(|(_, entry)| entry.deadline_ms().is_none_or(|ms| Some(ms) >= self.as_of_ms))
     }
 
     pub fn key_count(&self) -> u64 {
@@ -110,6 +169,10 @@ impl Dataset {
             .try_for_each(|(db, entry)| writer.write_entry(db, entry, Usage::Unknown))?;
         writer.finish_seekable().map(drop)
     }
+}
+
+fn byte_len(recovery: &Recovery) -> u64 {
+    recovery.paths().filter_map(|path| Some(fs::metadata(path).ok()?.len())).sum()
 }
 
 pub fn open_log(disk: &dyn Disk) -> anyhow::Result<Recovery<'_>> {

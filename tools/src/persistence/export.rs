@@ -1,21 +1,19 @@
 //! `pinion export`: writes the data in the files of Redis or Valkey.
 
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context as _, bail, ensure};
+use anyhow::{Context as _, ensure};
 use pinion_engine::types::Kind;
-use pinion_persistence::disk::{Directory, sync_directory};
-use pinion_persistence::foreign::Layout;
-use pinion_persistence::log::Ending;
 use pinion_persistence::rdb::{self, Format, Version};
 use pinion_persistence::redis_aof;
 
-use super::dataset::{Dataset, open_log};
+use super::dataset::Dataset;
+use super::moment::Moment;
 use super::source::Source;
 use super::unsupported::ByType;
+use crate::output::{self, Draft};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -23,6 +21,8 @@ pub struct Options {
     source: Source,
     /// The RDB file, or the missing or empty AOF directory, to write
     output: PathBuf,
+    #[command(flatten)]
+    moment: Moment,
     #[arg(long, value_enum, default_value = "rdb")]
     format: Output,
     /// Whose encoding to use for hash field TTLs. Data without them loads in both
@@ -65,15 +65,16 @@ impl Options {
              `appendfilename` if they have `appendonly yes`"
         );
         self.require_vacancy()?;
-        let files = self.source.find()?;
-        let (path, mut dataset) = match (&files.log, &files.redis_aof, &files.snapshot) {
-            (Some(log), ..) => (log.as_path(), self.read_log(log, files.layout.as_ref())?),
-            (_, Some(aof), _) => (aof.path(), Dataset::from_redis_aof(aof, &self.source)?),
-            (.., Some(file)) => (file.as_path(), Dataset::from_snapshot(file, &self.source)?),
-            (None, None, None) => unreachable!("a source has one of them"),
+        let (path, mut dataset, time) = if self.moment.is_given() {
+            let log = self.source.find_log()?;
+            let (dataset, time) = self.moment.read(&log, &self.source)?;
+            (log, dataset, time)
+        } else {
+            let (path, dataset) = Dataset::of(&self.source.find()?, &self.source)?;
+            (path, dataset, String::new())
         };
         let unsupported = dataset.unsupported.iter();
-        ByType::new(unsupported.filter(|data| !self.skips(&data.type_name))).require_none(path)?;
+        ByType::new(unsupported.filter(|data| !self.skips(&data.type_name))).require_none(&path)?;
         let omissions = self.omissions(&dataset);
         dataset.skipped =
             Kind::ALL.iter().copied().filter(|kind| self.skips(kind.name())).collect();
@@ -86,7 +87,7 @@ impl Options {
                 redis_aof::write_directory(&self.output, &self.source.appendfilename, write)?;
             }
         }
-        println!("Wrote {} keys from {} to {output}", dataset.key_count(), path.display());
+        println!("Wrote {} keys from {} to {output}{time}", dataset.key_count(), path.display());
         omissions.iter().for_each(|omission| println!("{omission}"));
         Ok(())
     }
@@ -109,38 +110,11 @@ impl Options {
         self.skip_type.iter().map(describe).collect()
     }
 
-    /// Spares the user a long load that is bound to fail. The writing checks again.
     fn require_vacancy(&self) -> anyhow::Result<()> {
-        let output = self.output.display();
         match self.format {
-            Output::Rdb => {
-                ensure!(
-                    self.force || !self.output.exists(),
-                    "{output} exists; --force replaces it"
-                );
-            }
-            Output::Aof => {
-                let is_empty = self.output.read_dir().is_ok_and(|mut list| list.next().is_none());
-                ensure!(is_empty || !self.output.exists(), "{output} is not an empty directory");
-            }
+            Output::Rdb => output::require_vacant_file(&self.output, self.force),
+            Output::Aof => output::require_vacant_directory(&self.output),
         }
-        Ok(())
-    }
-
-    fn read_log(&self, path: &Path, layout: Option<&Layout>) -> anyhow::Result<Dataset> {
-        let directory = Directory::shared(path).with_context(|| path.display().to_string())?;
-        let recovery = open_log(&directory)?;
-        if let Some(layout) = layout {
-            let known = layout.require_known(&recovery.manifest.known_files);
-            known.context("name the log's directory or the RDB file to export")?;
-        }
-        let (dataset, recovered) = Dataset::from_log(recovery, &self.source)?;
-        match recovered.ending {
-            Ending::Clean => {}
-            ending @ Ending::Torn { .. } => log::warn!("{ending}, which is left out"),
-            ending @ Ending::Damaged { .. } => bail!("{ending}; see `pinion check --repair`"),
-        }
-        Ok(dataset)
     }
 
     fn rdb_format(&self) -> Format {
@@ -156,23 +130,8 @@ impl Options {
     }
 
     fn write_rdb(&self, dataset: &mut Dataset) -> io::Result<()> {
-        let directory = std::path::absolute(&self.output)?.with_file_name("");
-        let replaced = self.output.metadata().ok();
-        let permissions = Permissions::from_mode(if replaced.is_some() { 0o600 } else { 0o666 });
-        let draft = tempfile::Builder::new().permissions(permissions).tempfile_in(&directory)?;
-        if let Some(replaced) = replaced {
-            // A member of the group may set it, but only root may give a file away.
-            _ = fchown(&draft, None, Some(replaced.gid()));
-            _ = fchown(&draft, Some(replaced.uid()), None);
-            draft.as_file().set_permissions(replaced.permissions())?;
-        }
-        dataset.write(draft.as_file(), self.rdb_format(), Vec::new())?;
-        draft.as_file().sync_all()?;
-        if self.force {
-            draft.persist(&self.output)
-        } else {
-            draft.persist_noclobber(&self.output)
-        }?;
-        sync_directory(&directory)
+        let draft = Draft::of(&self.output)?;
+        dataset.write(draft.file(), self.rdb_format(), Vec::new())?;
+        draft.finish(self.force)
     }
 }

@@ -10,7 +10,7 @@ use pinion_persistence::redis_aof::RedisAof;
 #[derive(clap::Args)]
 pub struct Source {
     /// An RDB file, a log's directory, or a server's `dir`
-    path: PathBuf,
+    pub path: PathBuf,
     /// The server's setting of this name
     #[arg(long, value_name = "NAME", default_value = "dump.rdb")]
     dbfilename: PathBuf,
@@ -48,6 +48,11 @@ impl Source {
     /// Old and new names, in order.
     pub fn renames(&self) -> Vec<(String, String)> {
         self.rename_command.as_chunks().0.iter().cloned().map(Into::into).collect()
+    }
+
+    pub fn find_log(&self) -> anyhow::Result<PathBuf> {
+        let path = self.path.display();
+        self.find()?.log.with_context(|| format!("{path} has no log, and only a log has a history"))
     }
 
     pub fn find(&self) -> anyhow::Result<Files> {

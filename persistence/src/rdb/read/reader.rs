@@ -5,7 +5,7 @@ use pinion_engine::{Entry, Settings};
 use super::{Bytes, Input, skip};
 use crate::rdb::error::Quoted;
 use crate::rdb::format::{CRC, Encoding, opcode};
-use crate::rdb::{Dialect, Error, Problem, Usage, Version, modules};
+use crate::rdb::{Dialect, Error, Problem, Usage, Version, modules, payload};
 
 #[derive(Debug)]
 pub enum Item<'a> {
@@ -45,6 +45,11 @@ impl Record<'_> {
         let input = &mut Input::new(self.value);
         super::entry(input, self.encoding, &self.name, self.deadline_ms, settings)
             .map_err(|problem| problem.at(self.offset).in_key(&self.name))
+    }
+
+    /// Its value as DUMP would give it on the server that wrote a file of this version.
+    pub fn to_payload(&self, version: Version) -> Vec<u8> {
+        payload::seal([&[self.encoding.code()], self.value].concat(), version)
     }
 
     /// The name of its type, if that is a module's.

@@ -16,7 +16,9 @@ use pinion_persistence::rdb::{self, MappedFile};
 use pinion_persistence::replay;
 
 use super::replaying::ServerTarget;
-use super::{Dataset, LogKeeper, change_count, key_count, layout, rewriting, saving, schedule};
+use super::{
+    Dataset, LogKeeper, change_count, history, key_count, layout, rewriting, saving, schedule,
+};
 use crate::config::Config;
 use crate::features::storage::Storage;
 use crate::runtime::Epoch;
@@ -55,7 +57,7 @@ pub fn load(
         started.elapsed().as_secs_f64()
     );
     schedule::watch(storage);
-    Ok(())
+    Ok(history::watch(storage)?)
 }
 
 /// Where loaded data stands in the replication stream, if its files say so.

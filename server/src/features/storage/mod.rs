@@ -11,11 +11,12 @@
 //! ```
 //!
 //! `schedule` decides when to save or rewrite, `tasks` runs that, and `health` refuses writes while
-//! the disk fails.
+//! the disk fails. `history` bounds what is kept of earlier logs.
 
 mod commands;
 mod dataset;
 mod health;
+mod history;
 mod identity;
 mod incoming;
 mod keeper;

@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use pinion_engine::Context;
 
-use super::change_count;
 use super::tasks::{TaskHistory, TaskKind};
+use super::{change_count, history};
 use crate::features::storage::Storage;
 use crate::runtime::{Fields, RuntimeContext};
 
@@ -42,11 +42,13 @@ pub fn info(cx: &mut Context, fields: &mut Fields) {
         .add("aof_last_bgrewrite_status", word(state.rewrites.failure.is_some()))
         .add("aof_rewrites", state.rewrites.count)
         .add("aof_last_write_status", word(log_failure.is_some()));
-    if let Some(status) = state.log_status() {
+    if let Some(keeper) = &state.log {
+        let status = keeper.log.status();
         fields
             .add("aof_current_size", status.base_bytes + status.record_bytes)
             .add("aof_base_size", status.base_bytes)
             .add("aof_unsynced_records", status.appended - status.synced);
+        history::info(keeper.log.catalog(), &status, fields);
     }
     if loading {
         let elapsed_seconds = (cx.now_ms() - state.load_started_ms) as f64 / 1000.0;

@@ -154,7 +154,9 @@ fn commit_base(
         if is_abandoned.load(Relaxed) {
             return Err(io::ErrorKind::Interrupted.into());
         }
-        let known_files = layout(&storage.runtime.rules().config).fingerprints()?;
+        let config = storage.runtime.rules().config.clone();
+        let known_files = layout(&config).fingerprints()?;
+        log.catalog().keep_history(config.aof_history_seconds > 0);
         log.commit(cut, Some(Base { id, len }), &known_files)
     };
     let len = create(&path).and_then(|()| Ok(path.metadata()?.len()));

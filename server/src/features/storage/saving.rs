@@ -19,7 +19,7 @@ use tempfile::NamedTempFile;
 use super::snapshot::{self, Snapshot, UsageSource};
 use super::tasks::{self, TaskKind};
 use super::write_back::WriteBack;
-use super::{change_count, layout};
+use super::{change_count, history, layout};
 use crate::features::storage::Storage;
 use crate::runtime::{Epoch, RuntimeContext};
 
@@ -47,7 +47,10 @@ pub fn save_now(cx: &mut Context, position: Option<Position>) -> io::Result<()> 
     });
     match &result {
         Ok(()) => note_success(cx, change_count(cx)),
-        Err(error) => log::warn!("Cannot save {}: {error}", layout.snapshot.display()),
+        Err(error) => {
+            log::warn!("Cannot save {}: {error}", layout.snapshot.display());
+            history::make_room(storage, error);
+        }
     }
     result
 }

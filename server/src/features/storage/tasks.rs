@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use pinion_engine::Context;
 
-use super::{State, schedule};
+use super::{State, history, schedule};
 use crate::features::storage::Storage;
 use crate::os::threads;
 
@@ -103,7 +103,7 @@ pub fn spawn<F: FnOnce(&mut Context) + Send + 'static>(
     history.is_scheduled = false;
     history.count += 1;
     let thread = threads::spawn("snapshot", move || {
-        let result = work();
+        let result = work().inspect_err(|error| history::make_room(storage, error));
         storage.runtime.run_epoch(move |cx| {
             let failure = result.map(|conclude| conclude(cx)).err();
             storage.state.lock().end_task(failure);

@@ -58,7 +58,8 @@ fn a_damaged_record_is_named_and_left_as_it_is() {
 
 #[test]
 fn whole_records_are_not_served_without_their_base_or_manifest() {
-    let setup = Setup::pinion(4);
+    // With no history, only the base holds the text.
+    let setup = Setup::pinion(4).set("aof-history-seconds", 0);
     let mut server = setup.start();
     let client = &mut server.connect();
     fill(client, 20, "needle");

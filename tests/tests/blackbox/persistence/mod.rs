@@ -1,5 +1,6 @@
 //! The log and snapshots: crashes, damage, a full disk, and the tools.
 
+mod backups;
 mod crashes;
 mod damage;
 mod file_systems;
@@ -11,6 +12,7 @@ mod released;
 mod renaming;
 mod snapshots;
 mod tools;
+mod undo;
 
 use std::fs;
 use std::path::{Path, PathBuf};

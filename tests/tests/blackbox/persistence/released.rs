@@ -6,7 +6,7 @@ use std::process::Command;
 
 use pinion_tests::{Server, Setup, Tool};
 
-use super::assert_mentions;
+use super::{assert_mentions, await_rewrite};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/0.1.0");
 
@@ -93,6 +93,26 @@ fn a_directory_opens_after_a_clean_stop() {
 #[test]
 fn a_directory_opens_after_a_crash() {
     open(unpack("killed"), &Setup::pinion(2), &[], true);
+}
+
+#[test]
+fn an_upgraded_log_has_a_history_from_its_upgrade_on() {
+    let mut server = unpack("killed");
+    let mut exported = Server::stopped();
+    let export = |server: &Server, time: &str| {
+        Tool::new(["export", "--until", time])
+            .args([server.dir(), &exported.dir().join("dump.rdb")])
+    };
+    assert_mentions(&export(&server, "now").failure(), "format 1");
+    assert!(Tool::new(["log"]).arg(server.dir()).run().starts_with("- "));
+
+    server.start(&Setup::pinion(2));
+    let client = &mut server.connect();
+    client.pipeline(["FLUSHALL", "BGREWRITEAOF"]);
+    await_rewrite(client);
+    export(&server, &client.info("aof_earliest_restorable_time").unwrap()).run();
+    exported.start(&Setup::pinion(1));
+    assert_whole(&exported, true);
 }
 
 #[test]

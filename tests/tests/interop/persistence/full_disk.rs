@@ -60,6 +60,26 @@ impl SmallDisk {
 }
 
 #[test]
+fn history_gives_way_as_the_disk_runs_low() {
+    let mut server = Server::stopped();
+    let disk = SmallDisk::mount(server.dir());
+    server.start(&disk.enter(Setup::pinion(1)));
+    let client = &mut server.connect();
+    let write = format!("SET k {}", "x".repeat(100_000));
+    // Three times what the disk holds.
+    for _ in 0..24 {
+        (0..20).for_each(|_| client.check(&write, "+OK"));
+        client.run("BGREWRITEAOF");
+        client.wait_for_info("aof_rewrite_in_progress", 0);
+    }
+    wait_until("history fits", || client.info_number("aof_history_size") < 14 << 20);
+    wait_until("the disk is left to others", || {
+        disk.set_full(true);
+        client.info_number("aof_history_size") == 0
+    });
+}
+
+#[test]
 fn a_full_file_system_refuses_writes_until_there_is_room() {
     for policy in ["everysec", "always"] {
         let server = Server::stopped();

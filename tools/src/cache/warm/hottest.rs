@@ -6,9 +6,9 @@ use anyhow::Context;
 use pinion_resp::Info;
 use redis::RedisResult;
 
-use super::TIMEOUT;
 use super::target::Target;
 use crate::connection::Connection;
+use crate::destination::TIMEOUT;
 use crate::progress;
 use crate::server::{ServerUrl, explain};
 

@@ -1,6 +1,5 @@
 //! `pinion warm`: filling a cache before it takes traffic.
 
-mod cluster;
 mod columns;
 mod file;
 mod hottest;
@@ -15,7 +14,6 @@ use target::Target;
 
 use crate::server::{ServerUrl, default_url, is_url};
 
-const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_TTL: Duration = Duration::from_secs(100 * 365 * 86_400);
 
 #[derive(clap::Args)]

@@ -4,16 +4,12 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use anyhow::Context;
-use redis::{Cmd, RedisResult, Value};
+use redis::{Cmd, Value};
 
-use super::TIMEOUT;
-use super::cluster::Cluster;
-use crate::connection::Connection;
+use crate::destination::{Batch, Destination};
 use crate::progress;
-use crate::server::{ServerUrl, explain, is_cluster_node};
+use crate::server::{ServerUrl, explain};
 
-const BATCH_KEYS: usize = 512;
-const BATCH_BYTES: usize = 1 << 20;
 const MAX_REPORTED_KEYS: usize = 100;
 
 /// Answers as SET NX does, or with the text of a refusal.
@@ -22,43 +18,13 @@ if ARGV[3] ~= '1' and redis.call('EXISTS', KEYS[1]) == 1 then return false end
 local reply = redis.pcall('RESTORE', KEYS[1], ARGV[1], ARGV[2], 'REPLACE')
 return reply.err or reply";
 
-enum Destination {
-    Server(Box<Connection>),
-    Cluster(Box<Cluster>),
-}
-
-impl Destination {
-    fn open(server: &ServerUrl) -> anyhow::Result<Self> {
-        let mut connection = server.connect(TIMEOUT)?;
-        Ok(if is_cluster_node(&mut connection).map_err(explain)? {
-            Self::Cluster(Cluster::new(server.clone(), connection).into())
-        } else {
-            Self::Server(connection.into())
-        })
-    }
-
-    /// Each command comes after its key.
-    fn run(&mut self, commands: &[(Vec<u8>, Cmd)]) -> RedisResult<Vec<Value>> {
-        match self {
-            Self::Server(connection) => {
-                let mut pipeline = redis::pipe();
-                commands.iter().for_each(|(_, command)| _ = pipeline.add_command(command.clone()));
-                pipeline.ignore_errors().query(connection.as_mut())
-            }
-            Self::Cluster(cluster) => cluster.run(commands),
-        }
-    }
-}
-
 pub struct Target {
     server: ServerUrl,
     destination: Destination,
     max_ttl_ms: Option<u64>,
     jitter_percent: u64,
     replaces: bool,
-    /// Each command with its key.
-    batch: Vec<(Vec<u8>, Cmd)>,
-    batch_bytes: usize,
+    batch: Batch,
     pub written: usize,
     pub kept: usize,
     pub refused: usize,
@@ -78,8 +44,7 @@ impl Target {
             max_ttl_ms: max_ttl.map(|ttl| ttl.as_millis() as u64),
             jitter_percent,
             replaces,
-            batch: Vec::new(),
-            batch_bytes: 0,
+            batch: Batch::default(),
             written: 0,
             kept: 0,
             refused: 0,
@@ -105,14 +70,10 @@ impl Target {
     }
 
     pub fn flush(&mut self) -> anyhow::Result<()> {
-        if self.batch.is_empty() {
-            return Ok(());
-        }
-        self.batch_bytes = 0;
         let batch = std::mem::take(&mut self.batch);
         let failure = || format!("{} failed after at least {} keys", self.server, self.written);
         let replies = self.destination.run(&batch).map_err(explain).with_context(failure)?;
-        for ((key, _), reply) in batch.iter().zip(replies) {
+        for ((key, _), reply) in batch.commands.iter().zip(replies) {
             match reply.extract_error() {
                 Ok(Value::Nil) => self.kept += 1,
                 Ok(Value::BulkString(text)) => self.report_refusal(key, text.escape_ascii()),
@@ -132,9 +93,7 @@ impl Target {
     }
 
     fn push(&mut self, key: &[u8], command: Cmd, value_len: usize) -> anyhow::Result<()> {
-        self.batch.push((key.into(), command));
-        self.batch_bytes += key.len() + value_len;
-        let is_full = self.batch.len() >= BATCH_KEYS || self.batch_bytes >= BATCH_BYTES;
+        let is_full = self.batch.push(key, command, value_len);
         if is_full { self.flush() } else { Ok(()) }
     }
 
