@@ -26,7 +26,7 @@ mod types;
 pub use args::Startup;
 pub use error::{Error, RewriteError, SetError};
 pub use files::{read_file, replace_file};
-pub use line::{split_comment, split_lines};
+pub use line::{join_words, split_comment, split_lines};
 pub use passwords::FilePasswords;
 pub use table::Config;
 pub use types::*;

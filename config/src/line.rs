@@ -75,7 +75,7 @@ fn quoted_len(text: &[u8]) -> usize {
 }
 
 /// A line, without an ending, that splits into exactly these words.
-pub(crate) fn join_words(keyword: &str, words: &[Vec<u8>]) -> Vec<u8> {
+pub fn join_words(keyword: &str, words: &[Vec<u8>]) -> Vec<u8> {
     let is_plain = |byte: &u8| byte.is_ascii_graphic() && !b"\"'\\#".contains(byte);
     let mut line = keyword.as_bytes().to_vec();
     for word in words {

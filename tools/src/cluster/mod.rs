@@ -1,11 +1,14 @@
-//! `pinion cluster` and `pinion placement`.
+//! `pinion cluster`, `pinion placement` and `pinion join`.
 
+mod apply;
+mod join;
 mod local;
 pub(crate) mod node;
 mod placement;
 mod plan;
 mod process;
 mod rebalance;
+mod retry;
 mod status;
 pub(crate) mod topology;
 
@@ -20,6 +23,10 @@ pub enum Command {
     #[command(after_help = "Examples:\n  redis-cli --scan | pinion placement --from 3 --to 4\n  \
         pinion placement keys.csv --column key --from 8 --to 12")]
     Placement(placement::Options),
+    /// Write a new server's configuration file, with the master that the sentinels name
+    #[command(after_help = "Example:\n  pinion join pinion.conf --as c:6379 --master-name main \
+        --sentinels a:26379,b:26379,c:26379")]
+    Join(join::Options),
 }
 
 #[derive(clap::Subcommand)]
@@ -36,11 +43,17 @@ pub enum Action {
     #[command(after_help = "Examples:\n  pinion cluster rebalance 127.0.0.1:7000 --dry-run\n  \
         pinion cluster rebalance 127.0.0.1:7000 --weight 127.0.0.1:7002=0")]
     Rebalance(rebalance::Options),
+    /// Form, grow or shrink a cluster until it has just these shards, with even shares
+    #[command(
+        after_help = "Example:\n  pinion cluster apply a:6379,b:6379 c:6379,d:6379 e:6379,f:6379"
+    )]
+    Apply(apply::Options),
 }
 
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Join(options) => options.run().map(|()| ExitCode::SUCCESS),
             Self::Cluster(action) => action.run(),
             Self::Placement(options) => options.run().map(|()| ExitCode::SUCCESS),
         }
@@ -56,6 +69,7 @@ impl Action {
             }
             Self::Up(options) => options.run()?,
             Self::Down(options) => options.run()?,
+            Self::Apply(options) => options.run()?,
             Self::Rebalance(options) => options.run()?,
         }
         Ok(ExitCode::SUCCESS)

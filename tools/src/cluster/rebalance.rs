@@ -74,26 +74,46 @@ impl<'a> Master<'a> {
     }
 }
 
+/// Gives the masters with these ids even shares, and the others none. Returns whether slots moved.
+pub fn share_among(node: &ServerUrl, ids: &[String]) -> anyhow::Result<bool> {
+    let weights = |masters: &[&Member]| {
+        let weights: Vec<u32> = masters.iter().map(|it| ids.contains(&it.id).into()).collect();
+        ensure!(weights.iter().sum::<u32>() as usize == ids.len(), "{node} misses a master");
+        Ok(weights)
+    };
+    rebalance(node, weights, false)
+}
+
+/// Returns whether there was anything to move.
+fn rebalance(
+    node: &ServerUrl,
+    weights: impl FnOnce(&[&Member]) -> anyhow::Result<Vec<u32>>,
+    is_dry_run: bool,
+) -> anyhow::Result<bool> {
+    let topology = Node::connect(node, TIMEOUT)?.topology()?;
+    ensure!(topology.unserved_slots() == 0, "{} slots have no master", topology.unserved_slots());
+    let members: Vec<_> =
+        topology.masters().filter(|m| !m.is_failing || !m.slots.is_empty()).collect();
+    let owned: Vec<_> = members.iter().map(|member| member.slots.clone()).collect();
+    let moves = plan::rebalance(&owned, &weights(&members)?);
+    let masters = members.into_iter().map(|member| Master::connect(member, &topology));
+    let mut masters = masters.collect::<anyhow::Result<Vec<_>>>()?;
+    if moves.is_empty() {
+        return Ok(false);
+    }
+    let key_counts = show_plan(&mut masters, &moves)?;
+    if !is_dry_run {
+        carry_out(&mut masters, &moves, &key_counts)?;
+    }
+    Ok(true)
+}
+
 impl Options {
     pub fn run(self) -> anyhow::Result<()> {
-        let topology = Node::connect(&self.node, TIMEOUT)?.topology()?;
-        ensure!(
-            topology.unserved_slots() == 0,
-            "{} slots have no master",
-            topology.unserved_slots()
-        );
-        let members: Vec<_> =
-            topology.masters().filter(|m| !m.is_failing || !m.slots.is_empty()).collect();
-        let owned: Vec<_> = members.iter().map(|member| member.slots.clone()).collect();
-        let moves = plan::rebalance(&owned, &self.weights(&members)?);
-        let masters = members.into_iter().map(|member| Master::connect(member, &topology));
-        let mut masters = masters.collect::<anyhow::Result<Vec<_>>>()?;
-        if moves.is_empty() {
+        if !rebalance(&self.node, |masters| self.weights(masters), self.dry_run)? {
             println!("Each master has its share of the slots.");
-            return Ok(());
         }
-        let key_counts = show_plan(&mut masters, &moves)?;
-        if self.dry_run { Ok(()) } else { carry_out(&mut masters, &moves, &key_counts) }
+        Ok(())
     }
 
     fn weights(&self, masters: &[&Member]) -> anyhow::Result<Vec<u32>> {

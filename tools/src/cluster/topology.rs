@@ -9,6 +9,8 @@ pub struct Member {
     pub id: String,
     pub host: String,
     pub port: u16,
+    /// The name that it announces.
+    pub hostname: Option<String>,
     /// With the credentials of the node that was asked.
     pub url: ServerUrl,
     /// The id of its master, if it is a replica.
@@ -46,6 +48,7 @@ impl Member {
             id: id.into(),
             host: host.into(),
             port,
+            hostname: address.split(',').nth(1).filter(|name| !name.is_empty()).map(String::from),
             url: if is_unnamed { asked.clone() } else { asked.at(host, port) },
             master: (master != "-").then(|| master.into()),
             slots,

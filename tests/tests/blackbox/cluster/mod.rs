@@ -1,5 +1,6 @@
 //! The cluster bus and failover on running servers. The simulator covers the protocol's corners.
 
+mod apply;
 mod passwords;
 
 use std::fs;
