@@ -16,4 +16,6 @@ USER pinion
 WORKDIR /data
 VOLUME /data
 EXPOSE 6379
+# A server or a sentinel. For another port or for TLS, put the options in PINION_PING_OPTIONS.
+HEALTHCHECK CMD pinion ping $PINION_PING_OPTIONS || pinion ping 127.0.0.1:26379
 ENTRYPOINT ["pinion-entrypoint"]

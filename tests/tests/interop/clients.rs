@@ -71,3 +71,22 @@ fn redis_benchmark_on_io_uring() {
 fn redis_benchmark_on_epoll() {
     run_benchmark("epoll");
 }
+
+/// Makes two tests of each function, which takes the setup of its servers.
+macro_rules! on_pinion_and_redis {
+    ($($name:ident),*) => {$(
+        mod $name {
+            #[test]
+            fn on_pinion() {
+                super::$name(pinion_tests::Setup::pinion(2));
+            }
+
+            #[test]
+            fn on_redis() {
+                super::$name(pinion_tests::Setup::redis());
+            }
+        }
+    )*};
+}
+
+pub(crate) use on_pinion_and_redis;

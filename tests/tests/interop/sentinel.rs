@@ -1,7 +1,7 @@
 //! Sentinels and servers of Pinion, Redis and Valkey together, and a real client.
 
 #[path = "../blackbox/sentinel/site.rs"]
-mod site;
+pub mod site;
 
 use std::path::Path;
 use std::process::Command;
