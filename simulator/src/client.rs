@@ -18,6 +18,7 @@ pub struct Client {
     node: NodeId,
     pub is_writer: bool,
     pub group: usize,
+    pub patience_ms: u64,
     names: Names,
     /// The first is the one that it uses.
     servers: VecDeque<NodeId>,
@@ -47,6 +48,7 @@ impl Client {
             node,
             is_writer,
             group,
+            patience_ms: PATIENCE_MS,
             names,
             servers,
             connection: None,
@@ -55,11 +57,15 @@ impl Client {
         }
     }
 
+    pub fn server(&self) -> NodeId {
+        self.servers[0]
+    }
+
     /// Sends a pipeline, whether or not the last one has been answered.
     pub fn send(&mut self, world: &mut World<Packet>, history: &mut History) {
         let sent_ms = world.time_ms();
         let is_hopeless = |connection: &Connection| match connection.unanswered.front() {
-            Some(&oldest) => sent_ms - history.calls[oldest].sent_ms > PATIENCE_MS,
+            Some(&oldest) => sent_ms - history.calls[oldest].sent_ms > self.patience_ms,
             None => connection.was_refused,
         };
         if self.connection.as_ref().is_some_and(is_hopeless) {

@@ -6,6 +6,7 @@
 
 use std::collections::BTreeMap;
 
+use pinion_cluster::roster::{GroupId, Term};
 use pinion_resp::Value;
 
 use crate::model::{Data, Operation, OperationId};
@@ -37,6 +38,32 @@ pub struct Answer {
     pub reply: Value,
 }
 
+/// A guarded master's time in office.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Office {
+    pub group: GroupId,
+    pub term: Term,
+}
+
+/// A node has set out to be the master though it is no member.
+#[derive(Debug, PartialEq)]
+pub struct Override {
+    pub office: Office,
+    /// Those of the roster that it had read.
+    pub members: Vec<NodeId>,
+}
+
+/// What the faults of a run have put outside the guarantee.
+#[derive(Debug, Default, PartialEq)]
+pub struct Allowances {
+    /// A clock has jumped or stalled.
+    pub stale_reads: bool,
+    /// An override needs no reason.
+    pub overrides: bool,
+    /// A group may have been unguarded for a while.
+    pub lapses: bool,
+}
+
 /// Something at one place in a server's order.
 #[derive(Debug, PartialEq)]
 pub enum Step {
@@ -48,6 +75,8 @@ pub enum Step {
     FullSync(Data),
     /// A master's stream goes on from the data that is there.
     PartialSync,
+    /// From here on it is guarded in this office, or not at all.
+    InOffice(Option<Office>),
     RanOnMaster(Origin),
     RanOnReplica(Origin),
 }
@@ -72,6 +101,9 @@ pub struct Life {
     /// Whether it died while it copied a record, which had its place and was not yet committed.
     pub died_in_copy: bool,
     pub rewrites: u64,
+    pub overrides: Vec<Override>,
+    /// The true times at which its copy was given up while it ran.
+    pub losses_ms: Vec<u64>,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -81,6 +113,12 @@ pub struct History {
     pub ids: BTreeMap<Origin, OperationId>,
     /// Those of one server are in order.
     pub lives: Vec<Life>,
+    /// The first operation after every node had joined a guarded group.
+    pub guarded_since: Option<OperationId>,
+    /// What each server showed once all agreed.
+    pub last_surveys: Vec<OperationId>,
+    pub allowances: Allowances,
+    pub has_needed_operator: bool,
 }
 
 /// How much has happened in some runs, by kind. It shows that they did not pass by doing nothing.
@@ -103,12 +141,20 @@ impl History {
         &self.calls[self.ids[&origin]]
     }
 
+    pub fn overrides(&self) -> impl Iterator<Item = &Override> {
+        self.lives.iter().flat_map(|life| &life.overrides)
+    }
+
     pub fn tally(&self) -> Tally {
         let mut tally = Tally::new();
         let mut count = |kind, number| *tally.entry(kind).or_default() += number;
         for call in self.calls.iter().filter(|call| call.operation.writes()) {
             count("acknowledged writes", call.success().is_some().into());
             count("unanswered writes", call.answer.is_none().into());
+        }
+        self.overrides().for_each(|_| count("overrides", 1));
+        if self.has_needed_operator {
+            count("runs that needed an operator", 1);
         }
         for life in &self.lives {
             count("deaths between place and commit", life.died_in_copy.into());
@@ -126,7 +172,8 @@ impl History {
                     Step::FullSync(_) => count("full syncs", 1),
                     Step::PartialSync => count("partial syncs", 1),
                     Step::RanOnReplica(_) => count("reads on replicas", 1),
-                    Step::Loaded(_) | Step::RanOnMaster(_) => {}
+                    Step::InOffice(Some(_)) => count("terms", 1),
+                    Step::Loaded(_) | Step::InOffice(None) | Step::RanOnMaster(_) => {}
                 }
             }
         }

@@ -13,10 +13,12 @@
 //! | [`world`] | Time and the network |
 //! | `server` | The real engine, sequencer, log, replicator and cluster node, and what joins them |
 //! | [`watcher`], [`bus`] | The drivers of the real sentinel and of the real cluster node |
+//! | `ballot` | The driver of a real voter that stands alone |
 //! | `client`, `model` | Random requests, and what one thread would answer |
 //! | `site`, `scenario` | Who runs where, and what goes wrong when |
 //! | `history`, `check` | What everyone saw, and a checker for each guarantee |
 
+mod ballot;
 pub mod bus;
 mod check;
 mod client;
@@ -32,5 +34,5 @@ pub mod wire;
 pub mod world;
 
 pub use history::Tally;
-pub use scenario::simulate;
+pub use scenario::{simulate, simulate_guarded};
 pub use seeds::for_each_seed;

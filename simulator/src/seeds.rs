@@ -1,7 +1,8 @@
 //! Running many seeds, and replaying one.
 //!
 //! `PINION_ROUNDS` sets the number of runs and `PINION_SEED` the first seed. With only the latter,
-//! that one run is replayed, and all that its nodes log is printed.
+//! that one run is replayed, and all that its nodes log is printed. `PINION_STRIDE` is the step from
+//! one seed to the next, so that processes can share the seeds, or keep to one shape.
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -21,6 +22,7 @@ pub fn for_each_seed(rounds: u64, mut scenario: impl FnMut(u64)) {
     let replayed = variable("PINION_SEED");
     let first = replayed.unwrap_or(0);
     let rounds = variable("PINION_ROUNDS").unwrap_or(if replayed.is_some() { 1 } else { rounds });
+    let stride = variable("PINION_STRIDE").unwrap_or(1) as usize;
     if rounds == 1 && log::set_logger(&Printer).is_ok() {
         log::set_max_level(log::LevelFilter::Debug);
     }
@@ -28,7 +30,8 @@ pub fn for_each_seed(rounds: u64, mut scenario: impl FnMut(u64)) {
         let result = catch_unwind(AssertUnwindSafe(|| scenario(seed)));
         result.inspect_err(|_| eprintln!("replay with PINION_SEED={seed}")).is_err()
     };
-    let failed: Vec<_> = (first..first + rounds).filter(fails).take(MAX_FAILURES).collect();
+    let failed: Vec<_> =
+        (first..).step_by(stride).take(rounds as usize).filter(fails).take(MAX_FAILURES).collect();
     assert!(failed.is_empty(), "these seeds have failed: {failed:?}");
 }
 

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use pinion_cluster::roster::Voter;
 use pinion_cluster::sentinel::{self, Action, LinkEvent, Sentinel, Setup};
 
+use crate::server::TIMEOUT_MS;
 use crate::wire::{self, HOST, port_of};
 use crate::world::{Event, LinkId, NodeId, World};
 
@@ -14,6 +16,27 @@ pub const FAILOVER_TIMEOUT_MS: u64 = 10_000;
 const FIRST_MASTER: &str = "first-master";
 /// The longest that a save may lag, so that crashes find unsaved state.
 const SAVE_DELAY_MS: u64 = 30;
+
+/// The periods of a sentinel that votes, in proportion to the servers' short timeout.
+const VOTER_TIMING: [(&str, u64); 7] = [
+    ("info-period", 5 * TIMEOUT_MS),
+    ("ask-period", TIMEOUT_MS),
+    ("publish-period", 3 * TIMEOUT_MS),
+    ("tilt-period", 3 * TIMEOUT_MS),
+    ("slave-reconf-timeout", 5 * TIMEOUT_MS),
+    ("min-link-reconnect-period", 5 * TIMEOUT_MS),
+    ("election-timeout", 5 * TIMEOUT_MS),
+];
+
+fn first_file(quorum: usize, down_after_ms: u64, failover_timeout_ms: u64) -> Vec<Vec<String>> {
+    let lines = [
+        "resolve-hostnames yes".into(),
+        format!("monitor {NAME} {FIRST_MASTER} {} {quorum}", port_of(0)),
+        format!("down-after-milliseconds {NAME} {down_after_ms}"),
+        format!("failover-timeout {NAME} {failover_timeout_ms}"),
+    ];
+    lines.iter().map(|line| line.split(' ').map(String::from).collect()).collect()
+}
 
 fn node_at(port: u16) -> NodeId {
     wire::node_at(port).expect("a sentinel knows only nodes")
@@ -29,6 +52,8 @@ pub struct Outcome {
 pub struct Watcher {
     pub node: NodeId,
     file: Vec<Vec<String>>,
+    is_voter: bool,
+    pub voter_file: Option<String>,
     machine: Option<Sentinel>,
     links: BTreeMap<LinkId, sentinel::LinkId>,
     save_due_ms: Option<u64>,
@@ -36,14 +61,31 @@ pub struct Watcher {
 
 impl Watcher {
     pub fn new(node: NodeId, quorum: usize) -> Self {
-        let lines = [
-            "resolve-hostnames yes".into(),
-            format!("monitor {NAME} {FIRST_MASTER} {} {quorum}", port_of(0)),
-            format!("down-after-milliseconds {NAME} {DOWN_AFTER_MS}"),
-            format!("failover-timeout {NAME} {FAILOVER_TIMEOUT_MS}"),
-        ];
-        let file = lines.iter().map(|line| line.split(' ').map(String::from).collect()).collect();
-        Self { node, file, machine: None, links: BTreeMap::new(), save_due_ms: None }
+        Self {
+            node,
+            file: first_file(quorum, DOWN_AFTER_MS, FAILOVER_TIMEOUT_MS),
+            is_voter: false,
+            voter_file: None,
+            machine: None,
+            links: BTreeMap::new(),
+            save_due_ms: None,
+        }
+    }
+
+    /// One that keeps rosters. It is told of the replicas, to spare each run the wait for that.
+    pub fn voter(node: NodeId, server_count: usize) -> Self {
+        let mut watcher = Self { is_voter: true, ..Self::new(node, 2) };
+        watcher.forget();
+        let line = |replica| {
+            ["known-replica", NAME, HOST, &port_of(replica).to_string()].map(String::from).into()
+        };
+        watcher.file.extend((1..server_count).map(line));
+        watcher
+    }
+
+    /// Gives a voter the configuration file of a new sentinel.
+    pub fn forget(&mut self) {
+        self.file = first_file(2, 2 * TIMEOUT_MS, 8 * TIMEOUT_MS);
     }
 
     pub fn id(&self) -> String {
@@ -82,6 +124,9 @@ impl Watcher {
             let (port, seed) = (port_of(self.node), world.rng.u64(..));
             let setup = Setup { port, password: None, seed, is_executable: |_| false };
             self.machine = Some(Sentinel::load(setup, &self.file, now_ms).unwrap());
+            if self.is_voter {
+                self.start_voting(!seed);
+            }
             self.links.clear();
             self.save();
         }
@@ -109,10 +154,25 @@ impl Watcher {
             self.carry_out(world, action, &mut outcome);
         }
         if self.machine().needs_saving() {
-            self.save_due_ms.get_or_insert(now_ms + world.rng.u64(..SAVE_DELAY_MS));
+            let longest_ms = if self.is_voter { SAVE_DELAY_MS / 5 } else { SAVE_DELAY_MS };
+            self.save_due_ms.get_or_insert(now_ms + world.rng.u64(..longest_ms));
         }
         world.wake_at(self.node, wake_ms.min(self.save_due_ms.unwrap_or(u64::MAX)));
         outcome
+    }
+
+    fn start_voting(&mut self, seed: u64) {
+        let voter = match &self.voter_file {
+            Some(file) => Voter::load(file, self.id(), seed).expect("the file is whole"),
+            None => Voter::new(self.id(), seed),
+        };
+        let machine = self.machine_mut();
+        let mut timing = machine.timing();
+        for (name, period_ms) in VOTER_TIMING {
+            timing.set(name, Some(&period_ms.to_string())).expect("there is such a period");
+        }
+        machine.set_timing(timing);
+        machine.set_voter(voter);
     }
 
     fn machine(&self) -> &Sentinel {
@@ -125,6 +185,9 @@ impl Watcher {
 
     fn save(&mut self) {
         self.file = self.machine().config_lines();
+        if self.is_voter && self.machine().voter().is_unsaved() {
+            self.voter_file = Some(self.machine().voter().to_file());
+        }
         self.save_due_ms = None;
         self.machine_mut().saved();
     }
@@ -138,6 +201,9 @@ impl Watcher {
     fn answer(&mut self, words: &[String], outcome: &mut Outcome) -> Vec<u8> {
         match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
             ["PING"] => wire::reply(|reply| reply.simple("PONG")),
+            ["SENTINEL", "VOTER-ID"] => {
+                wire::reply(|reply| reply.bulk(self.machine().voter().id().to_string()))
+            }
             ["CLIENT", "SETNAME", _] => wire::reply(|reply| reply.ok()),
             ["PUBLISH", _, hello] => {
                 self.machine_mut().receive_hello(hello);

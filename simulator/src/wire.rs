@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use pinion_cluster::node::wire::Message;
+use pinion_cluster::roster::{Answer, Request};
 use pinion_resp::{Value, write_request};
 
 use crate::world::NodeId;
@@ -21,10 +22,14 @@ pub fn node_at(port: u16) -> Option<NodeId> {
     usize::from(port).checked_sub(FIRST_PORT)
 }
 
+#[derive(Clone)]
 pub(crate) enum Packet {
     /// Only a replication stream is cut in the middle of a request or a reply.
     Bytes(Vec<u8>),
     Bus(Arc<Message>),
+    /// With its sender.
+    Request(NodeId, Box<Request>),
+    Answer(Box<Answer>),
 }
 
 impl From<Vec<u8>> for Packet {

@@ -43,7 +43,7 @@ pub(super) struct Failover {
     is_forced: bool,
     stage: Stage,
     /// Until when the target may be claiming.
-    claim_deadline_ms: u64,
+    claim_deadline_ms: Option<u64>,
 }
 
 enum Step {
@@ -84,7 +84,7 @@ impl Replicator {
                     deadline_ms: timeout_ms.map(|ms| self.now_ms.saturating_add(ms)),
                     is_forced,
                     stage: Stage::Pausing,
-                    claim_deadline_ms: 0,
+                    claim_deadline_ms: None,
                 });
                 self.epoch_actions.push_back(EpochAction::PauseWrites);
                 self.after_release(Change::WritesPaused);
@@ -119,7 +119,7 @@ impl Replicator {
     /// Returns whether a failover was waiting for the answer.
     pub(super) fn handle_handover_answer(&mut self, answer: Result<(), String>) -> bool {
         let may_be_claiming =
-            self.failover.as_ref().is_some_and(|it| self.now_ms < it.claim_deadline_ms);
+            self.failover.as_ref().is_some_and(|it| it.claim_deadline_ms.is_some());
         (answer.is_ok() || !may_be_claiming)
             && self.move_failover(&Stage::HandingOver, Stage::Answered(answer))
     }
@@ -149,6 +149,11 @@ impl Replicator {
     fn due_step(&self) -> Option<Step> {
         let failover = self.failover.as_ref()?;
         match &failover.stage {
+            Stage::HandingOver
+                if failover.claim_deadline_ms.is_some_and(|ms| self.now_ms >= ms) =>
+            {
+                return Some(Step::End(Err("The target has not won its claim".into())));
+            }
             Stage::Pausing | Stage::HandingOver => return None,
             Stage::Answered(answer) => return Some(Step::End(answer.clone())),
             Stage::Waiting => {}
@@ -189,7 +194,7 @@ impl Replicator {
                 if let Some(failover) = self.failover.as_mut().filter(|_| self.keeper.is_guarded())
                 {
                     let patience_ms = CLAIM_PATIENCE * self.settings.safe_failover_timeout_ms;
-                    failover.claim_deadline_ms = self.now_ms + patience_ms;
+                    failover.claim_deadline_ms = Some(self.now_ms + patience_ms);
                 }
                 self.follow(Some(target));
             }
@@ -200,7 +205,7 @@ impl Replicator {
     }
 
     /// Lets writes go on; after a failure, as a master.
-    fn end_failover(&mut self, outcome: Result<(), String>) {
+    pub(super) fn end_failover(&mut self, outcome: Result<(), String>) {
         self.failover = None;
         if let Err(reason) = outcome {
             log::warn!("FAILOVER aborted: {reason}");

@@ -133,6 +133,11 @@ impl Replicator {
         self.keeper.status()
     }
 
+    /// As in [`Self::roster_status`], at no cost.
+    pub fn override_count(&self) -> u64 {
+        self.keeper.override_count()
+    }
+
     pub(super) fn describe_roster(&self, add: &mut dyn FnMut(&str, &dyn Display)) {
         let status = self.roster_status();
         add("safe_failover", &status.state.name());

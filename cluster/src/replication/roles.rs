@@ -211,6 +211,9 @@ impl Replicator {
     }
 
     pub(super) fn promote(&mut self) {
+        if self.is_handing_over() {
+            self.end_failover(Ok(()));
+        }
         self.set_upstream(None);
         self.has_unconfirmed = false;
         log::info!("MASTER MODE enabled");

@@ -99,6 +99,13 @@ pub struct Greeting {
     pub(super) ended: Option<GroupId>,
 }
 
+impl Request {
+    /// Whether a voter that grants it has something to save.
+    pub fn changes_voter(&self) -> bool {
+        !matches!(self.ask, Ask::Look(_))
+    }
+}
+
 impl Greeting {
     pub fn is_in_office(&self) -> bool {
         self.term.is_some()

@@ -180,7 +180,7 @@ impl Group {
             return self.ask_master_to_claim(cx);
         };
         self.warn(cx, "+selected-slave", Who::Node(replica));
-        if is_master_down {
+        if is_master_down || self.has_replaced_master(cx, replica) {
             self.begin_promotion(cx, replica);
         } else {
             self.note(cx, "+failover-state-wait-catch-up", Who::Node(replica));

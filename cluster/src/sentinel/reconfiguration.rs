@@ -10,6 +10,7 @@ use super::Address;
 use super::context::{Action, Context};
 use super::group::{Group, MASTER, Node, Who};
 use super::link::Expect;
+use super::voting::Prospect;
 
 /// For how many hello periods a server must be astray before it is corrected. It may be this
 /// sentinel that is behind, and a hello will then say so.
@@ -141,6 +142,8 @@ impl Group {
             let node = &self.nodes[replica];
             let has_turn = is_late
                 || node.info.is_master
+                // The master's writes wait for each member.
+                || node.info.copy.is_some() && self.prospect(cx, replica) != Prospect::Outsider
                 || self.nodes.iter().filter(is_busy).count() < self.options.parallel_syncs;
             if has_turn
                 && node.repointing == Repointing::Waiting

@@ -5,11 +5,11 @@
 //! | `order` | A master's replies are those of one thread, which keeps to pipelines and to real time |
 //! | `crashes` | A restart finds a prefix of that order, with the writes that `appendfsync` promises |
 //! | `replicas` | A replica shows only prefixes of a master's order, and goes back only in a full sync |
+//! | `guarantee` | Under a roster, all masters together behave as one thread, so a failover loses nothing |
 //! | `progress` | Once the faults have healed, writes resume and all servers come to hold the same |
-//!
-//! Nothing yet forbids a failover to lose acknowledged writes; see [`versions`].
 
 mod crashes;
+mod guarantee;
 mod order;
 pub mod progress;
 mod replicas;
@@ -23,4 +23,5 @@ pub fn safety(history: &History) {
     order::check(history, &versions);
     crashes::check(history, &versions);
     replicas::check(history, &versions);
+    guarantee::check(history, &versions);
 }

@@ -4,6 +4,7 @@ use std::fmt::{Display, Write};
 
 use pinion_cluster::node::FailoverMode;
 use pinion_cluster::replication::{Endpoint, FailoverRequest, ReplicationId, SyncRequest};
+use pinion_cluster::roster::{Mode, Outage};
 use pinion_order::Fence;
 
 use super::Role;
@@ -14,8 +15,31 @@ use super::replication::endpoint;
 use crate::wire::{self, HOST, node_at};
 use crate::world::{LinkId, NodeId};
 
-pub const COMMANDS: [&str; 9] =
-    ["PING", "INFO", "SUBSCRIBE", "PUBLISH", "SLAVEOF", "CONFIG", "CLIENT", "REPLCONF", "PSYNC"];
+pub const COMMANDS: [&str; 10] = [
+    "PING",
+    "INFO",
+    "SUBSCRIBE",
+    "PUBLISH",
+    "SLAVEOF",
+    "CONFIG",
+    "CLIENT",
+    "REPLCONF",
+    "PSYNC",
+    "ROSTER",
+];
+
+/// The starts of INFO's fields that only people read. Searching them would take much of a run's time.
+const UNREAD_FIELDS: [&str; 9] = [
+    "repl_backlog",
+    "roster_member",
+    "roster_voters",
+    "roster_overrides",
+    "safe_failover_",
+    "confirmed",
+    "master_link_last",
+    "master_failover",
+    "second_repl",
+];
 
 #[derive(Debug)]
 pub enum Order {
@@ -28,13 +52,20 @@ pub enum Order {
     /// BGREWRITEAOF
     Rewrite,
     Shutdown,
+    /// ROSTER CLAIM, RESET and LEAVE
+    Claim,
+    ResetRoster,
+    LeaveRoster,
+    SetMode(Mode),
+    /// For this many milliseconds.
+    BreakLog(u64),
 }
 
-fn ok() -> Vec<u8> {
+pub fn ok() -> Vec<u8> {
     wire::reply(|reply| reply.ok())
 }
 
-fn error(text: impl Display) -> Vec<u8> {
+pub fn error(text: impl Display) -> Vec<u8> {
     wire::reply(|reply| reply.error(text.to_string()))
 }
 
@@ -43,7 +74,10 @@ impl Process {
     pub fn obey(&mut self, order: Order) {
         self.submit(|process, job| match order {
             Order::ReplicaOf(master) => {
-                _ = process.drive(job, |it| it.replica_of(master.map(endpoint)));
+                match process.machine.role {
+                    Role::Balloted(..) => process.drive(job, |it| it.follow(master.map(endpoint))),
+                    _ => _ = process.drive(job, |it| it.replica_of(master.map(endpoint))),
+                }
                 process.rewrite_config();
             }
             Order::Failover(request) => _ = process.drive(job, |it| it.fail_over(request)),
@@ -54,9 +88,15 @@ impl Process {
             Order::KillMasterLink => {
                 process.link.iter_mut().for_each(|link| link.break_connection())
             }
+            Order::Claim => process.replicator.claim(),
+            Order::ResetRoster => process.replicator.reset_roster(),
+            Order::LeaveRoster => process.replicator.leave_roster(),
+            Order::SetMode(mode) => process.set_mode(job, mode),
+            Order::BreakLog(duration_ms) => process.break_log(duration_ms),
             Order::Rewrite => process.start_rewrite(job),
             Order::Shutdown => {
                 process.rules.is_stopping = true;
+                process.replicator.hush(true);
                 job.on_release(Self::exit);
             }
         });
@@ -71,16 +111,30 @@ impl Process {
         self.has_exited = true;
     }
 
-    fn rewrite_config(&mut self) {
-        let master = self.replicator.status().master;
-        if !self.machine.is_dead() {
-            self.machine.role = Role::ReplicaOf(master.and_then(|master| node_at(master.port)));
+    pub fn rewrite_config(&mut self) {
+        let is_dead = self.machine.is_dead();
+        if let Role::ReplicaOf(master) | Role::Balloted(master, _) = &mut self.machine.role
+            && !is_dead
+        {
+            *master = self.replicator.status().master.and_then(|master| node_at(master.port));
         }
     }
 
     pub fn run_admin(&mut self, link: LinkId, words: Vec<String>) {
         let connection = self.connections.get_mut(&link).expect("it has sent the request");
         let reply = match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+            ["PING"] if self.rules.duties.outage == Some(Outage::Deposed) => error("NOTMEMBER"),
+            ["ROSTER", "POLL", text] => {
+                connection.kind = Kind::Poller;
+                return self
+                    .replicator
+                    .handle_poll(link, text)
+                    .expect("a sentinel's poll is right");
+            }
+            ["ROSTER", "CLAIM"] => {
+                self.replicator.claim();
+                ok()
+            }
             ["PING"] => wire::reply(|reply| reply.simple("PONG")),
             ["CLIENT", "SETNAME", _] => ok(),
             ["REPLCONF", ref options @ ..] => {
@@ -89,7 +143,8 @@ impl Process {
                         connection.introduction.take_option(pair[0].as_bytes(), pair[1].as_bytes());
                     taken.expect("the master knows its replicas' options");
                 }
-                ok()
+                let status = self.replicator.greet(&mut connection.introduction);
+                wire::reply(|reply| reply.simple(&status))
             }
             ["SUBSCRIBE", _] => {
                 connection.kind = Kind::Subscriber;
@@ -124,7 +179,11 @@ impl Process {
             ["INFO"] => self.info(job.has_keys()),
             ["SLAVEOF", host, port] => {
                 let master = port.parse().ok().map(|port| Endpoint { host: host.into(), port });
-                self.drive(job, |it| it.replica_of(master)).map_or_else(error, |_| ok())
+                let outcome = self.drive(job, |it| it.replica_of(master));
+                if outcome.is_ok() && self.replicator.is_claiming() {
+                    return self.guard.claimants.push(link);
+                }
+                outcome.map_or_else(error, |_| ok())
             }
             ["CLIENT", "PAUSE", duration_ms, "WRITE"] => {
                 let duration_ms: u64 = duration_ms.parse().expect("a duration is a number");
@@ -168,7 +227,11 @@ impl Process {
 
     fn info(&self, has_keys: bool) -> Vec<u8> {
         let mut text = String::new();
-        let mut add = |name: &str, value: &dyn Display| _ = write!(text, "{name}:{value}\r\n");
+        let mut add = |name: &str, value: &dyn Display| {
+            if !UNREAD_FIELDS.iter().any(|prefix| name.starts_with(prefix)) {
+                _ = write!(text, "{name}:{value}\r\n");
+            }
+        };
         add("redis_version", &pinion_engine::REDIS_VERSION);
         add("run_id", &self.replication.run_id);
         add("uptime_in_seconds", &((self.clock.now_ms - self.clock.started_ms) / 1000));

@@ -148,6 +148,8 @@ pub struct Outcome {
     pub replies: Vec<Vec<u8>>,
     pub effects: Effects,
     pub record: Record,
+    /// The end of the latest write in the stream, once the batch has been released.
+    pub written_offset: Rc<Cell<Option<u64>>>,
     pub on_hand_back: Vec<Action>,
     pub on_release: Vec<Action>,
 }
@@ -237,9 +239,9 @@ impl Plan {
     }
 
     /// One reply for each client's unit. A transaction's has those of its data commands.
-    pub fn replies(&self) -> Vec<(Origin, Vec<u8>)> {
+    pub fn replies(&self) -> Vec<(&Entry, Vec<u8>)> {
         let mut parts = std::mem::take(&mut self.outcome.borrow_mut().replies).into_iter();
-        let reply = |Entry { unit, origin, refusal }: &Entry| {
+        let mut reply = |Entry { unit, origin, refusal }: &Entry| {
             let bytes = wire::reply(|reply| {
                 if let Some(error) = refusal {
                     return reply.error(error);
@@ -249,8 +251,8 @@ impl Plan {
                 }
                 parts.by_ref().take(unit.calls.len()).for_each(|part| reply.raw(&part));
             });
-            origin.map(|origin| (origin, bytes))
+            origin.map(|_| bytes)
         };
-        self.entries.iter().filter_map(reply).collect()
+        self.entries.iter().filter_map(|entry| Some((entry, reply(entry)?))).collect()
     }
 }

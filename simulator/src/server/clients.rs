@@ -10,6 +10,7 @@ use pinion_order::Fence;
 
 use super::admin;
 use super::batch::{Entry, Unit};
+use super::guard::Hold;
 use super::process::Process;
 use crate::history::Origin;
 use crate::wire;
@@ -29,6 +30,8 @@ pub enum Kind {
     Normal,
     Subscriber,
     Replica,
+    /// A sentinel's, for ROSTER POLL.
+    Poller,
 }
 
 #[derive(Default)]
@@ -40,7 +43,7 @@ pub struct Connection {
     /// How many requests have been taken, and how many of those have no reply yet.
     taken_count: usize,
     unanswered_count: usize,
-    replies: VecDeque<(Fence, Vec<u8>)>,
+    replies: VecDeque<(Fence, Option<Hold>, Vec<u8>)>,
 }
 
 impl Process {
@@ -61,13 +64,30 @@ impl Process {
         }
         let core = connection.core;
         self.delay_core(core);
+        self.note_busy(link);
+    }
+
+    fn note_busy(&mut self, link: LinkId) {
+        if let Err(index) = self.busy_links.binary_search(&link) {
+            self.busy_links.insert(index, link);
+        }
     }
 
     pub fn close(&mut self, link: LinkId) {
         self.machine.close(link);
-        if self.connections.remove(&link).is_some_and(|it| it.kind == Kind::Replica) {
-            self.replicator.handle_replica_lost(link, "the connection was closed");
+        self.busy_links.retain(|&busy| busy != link);
+        match self.connections.remove(&link).map(|connection| connection.kind) {
+            Some(Kind::Replica) => {
+                self.replicator.handle_replica_lost(link, "the connection was closed");
+            }
+            Some(Kind::Poller) => self.replicator.handle_poll_closed(link),
+            _ => {}
         }
+    }
+
+    pub fn links_with_held_replies(&self) -> Vec<LinkId> {
+        let is_held = |it: &Connection| it.replies.iter().any(|(_, hold, _)| hold.is_some());
+        self.connections.iter().filter(|(_, it)| is_held(it)).map(|(link, _)| *link).collect()
     }
 
     pub fn links_of(&self, kind: Kind) -> Vec<LinkId> {
@@ -79,7 +99,8 @@ impl Process {
     pub fn plan_requests(&mut self, core: usize) -> Vec<Entry> {
         let is_paused = self.is_paused();
         let mut entries = Vec::new();
-        for (&link, connection) in &self.connections {
+        for &link in &self.busy_links {
+            let connection = &self.connections[&link];
             if connection.core != core || connection.requests.is_empty() {
                 continue;
             }
@@ -99,7 +120,7 @@ impl Process {
     /// A cluster here asks only that a unit's first key be served, so that units span shards.
     fn refusal(&self, unit: &Unit) -> Option<&'static str> {
         let rules = &self.rules;
-        if !rules.is_loaded || rules.duties.is_loading {
+        if !rules.is_loaded || rules.duties.is_loading || rules.duties.outage.is_some() {
             return Some("LOADING");
         }
         if let Some(routes) = &rules.routes {
@@ -122,20 +143,31 @@ impl Process {
 
     /// Answers the oldest request that has been taken, once `fence` is passed.
     pub fn answer(&mut self, link: LinkId, fence: Fence, reply: Vec<u8>) {
+        self.answer_after(link, fence, None, reply);
+    }
+
+    pub fn answer_after(&mut self, link: LinkId, fence: Fence, hold: Option<Hold>, reply: Vec<u8>) {
         if let Some(connection) = self.connections.get_mut(&link) {
             connection.unanswered_count -= 1;
-            connection.replies.push_back((fence, reply));
+            connection.replies.push_back((fence, hold, reply));
+            self.note_busy(link);
         }
     }
 
     /// Sends the replies that may leave, and starts an admin command whose turn has come.
     pub fn tend_connections(&mut self) -> bool {
         let reached = self.journal.watermarks.reached();
+        let confirmed = self.replicator.confirmed();
+        let uptime_ms = self.clock.now_ms - self.clock.started_ms;
+        let may_leave = |(fence, hold, _): &mut (Fence, Option<Hold>, Vec<u8>)| {
+            reached.covers(*fence)
+                && hold.as_ref().is_none_or(|it| it.is_over(confirmed, uptime_ms))
+        };
         let mut next = None;
-        for (&link, connection) in &mut self.connections {
+        self.busy_links.retain(|&link| {
+            let connection = self.connections.get_mut(&link).expect("a busy link is open");
             let mut bytes = Vec::new();
-            while let Some((_, reply)) = connection.replies.pop_front_if(|it| reached.covers(it.0))
-            {
+            while let Some((.., reply)) = connection.replies.pop_front_if(may_leave) {
                 bytes.extend(reply);
             }
             if !bytes.is_empty() {
@@ -146,7 +178,8 @@ impl Process {
             {
                 next.get_or_insert_with(|| (link, words.clone()));
             }
-        }
+            !connection.requests.is_empty() || !connection.replies.is_empty()
+        });
         let Some((link, words)) = next else { return false };
         self.take_request(link);
         self.run_admin(link, words);

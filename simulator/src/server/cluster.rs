@@ -37,6 +37,14 @@ impl Cluster {
 }
 
 impl Process {
+    pub fn act_for_roster_in_cluster(&mut self, action: pinion_cluster::roster::Action) {
+        unreachable!("no cluster is guarded, so nothing calls for {action:?}");
+    }
+
+    pub fn node_in_cluster(&self, name: &str) -> crate::world::NodeId {
+        unreachable!("no cluster is guarded, so no roster names {name}");
+    }
+
     /// Shows the node which slots the loaded data occupies.
     pub fn report_data(&mut self, job: &mut Running) {
         let Some(cluster) = &mut self.cluster else { return };

@@ -12,6 +12,7 @@ use pinion_persistence::log::{Copied, Cut, Log, Reservation};
 
 use super::Fsync;
 use super::batch::Batch;
+use super::guard::Hold;
 use super::process::Process;
 use crate::wire;
 
@@ -39,6 +40,8 @@ pub struct Journal {
     logged_db: Option<usize>,
     /// How many records are placed and not committed.
     uncommitted: usize,
+    /// How many are placed and not released.
+    unreleased_records: usize,
     pub has_died_in_copy: bool,
     /// That of the latest batch that was handed back.
     fence: Fence,
@@ -53,6 +56,7 @@ impl Journal {
             log_number: 0,
             logged_db: None,
             uncommitted: 0,
+            unreleased_records: 0,
             has_died_in_copy: false,
             fence: Fence::NONE,
             watermarks: Watermarks::default(),
@@ -85,6 +89,8 @@ impl Process {
         if effects.bytes.is_empty() {
             return false;
         }
+        journal.unreleased_records += 1;
+        self.machine.forget_position();
         let mut select = Vec::new();
         if journal.logged_db.replace(effects.last_db) != Some(effects.first_db) {
             select = wire::request(&["SELECT", &effects.first_db.to_string()]);
@@ -132,8 +138,12 @@ impl Process {
         let fence = journal.fence;
         let actions = std::mem::take(&mut batch.outcome.borrow_mut().on_hand_back);
         actions.into_iter().for_each(|action| action(self));
-        for (origin, reply) in batch.replies() {
-            self.answer(origin.link, fence, reply);
+        let offset = batch.outcome.borrow().written_offset.clone();
+        for (entry, reply) in batch.replies() {
+            let is_held = batch.duties.is_guarded && entry.refusal.is_none();
+            let hold = Hold { offset: offset.clone(), needs_lease: !entry.unit.writes() };
+            let link = entry.origin.expect("only a client is answered").link;
+            self.answer_after(link, fence, is_held.then_some(hold), reply);
         }
         self.journal.unreleased.push_back((fence, batch));
         self.follow_log();
@@ -161,7 +171,14 @@ impl Process {
         } else if batch.is_job {
             self.replicator.handle_epoch_effects(effects);
         }
+        outcome.written_offset.set(Some(self.replicator.history().written_offset()));
         outcome.on_release.into_iter().for_each(|action| action(self));
+        self.journal.unreleased_records -= usize::from(!bytes.is_empty());
+        // A real record has its position in it. Here only a log that ends with this one has any.
+        let is_last = !bytes.is_empty() && self.journal.unreleased_records == 0;
+        if is_last && self.machine.is_guarded && !self.machine.is_dead() {
+            self.machine.kept.position = self.replicator.history().position();
+        }
         self.carry_out();
     }
 

@@ -94,12 +94,12 @@ impl Link {
 impl Process {
     /// The link, if `wire` is its connection.
     pub fn link_on(&mut self, wire: LinkId) -> Option<&mut Link> {
-        self.link.as_mut().filter(|link| link.wire == Some(wire))
+        self.link.as_deref_mut().filter(|link| link.wire == Some(wire))
     }
 
     /// The link, unless it has been cancelled since it had this id.
     fn link_with(&mut self, id: MasterLinkId) -> Option<&mut Link> {
-        self.link.as_mut().filter(|link| link.machine.id() == id)
+        self.link.as_deref_mut().filter(|link| link.machine.id() == id)
     }
 
     pub fn cancel_link(&mut self) {
@@ -177,6 +177,7 @@ impl Process {
             LinkAction::CreateSnapshot => link.snapshot.clear(),
             LinkAction::AppendSnapshot(bytes) => link.snapshot.extend(bytes),
             LinkAction::LoadSnapshot => {
+                self.note_loss();
                 let dataset = link.dataset.insert(Dataset::new(self.cores.count()));
                 let loaded = dataset.read(&link.snapshot).expect("replica: a snapshot is whole");
                 let keys = cores::keys(&dataset.shards);

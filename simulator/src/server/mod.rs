@@ -11,12 +11,14 @@
 //! | `batch`, `cores` | Batches, the merging of their effects, and the cores that run them |
 //! | `journal`, `storage`, `snapshot` | Fences and release; loading, syncing and rewriting the log |
 //! | `replication`, `link`, `cluster` | The drivers of the state machines |
+//! | `guard` | The copy's identity, and replies that wait to be confirmed |
 
 mod admin;
 mod batch;
 mod clients;
 mod cluster;
 mod cores;
+mod guard;
 mod journal;
 mod link;
 mod process;
@@ -29,6 +31,9 @@ use std::rc::Rc;
 
 pub use admin::Order;
 use fastrand::Rng;
+use guard::Kept;
+pub use guard::TIMEOUT_MS;
+use pinion_cluster::roster::{Electorate, Mode, Status};
 use pinion_persistence::disk::simulated::SimulatedDisk;
 use process::Process;
 pub use storage::{Fsync, MAX_UNSYNCED_MS};
@@ -42,6 +47,8 @@ use crate::world::{Event, LinkId, NodeId, World};
 #[derive(Clone)]
 pub enum Role {
     ReplicaOf(Option<NodeId>),
+    /// With voters that stand alone, as it last heard of them.
+    Balloted(Option<NodeId>, Electorate),
     /// With its `nodes.conf`.
     InCluster(String, Rc<RefCell<Referee>>),
 }
@@ -55,6 +62,9 @@ struct Machine {
     is_disk_slow: bool,
     role: Role,
     fsync: Fsync,
+    /// Whether the run is one of guarded groups.
+    is_guarded: bool,
+    kept: Kept,
 }
 
 impl Machine {
@@ -90,17 +100,65 @@ fn new_disk(rng: &mut Rng) -> SimulatedDisk {
 }
 
 impl Server {
-    pub fn new(node: NodeId, role: Role, world: Rc<RefCell<World<Packet>>>) -> Self {
+    pub fn new(node: NodeId, role: Role, mode: Mode, world: Rc<RefCell<World<Packet>>>) -> Self {
         let rng = &mut world.borrow_mut().rng.fork();
         let fsync = [Fsync::Always, Fsync::EverySecond, Fsync::No][rng.usize(..3)];
         log::info!("Node {node} has appendfsync {fsync:?}");
-        let machine =
-            Machine { node, world, disk: new_disk(rng), is_disk_slow: false, role, fsync };
+        let mut kept = Kept::default();
+        kept.mode = mode;
+        let machine = Machine {
+            node,
+            world,
+            disk: new_disk(rng),
+            is_disk_slow: false,
+            role,
+            fsync,
+            is_guarded: mode != Mode::Off,
+            kept,
+        };
         Self { machine, process: None, planned_ending: Ending::Kill, lives: Vec::new() }
     }
 
     pub fn is_master(&self) -> bool {
         self.process.as_ref().is_some_and(|process| !process.rules.duties.is_replica)
+    }
+
+    /// `None` while it is down.
+    pub fn roster_status(&self) -> Option<Status> {
+        self.process.as_ref().map(|process| process.replicator.roster_status())
+    }
+
+    /// Whether its configuration file says that it is guarded.
+    pub fn is_marked(&self) -> bool {
+        self.process.as_ref().map_or(&self.machine, |it| &it.machine).kept.is_marked
+    }
+
+    pub fn follows(&self, master: NodeId) -> bool {
+        let followed = self.process.as_ref().and_then(|it| it.replicator.status().master);
+        followed == Some(replication::endpoint(master))
+    }
+
+    fn machine_mut(&mut self) -> &mut Machine {
+        self.process.as_mut().map_or(&mut self.machine, |process| &mut process.machine)
+    }
+
+    pub fn set_electorate(&mut self, next: Electorate) {
+        let Role::Balloted(_, electorate) = &mut self.machine_mut().role else { return };
+        if *electorate == next {
+            return;
+        }
+        electorate.clone_from(&next);
+        if let Some(process) = &mut self.process {
+            process.set_time();
+            process.replicator.set_electorate(next);
+            self.handle(Event::Timer);
+        }
+    }
+
+    /// Kills the process in the middle of its next change of the roster, or claim.
+    pub fn crash_on_asking(&mut self) {
+        self.planned_ending = Ending::Kill;
+        self.machine_mut().kept.dies_on_asking = true;
     }
 
     pub fn handle(&mut self, event: Event<Packet>) {
@@ -140,6 +198,7 @@ impl Server {
     /// Takes back the faults that have yet to strike.
     pub fn heal(&mut self) {
         self.set_slow_disk(false);
+        self.machine_mut().kept.dies_on_asking = false;
         self.machine.disk.machine().steps_left = u32::MAX;
     }
 
@@ -157,6 +216,7 @@ impl Server {
         let world = &mut *machine.world.borrow_mut();
         world.crash(machine.node);
         machine.disk.machine().steps_left = u32::MAX;
+        machine.kept.survive(ending, machine.fsync);
         match ending {
             Ending::PowerCut => machine.disk.machine().cut_power(),
             Ending::LostDisk => machine.disk = new_disk(&mut world.rng),
@@ -166,14 +226,29 @@ impl Server {
 
     fn end_life(&mut self, ending: Option<(Ending, u64)>) {
         let Machine { node, fsync, .. } = self.machine;
-        let mut life =
-            Life { node, fsync, steps: Vec::new(), ending, died_in_copy: false, rewrites: 0 };
+        // Those runs stop processes and clocks, after which `everysec` promises no time.
+        let is_timeless = self.machine.is_guarded && fsync == Fsync::EverySecond;
+        let mut life = Life {
+            node,
+            fsync: if is_timeless { Fsync::No } else { fsync },
+            steps: Vec::new(),
+            ending,
+            died_in_copy: false,
+            rewrites: 0,
+            overrides: Vec::new(),
+            losses_ms: Vec::new(),
+        };
         if let Some(mut process) = self.process.take() {
+            if process.guard.is_unsettled() {
+                process.note_loss();
+            }
             // A job says what it did when it runs, by which time later batches have their tickets.
             process.witness.sort_by_key(|(ticket, _)| *ticket);
             life.steps = process.witness.into_iter().map(|(_, step)| step).collect();
             life.died_in_copy = process.journal.has_died_in_copy;
             life.rewrites = process.storage.rewrites;
+            life.overrides = process.guard.overrides;
+            life.losses_ms = process.guard.losses_ms;
             self.machine = process.machine;
         }
         self.lives.push(life);

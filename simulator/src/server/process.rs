@@ -14,13 +14,14 @@ use pinion_order::Sequencer;
 use super::clients::Connection;
 use super::cluster::Cluster;
 use super::cores::Cores;
+use super::guard::Guard;
 use super::journal::Journal;
 use super::link::{Feed, Link};
 use super::replication::{self, Replication};
 use super::snapshot::Snapshot;
 use super::storage::{self, Storage};
 use super::{Machine, Role};
-use crate::history::Step;
+use crate::history::{Office, Step};
 use crate::wire::Packet;
 use crate::world::{Event, LinkId};
 
@@ -33,6 +34,7 @@ pub struct Rules {
     pub is_loaded: bool,
     pub is_stopping: bool,
     pub duties: Duties,
+    pub office: Option<Office>,
     /// `None` outside a cluster.
     pub routes: Option<Routes>,
     pub is_failing_over: bool,
@@ -67,13 +69,16 @@ pub struct Process {
     pub clock: Clock,
     pub rules: Rules,
     pub connections: BTreeMap<LinkId, Connection>,
+    /// Those of them that have requests or replies, in order.
+    pub busy_links: Vec<LinkId>,
     pub cores: Cores,
     pub journal: Journal,
     pub storage: Storage,
     pub snapshot: Option<Snapshot>,
     pub replicator: Replicator,
     pub replication: Replication,
-    pub link: Option<Link>,
+    pub guard: Guard,
+    pub link: Option<Box<Link>>,
     pub feed: Option<Feed>,
     pub cluster: Option<Cluster>,
     /// Each step with its ticket.
@@ -86,7 +91,9 @@ impl Process {
     pub(super) fn start(machine: Machine) -> Option<Self> {
         let mut rng = machine.world.borrow_mut().rng.fork();
         let now_ms = machine.world.borrow().clock_ms(machine.node);
-        let loaded = storage::load(&machine, rng.usize(1..=MAX_CORES))?;
+        // The runs of guarded groups spend their time on failovers.
+        let max_cores = if machine.is_guarded { 2 } else { MAX_CORES };
+        let loaded = storage::load(&machine, rng.usize(1..=max_cores))?;
         log::info!("Started on {} cores with {:?}", loaded.shards.len(), loaded.data);
         let cluster = Cluster::restore(&machine, rng.u64(..), now_ms);
         let settings = replication::settings(&machine, &mut rng);
@@ -97,12 +104,14 @@ impl Process {
                 ..Rules::default()
             },
             connections: BTreeMap::new(),
+            busy_links: Vec::new(),
             cores: Cores::new(loaded.shards.len(), Rc::new(Sequencer::new(loaded.shards, ()))),
             journal: Journal::new(loaded.log),
-            storage: Storage::new(&mut rng),
+            storage: Storage::new(&machine, &mut rng),
             snapshot: None,
-            replicator: Replicator::new(settings, rng.u64(..), |_, _| None),
-            replication: Replication::new(rng.u64(..)),
+            replicator: Replicator::new(settings.clone(), rng.u64(..), |_, _| None),
+            replication: Replication::new(settings, rng.u64(..)),
+            guard: Guard::default(),
             link: None,
             feed: None,
             cluster,
@@ -113,14 +122,16 @@ impl Process {
         };
         // The server takes its role before it has its data.
         process.submit(|process, job| match process.machine.role {
-            Role::ReplicaOf(master) => {
+            Role::ReplicaOf(master) | Role::Balloted(master, _) => {
                 process.drive(job, |it| it.follow(master.map(replication::endpoint)));
             }
             Role::InCluster(..) => process.take_up_duties(job),
         });
         process.submit(move |process, job| {
             let has_keys = job.has_keys();
-            process.drive(job, |it| it.handle_loaded(loaded.position, has_keys));
+            let position = loaded.position.or(process.machine.kept.position);
+            process.restore_identity();
+            process.drive(job, |it| it.handle_loaded(position, has_keys));
             process.report_data(job);
             process.rules.is_loaded = true;
         });
@@ -146,6 +157,8 @@ impl Process {
                 Some(link) => link.receive(bytes),
                 None => self.receive(link, &bytes),
             },
+            Event::Message(_, Packet::Answer(answer)) => self.replicator.handle_answer(*answer),
+            Event::Message(_, Packet::Request(..)) => unreachable!("only a ballot is sent one"),
             Event::Closed(link) => {
                 self.link_on(link).into_iter().for_each(Link::break_connection);
                 self.cluster.iter_mut().for_each(|cluster| cluster.bus.closed(link));
@@ -164,6 +177,7 @@ impl Process {
             has_worked = self.run_cores();
             has_worked |= self.tend_log();
             has_worked |= self.tend_snapshot();
+            has_worked |= self.tend_guard();
             has_worked |= self.tend_replication();
             has_worked |= self.tend_link();
             has_worked |= self.tend_cluster();

@@ -5,8 +5,8 @@ use pinion_cluster::replication::{
     Action, Conditions, Endpoint, EpochAction, MARK_LEN, Replicator, Settings, SnapshotForm,
 };
 
-use super::clients::Kind;
 use super::cores::{self, Running};
+use super::guard::TIMEOUT_MS;
 use super::link::Link;
 use super::process::Process;
 use super::{Machine, Role};
@@ -26,7 +26,10 @@ pub fn endpoint(node: NodeId) -> Endpoint {
 pub(super) fn settings(machine: &Machine, rng: &mut Rng) -> Settings {
     Settings {
         database_count: DATABASES,
-        in_cluster: matches!(machine.role, Role::InCluster(..)),
+        // Requests to voters are then the driver's to carry.
+        in_cluster: !matches!(machine.role, Role::ReplicaOf(_)),
+        safe_failover: machine.kept.mode,
+        safe_failover_timeout_ms: TIMEOUT_MS,
         timeout_seconds: 3,
         ping_period_seconds: 1,
         backlog_ttl_seconds: [2, 3600][rng.usize(..2)],
@@ -39,12 +42,13 @@ pub(super) fn settings(machine: &Machine, rng: &mut Rng) -> Settings {
 
 pub struct Replication {
     pub run_id: String,
+    pub settings: Settings,
     tick_ms: u64,
 }
 
 impl Replication {
-    pub fn new(seed: u64) -> Self {
-        Self { run_id: format!("{seed:040x}"), tick_ms: 0 }
+    pub fn new(settings: Settings, seed: u64) -> Self {
+        Self { run_id: format!("{seed:040x}"), settings, tick_ms: 0 }
     }
 }
 
@@ -60,14 +64,15 @@ impl Process {
                         self.witness.push((job.ticket, Step::Promoted(cores::data(job.shards))));
                     }
                     self.rules.duties = duties;
+                    self.note_office(job);
                 }
                 EpochAction::PauseWrites => self.rules.is_failing_over = true,
                 EpochAction::ResumeWrites => self.rules.is_failing_over = false,
                 EpochAction::AfterRelease(transition) => {
                     job.on_release(|process| process.replicator.handle_released(transition));
                 }
-                EpochAction::RememberMaster(_) | EpochAction::StepDown | EpochAction::CloseHeld => {
-                }
+                EpochAction::CloseHeld => job.on_release(Process::close_held),
+                EpochAction::RememberMaster(_) | EpochAction::StepDown => {}
             }
         }
         result
@@ -89,13 +94,15 @@ impl Process {
                 Action::StartSnapshot(form) => {
                     self.submit(move |process, job| process.start_full_sync(job, form));
                 }
-                Action::Flush | Action::Roster(_) => {}
+                Action::Flush => {}
+                Action::Roster(action) => self.act_for_roster(action),
                 Action::CloseReplica(link) => self.close(link),
-                Action::StartLink(link) => self.link = Some(Link::new(*link)),
-                Action::WakeLink => self.link.iter_mut().for_each(Link::wake),
+                Action::StartLink(link) => self.link = Some(Link::new(*link).into()),
+                Action::WakeLink => self.link.iter_mut().for_each(|link| link.wake()),
                 Action::CancelLink => self.cancel_link(),
             }
         }
+        self.note_override();
         has_acted
     }
 
@@ -115,13 +122,16 @@ impl Process {
             let is_snapshotting = self.snapshot.is_some();
             let conditions = Conditions { is_paused: self.is_paused(), is_snapshotting };
             let period_ms = self.replicator.tick(conditions).unwrap_or(IDLE_TICK_MS);
-            self.replication.tick_ms = self.clock.next_tick_ms(period_ms);
+            self.replication.tick_ms = match self.machine.is_guarded {
+                true => self.clock.now_ms + period_ms.max(1),
+                false => self.clock.next_tick_ms(period_ms),
+            };
             self.clock.has_reached(self.replication.tick_ms);
         }
         let has_acted = self.carry_out();
-        if self.replicator.replica_count() > 0 {
-            self.links_of(Kind::Replica).into_iter().for_each(|link| self.send_stream(link));
-        }
+        let is_behind = |link: &LinkId| self.replicator.unsent_bytes(*link) > Some(0);
+        let links: Vec<_> = self.replicator.replicas().map(|it| it.0).filter(is_behind).collect();
+        links.into_iter().for_each(|link| self.send_stream(link));
         has_acted
     }
 

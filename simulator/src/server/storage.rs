@@ -48,8 +48,8 @@ pub struct Storage {
 }
 
 impl Storage {
-    pub fn new(rng: &mut Rng) -> Self {
-        Self { rewrites_often: rng.u8(..4) == 0, ..Self::default() }
+    pub(super) fn new(machine: &Machine, rng: &mut Rng) -> Self {
+        Self { rewrites_often: rng.u8(..4) == 0 && !machine.is_guarded, ..Self::default() }
     }
 }
 
@@ -218,7 +218,12 @@ impl Process {
     /// Replaces the data with a master's, and the log with one that has that `snapshot` as its base.
     pub fn install(&mut self, job: &mut Running, dataset: Dataset, snapshot: Vec<u8>) {
         with_context(job.shards, &mut Outputs::default(), |cx| cx.replace_keys(dataset.shards));
+        if self.machine.is_guarded {
+            let duration_ms = self.disk_delay_ms();
+            job.on_release(move |process| process.break_log(duration_ms));
+        }
         job.on_hand_back(move |process| {
+            process.machine.forget_position();
             let next = process.machine.new_log(process.journal.log.catalog().clone());
             process.switch_log(next);
             let cut = process.journal.cut_log();

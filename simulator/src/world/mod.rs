@@ -3,6 +3,7 @@
 //! A [`World`] holds time and the network, and its owner holds the nodes. The owner takes events from
 //! [`World::next`], hands each to its node, and carries out what that decides with `connect`, `send`,
 //! `close` and `wake_at`. A link behaves as TCP does: a cut delays its packets and loses none.
+//! A letter, sent with `post`, needs no link and promises nothing.
 
 mod faults;
 
@@ -57,16 +58,24 @@ struct End<M> {
     inbound: VecDeque<(u64, Packet<M>)>,
 }
 
-enum Due {
+/// What a letter seems to have come on.
+const NO_LINK: LinkId = LinkId::MAX;
+
+enum Due<M> {
     Start(NodeId),
     Timer(NodeId),
     Arrival(LinkId),
+    Letter(NodeId, M),
 }
 
 struct Machine {
     up: bool,
     timer_ms: Option<u64>,
+    /// Its process gets no events, as after SIGSTOP.
+    is_frozen: bool,
+    /// What its clock showed at the true time `clock_set_ms`.
     clock_offset_ms: u64,
+    clock_set_ms: u64,
     /// Milliseconds on this machine's clock for each 1,000 of the world's.
     clock_rate: u64,
 }
@@ -79,9 +88,11 @@ pub struct World<M> {
     machines: Vec<Machine>,
     /// Pairs of sender and receiver whose packets are held back, as TCP would hold them.
     cuts: BTreeSet<(NodeId, NodeId)>,
+    /// If letters are being lost and doubled, by how much some are late.
+    post_delay_ms: Option<u64>,
     time_ms: u64,
     ends: Vec<End<M>>,
-    agenda: BTreeMap<(u64, u64), Due>,
+    agenda: BTreeMap<(u64, u64), Due<M>>,
     scheduled: u64,
 }
 
@@ -92,6 +103,8 @@ impl<M> World<M> {
         let machine = |_| Machine {
             up: false,
             timer_ms: None,
+            is_frozen: false,
+            clock_set_ms: 0,
             clock_offset_ms: 1_700_000_000_000 + rng.u64(..60_000),
             clock_rate: rng.u64(980..=1020),
         };
@@ -100,6 +113,7 @@ impl<M> World<M> {
             rng,
             max_delay_ms: 2,
             cuts: BTreeSet::new(),
+            post_delay_ms: None,
             time_ms: 0,
             ends: Vec::new(),
             agenda: BTreeMap::new(),
@@ -117,7 +131,7 @@ impl<M> World<M> {
     /// The time on a node's own clock, which never goes back.
     pub fn clock_ms(&self, node: NodeId) -> u64 {
         let machine = &self.machines[node];
-        machine.clock_offset_ms + self.time_ms * machine.clock_rate / 1000
+        machine.clock_offset_ms + (self.time_ms - machine.clock_set_ms) * machine.clock_rate / 1000
     }
 
     pub fn is_up(&self, node: NodeId) -> bool {
@@ -128,8 +142,8 @@ impl<M> World<M> {
     pub fn wake_at(&mut self, node: NodeId, clock_ms: u64) {
         let machine = &mut self.machines[node];
         let local_ms = clock_ms.saturating_sub(machine.clock_offset_ms);
-        let due_ms =
-            local_ms.saturating_mul(1000).div_ceil(machine.clock_rate).max(self.time_ms + 1);
+        let true_ms = local_ms.saturating_mul(1000).div_ceil(machine.clock_rate);
+        let due_ms = true_ms.saturating_add(machine.clock_set_ms).max(self.time_ms + 1);
         if machine.timer_ms.replace(due_ms) != Some(due_ms) {
             self.schedule(due_ms, Due::Timer(node));
         }
@@ -152,6 +166,22 @@ impl<M> World<M> {
         }
     }
 
+    /// Sends a letter, which a cut destroys.
+    pub fn post(&mut self, from: NodeId, to: NodeId, letter: M)
+    where
+        M: Clone,
+    {
+        if self.cuts.contains(&(from, to)) {
+            return;
+        }
+        let copies = self.post_delay_ms.map_or(1, |_| [0, 0, 1, 1, 1, 2][self.rng.usize(..6)]);
+        for letter in std::iter::repeat_n(letter, copies) {
+            let late_ms = self.post_delay_ms.filter(|_| self.rng.u8(..3) == 0);
+            let delay_ms = self.rng.u64(..=late_ms.unwrap_or(self.max_delay_ms));
+            self.schedule(self.time_ms + delay_ms, Due::Letter(to, letter));
+        }
+    }
+
     /// This end gets no more events. The other gets what was sent, then `Closed`.
     pub fn close(&mut self, link: LinkId) {
         if std::mem::take(&mut self.ends[link as usize].open) {
@@ -162,6 +192,7 @@ impl<M> World<M> {
     /// Kills the process. Its peers see their links close.
     pub fn crash(&mut self, node: NodeId) {
         self.machines[node].up = false;
+        self.machines[node].is_frozen = false;
         self.machines[node].timer_ms = None;
         for link in 0..self.ends.len() {
             if self.ends[link].node == node {
@@ -178,6 +209,11 @@ impl<M> World<M> {
     /// Ends all cuts. What they held back arrives.
     pub fn heal(&mut self) {
         self.cuts.clear();
+        for node in 0..self.machines.len() {
+            if std::mem::take(&mut self.machines[node].is_frozen) {
+                self.wake_at(node, 0);
+            }
+        }
         for link in 0..self.ends.len() {
             if !self.ends[link].inbound.is_empty() {
                 let due_ms = self.time_ms + self.rng.u64(..=self.max_delay_ms);
@@ -196,6 +232,10 @@ impl<M> World<M> {
                     let was_up = std::mem::replace(&mut self.machines[node].up, true);
                     (!was_up).then_some((node, Event::Started))
                 }
+                Due::Timer(node) | Due::Letter(node, _) if self.machines[node].is_frozen => None,
+                Due::Letter(node, letter) => {
+                    self.is_up(node).then_some((node, Event::Message(NO_LINK, letter)))
+                }
                 Due::Timer(node) => {
                     let timer =
                         self.machines[node].timer_ms.take_if(|due_ms| *due_ms == self.time_ms);
@@ -212,7 +252,7 @@ impl<M> World<M> {
         None
     }
 
-    fn schedule(&mut self, due_ms: u64, due: Due) {
+    fn schedule(&mut self, due_ms: u64, due: Due<M>) {
         self.scheduled += 1;
         self.agenda.insert((due_ms, self.scheduled), due);
     }

@@ -63,9 +63,9 @@ impl MasterLink {
             }
             keeper.handle_master_lost();
         });
-        // A master that is claiming will soon wait for this copy, for no longer than the timeout.
+        // A master that is claiming will soon wait for this copy, and not for long.
         let longest_rest_ms = match replicator.keeper.is_guarded() {
-            true => (replicator.settings.safe_failover_timeout_ms / 4).max(MIN_REST_MS),
+            true => (replicator.settings.safe_failover_timeout_ms / 8).max(MIN_REST_MS),
             false => MAX_REST_MS,
         };
         let upstream = replicator.upstream_mut();

@@ -152,13 +152,7 @@ impl Keeper {
 
     /// Whether the node must now become the master, in an epoch.
     pub fn has_won(&self) -> bool {
-        match &self.stage {
-            Stage::Won(Some(office)) => {
-                self.disk.led().is_some_and(|led| led.version.term == office.stored.version.term)
-            }
-            Stage::Won(None) => true,
-            _ => false,
-        }
+        matches!(self.stage, Stage::Won(_))
     }
 
     /// The epoch has come. [`Self::open_office`] follows at its release.
@@ -183,7 +177,7 @@ impl Keeper {
     /// The stream has all that this master has inherited, and its replicas must greet it anew.
     pub fn open_office(&mut self) {
         if let Stage::Leading(office) = &mut self.stage {
-            office.open(self.site.now_ms, self.site.offset);
+            office.open(&self.site);
         }
         self.end_order(Ok(()));
     }

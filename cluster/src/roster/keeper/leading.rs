@@ -17,6 +17,9 @@ const PROBATION: u64 = 5;
 /// After this many it is forgiven.
 const GRUDGE: u64 = 60;
 
+/// However short the timeout, the voters get this long to drop a member before clients are refused.
+const MIN_STORE_MS: u64 = 1000;
+
 /// What the master has decided instead of going on in office.
 enum Exit {
     Resign(&'static str),
@@ -82,7 +85,7 @@ impl Keeper {
     pub fn handle_offer(&mut self, link: ReplicaId, offer: Option<Offer>) {
         offer.iter().for_each(|offer| self.handle_introduction(offer));
         if let Stage::Leading(office) = &mut self.stage {
-            office.handle_offer(link, offer.as_ref(), self.site.now_ms);
+            office.handle_offer(link, offer.as_ref(), &self.site);
         }
         match offer {
             Some(offer) => self.offers.insert(link, offer),
@@ -210,16 +213,16 @@ impl Keeper {
         office.is_stalled = false;
         for index in 0..office.followers.len() {
             let follower = &office.followers[index];
-            let owed_ms = follower.owed_since_ms().filter(|_| follower.is_awaited);
+            let due_ms = follower.due_ms(self.site.timeout_ms).filter(|_| follower.is_awaited);
             let is_gone = follower.is_awaited && follower.is_gone;
-            if !is_gone && !owed_ms.is_some_and(|owed_ms| self.has_waited(owed_ms, 1)) {
+            if !is_gone && !due_ms.is_some_and(|due_ms| self.timer.reached(due_ms)) {
                 continue;
             }
             if office.names(follower.copy) {
                 late.push(follower.copy);
-                // The master's own former id has never been probed.
-                let since_ms = follower.probe.map(|probe| probe.sent_ms);
-                office.is_stalled |= since_ms.is_some_and(|since_ms| self.has_waited(since_ms, 2));
+                let stall_ms = self.site.timeout_ms + self.site.timeout_ms.max(MIN_STORE_MS);
+                office.is_stalled |=
+                    follower.probe.is_some_and(|it| self.timer.reached(it.sent_ms + stall_ms));
             } else {
                 office.followers[index].is_awaited = false;
                 office.followers[index].prompt_since_ms = None;
@@ -291,10 +294,13 @@ impl Keeper {
         if next == office.stored {
             return;
         }
-        let is_overdue = |copy| office.followers.iter().any(|it| it.copy == copy && !it.is_gone);
+        let is_overdue = |copy| {
+            office.followers.iter().any(|it| it.copy == copy && !it.is_gone && it.logged_offset > 0)
+        };
         for member in office.stored.members.iter().filter(|it| late.contains(&it.copy)) {
+            log::warn!("Safe failover: dropping {}, which has not answered", member.name);
+            // One that has yet to be told of this master is not to blame.
             if is_overdue(member.copy) {
-                log::warn!("Safe failover: dropping {}, which has not answered", member.name);
                 office.dropped.push((member.name.clone(), self.site.now_ms));
             }
         }

@@ -7,6 +7,7 @@
 //! sent after the probe, so the lease that comes with it counts from the time of the probe. The first
 //! probe follows all that the master has inherited, so there is no lease until that is confirmed.
 
+use super::Site;
 use crate::replication::ReplicaId;
 use crate::roster::{CopyId, Offer, Roster, Rule};
 
@@ -35,8 +36,8 @@ pub(super) struct Follower {
     pub copy: CopyId,
     /// The link on which it is willing, and what it has offered there.
     pub link: Option<(ReplicaId, Offer)>,
-    /// When it last had such a link, or the office was opened.
-    pub unlinked_ms: u64,
+    /// Without one, the time by which it must have one.
+    link_due_ms: u64,
     pub logged_offset: u64,
     /// The oldest that it has yet to answer.
     pub probe: Option<Probe>,
@@ -55,7 +56,7 @@ impl Follower {
         Self {
             copy,
             link: None,
-            unlinked_ms: 0,
+            link_due_ms: 0,
             logged_offset: 0,
             probe: None,
             lease_until_ms: 0,
@@ -66,9 +67,10 @@ impl Follower {
         }
     }
 
-    pub fn owed_since_ms(&self) -> Option<u64> {
-        let unlinked_ms = self.link.is_none().then_some(self.unlinked_ms);
-        unlinked_ms.into_iter().chain(self.probe.map(|probe| probe.sent_ms)).min()
+    /// When it will be late, if it owes anything.
+    pub fn due_ms(&self, timeout_ms: u64) -> Option<u64> {
+        let link_due_ms = self.link.is_none().then_some(self.link_due_ms);
+        link_due_ms.into_iter().chain(self.probe.map(|probe| probe.sent_ms + timeout_ms)).min()
     }
 
     fn is_on(&self, link: ReplicaId) -> bool {
@@ -116,10 +118,13 @@ impl Office {
         }
     }
 
-    pub fn open(&mut self, now_ms: u64, offset: u64) {
+    /// Clients have waited for the failover already, so the members get only a part of the timeout to
+    /// find their new master. One that misses it joins as soon as it has.
+    pub fn open(&mut self, site: &Site) {
         self.is_open = true;
-        self.followers.iter_mut().for_each(|follower| follower.unlinked_ms = now_ms);
-        self.recount(offset);
+        let due_ms = site.now_ms + site.timeout_ms / 4;
+        self.followers.iter_mut().for_each(|follower| follower.link_due_ms = due_ms);
+        self.recount(site.offset);
     }
 
     /// `offset` is the stream's.
@@ -164,7 +169,7 @@ impl Office {
     }
 
     /// `offer` is `None` if the link is lost.
-    pub fn handle_offer(&mut self, link: ReplicaId, offer: Option<&Offer>, now_ms: u64) {
+    pub fn handle_offer(&mut self, link: ReplicaId, offer: Option<&Offer>, site: &Site) {
         let (group, term) = (self.stored.group, self.stored.version.term);
         let place = offer.and_then(|it| it.place).filter(|it| it.group == group && it.term == term);
         let willing = offer.zip(place).filter(|(offer, _)| offer.is_willing);
@@ -174,7 +179,7 @@ impl Office {
                 follower.is_on(link) && place.is_some_and(|place| place.copy != follower.copy);
             if follower.is_on(link) && willing_copy != Some(follower.copy) {
                 follower.link = None;
-                follower.unlinked_ms = now_ms;
+                follower.link_due_ms = site.now_ms + site.timeout_ms;
                 follower.prompt_since_ms = None;
             }
         }
@@ -189,7 +194,7 @@ impl Office {
     }
 
     /// Returns whether there may be something to decide.
-    pub fn handle_ack(&mut self, link: ReplicaId, acked: u64, site: &super::Site) -> bool {
+    pub fn handle_ack(&mut self, link: ReplicaId, acked: u64, site: &Site) -> bool {
         let Some(follower) = self.followers.iter_mut().find(|it| it.is_on(link)) else {
             return false;
         };

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Keeper, LogState, Mode, Stage};
-use crate::roster::{CopyId, Roster, Rule, Term};
+use crate::roster::{CopyId, GroupId, Roster, Rule, Term};
 
 /// Why a server that is not a replica serves no data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +46,7 @@ pub struct Status {
     pub state: Standing,
     /// Why it is off, or what it waits for. Empty if all is well.
     pub reason: String,
+    pub group: Option<GroupId>,
     pub copy: Option<CopyId>,
     pub term: Term,
     /// The names of their nodes, with the master's first.
@@ -77,6 +78,10 @@ impl Keeper {
             && (!self.is_leading() || self.disk.log == Some(LogState::Off))
     }
 
+    pub fn override_count(&self) -> u64 {
+        self.override_count
+    }
+
     pub fn standing(&self) -> Standing {
         match &self.stage {
             Stage::Leading(office) if office.stored.members.len() == 1 => Standing::Alone,
@@ -101,6 +106,7 @@ impl Keeper {
         Status {
             state: self.standing(),
             reason: self.reason(),
+            group: self.group(),
             copy: self.copy(),
             term: self.identity.as_ref().map_or(0, |identity| identity.term),
             members: roster.map(Roster::names).unwrap_or_default(),

@@ -193,21 +193,28 @@ impl Keeper {
         if !is_over {
             return false;
         }
-        self.watch.roster = roster.cloned();
+        let is_heard = self.electorate.is_majority(round.granters().count());
+        if is_heard || roster.is_some() {
+            self.watch.roster = roster.cloned();
+        }
         // A voter that missed the end of a group would go on promoting only its members.
         if let Some(last) = round.newest.clone().filter(|roster| roster.state == State::Off) {
             self.tell(Ask::Store(last));
         }
-        let order = self.order.as_ref().map(|order| order.kind);
-        if order.is_some_and(|kind| kind != Order::ClaimKnown || round.newest.is_some()) {
-            self.is_expecting = false;
-            self.enter(Stage::Won(None));
-        } else if self.is_expecting
-            && self.electorate.is_majority(round.granters().count())
-            && self.is_electorate_settled()
-        {
+        if self.is_expecting && is_heard && self.is_electorate_settled() {
             log::warn!("Safe failover: the voters know no roster for this server, so it is off");
             self.is_expecting = false;
+        }
+        // Silence is no answer to a node that has reason to think that there is a roster.
+        let is_free = !self.is_expecting && !self.knows_roster();
+        let may_lead = self.order.as_ref().is_some_and(|order| match order.kind {
+            Order::Claim => is_free,
+            Order::ClaimKnown => is_free && round.newest.is_some(),
+            Order::Reset => true,
+        });
+        if may_lead {
+            self.is_expecting = false;
+            self.enter(Stage::Won(None));
         }
         true
     }

@@ -3,9 +3,12 @@
 //! Little can go wrong in a server that is idle. So clients send in bursts, most faults strike within
 //! milliseconds of one, and the time between bursts, which costs little, lets the timeouts run.
 
+mod guarded;
+
 use std::ops::Range;
 
 use fastrand::Rng;
+pub use guarded::simulate_guarded;
 use pinion_cluster::node::FailoverMode;
 use pinion_cluster::replication::FailoverRequest;
 
@@ -27,19 +30,11 @@ pub fn simulate(seed: u64) -> Tally {
 }
 
 fn run(seed: u64) -> History {
-    // A log takes its salt from the thread's generator.
-    fastrand::seed(seed);
-    let site = Site::new(seed, SHAPES[seed as usize % SHAPES.len()]);
-    let rng = site.world.borrow_mut().rng.fork();
-    let mut scenario = Scenario { site, rng };
+    let mut scenario = Scenario::new(seed, SHAPES[seed as usize % SHAPES.len()], false);
     scenario.start();
     scenario.suffer();
     let failure = scenario.recover().err();
-    let history = scenario.site.into_history();
-    // Wrong data can also keep a site from recovering, and says more about the cause.
-    check::safety(&history);
-    assert!(failure.is_none(), "progress: {}", failure.unwrap_or_default());
-    history
+    scenario.judge(failure)
 }
 
 struct Scenario {
@@ -48,10 +43,27 @@ struct Scenario {
 }
 
 impl Scenario {
+    fn new(seed: u64, shape: Shape, is_guarded: bool) -> Self {
+        // A log takes its salt from the thread's generator.
+        fastrand::seed(seed);
+        let site = Site::new(seed, shape, is_guarded);
+        let rng = site.world.borrow_mut().rng.fork();
+        Self { site, rng }
+    }
+
+    /// `failure` is what has not come right after the faults.
+    fn judge(self, failure: Option<&str>) -> History {
+        let history = self.site.into_history();
+        // Wrong data can also keep a site from recovering, and says more about the cause.
+        check::safety(&history);
+        assert!(failure.is_none(), "progress: {}", failure.unwrap_or_default());
+        history
+    }
+
     fn start(&mut self) {
         let site = &mut self.site;
         match site.shape {
-            Shape::Alone | Shape::Replicated => {}
+            Shape::Alone | Shape::Replicated | Shape::Balloted => {}
             Shape::Cluster => site.run_for(2000),
             // A sentinel cannot replace a master before it has met the replicas and its peers.
             Shape::Sentinel => {
@@ -70,7 +82,7 @@ impl Scenario {
 
     fn suffer(&mut self) {
         let (bursts, longest_pause_ms) = match self.site.shape {
-            Shape::Alone | Shape::Replicated => (40, 1000),
+            Shape::Alone | Shape::Replicated | Shape::Balloted => (40, 1000),
             Shape::Sentinel => (24, 2000),
             Shape::Cluster => (18, 2000),
         };
@@ -104,7 +116,7 @@ impl Scenario {
             Shape::Alone => 10,
             Shape::Sentinel | Shape::Cluster => 20,
             // Here nothing else changes the roles.
-            Shape::Replicated => 26,
+            Shape::Replicated | Shape::Balloted => 26,
         };
         match self.rng.u8(..kinds) {
             0..=4 => {
@@ -174,13 +186,17 @@ impl Scenario {
         }
     }
 
-    /// Ends all faults. Returns what has not come right.
-    fn recover(&mut self) -> Result<(), &'static str> {
+    fn heal(&mut self) {
         self.site.servers.iter_mut().for_each(|server| server.heal());
         self.site.world.borrow_mut().calm();
         self.site.world.borrow_mut().restart_all();
         self.site.run_for(1);
         log::info!("The faults have healed");
+    }
+
+    /// Ends all faults. Returns what has not come right.
+    fn recover(&mut self) -> Result<(), &'static str> {
+        self.heal();
         let first = self.site.history.calls.len();
         self.run_until(progress::have_writes_resumed, first).ok_or("writes have not resumed")?;
         self.run_until(progress::has_converged, first).ok_or("the servers have not converged")
@@ -217,5 +233,8 @@ mod tests {
     #[test]
     fn a_seed_replays_its_run() {
         crate::for_each_seed(8, |seed| assert!(super::run(seed) == super::run(seed)));
+        crate::for_each_seed(8, |seed| {
+            assert!(super::guarded::run(seed) == super::guarded::run(seed))
+        });
     }
 }
