@@ -186,6 +186,8 @@ bitflags::bitflags! {
         const NOSAVE = 1 << 1;
         const NOW = 1 << 2;
         const FORCE = 1 << 3;
+        const SAFE = 1 << 4;
+        const FAILOVER = 1 << 5;
     }
 
     /// The versions that `tls-protocols` names.

@@ -2,8 +2,9 @@
 
 use std::iter;
 
-use pinion_cluster::node::wire::{self, Body, Message, ProofStep, Publication};
-use pinion_cluster::node::{Action, Address, Marks, Node, NodeId, Passwords, Ranges, Settings};
+use pinion_cluster::node::wire::{self, Body, Message, ProofStep, Publication, RosterKind};
+use pinion_cluster::node::{Action, Address, Node, NodeId, Passwords, Ranges, Settings};
+use pinion_cluster::roster::Voter;
 
 const START_MS: u64 = 1_700_000_000_000;
 const NODE_TIMEOUT_MS: u64 = 1000;
@@ -25,6 +26,7 @@ fn restore(text: &str) -> Option<Node> {
         migration_barrier: 1,
     };
     let mut node = Node::restore(text, settings, 1, START_MS).ok()?;
+    node.set_voter(Voter::new(node.me().id.as_str(), 1));
     node.data_loaded(&Ranges::default());
     Some(node)
 }
@@ -48,6 +50,7 @@ fn advance(node: &mut Node, step: u64) -> Vec<Message> {
     node.set_time(START_MS + step * NODE_TIMEOUT_MS / 2);
     node.tick();
     node.poll_duties();
+    node.poll_ledger();
     let (text, revision) = node.snapshot();
     assert!(restore(&text).is_some(), "this does not load:\n{text}");
     node.saved(revision);
@@ -103,7 +106,11 @@ pub fn messages() -> Vec<Vec<u8>> {
         Body::Proof(ProofStep::Challenge([3; 32])),
         Body::Proof(ProofStep::Proof(vec![[4; 32]; 2])),
         Body::Proof(ProofStep::Verdict { is_accepted: true }),
-        Body::Marks(Marks { migrating: [(5, other)].into(), importing: [(150, other)].into() }),
+        Body::LedgerSaved(1),
+        Body::TakeOver,
+        Body::CannotTakeOver,
+        Body::Roster(RosterKind::Hello, String::new()),
+        Body::Roster(RosterKind::Request, format!("{other} ")),
     ];
     let from = |index| {
         let node = &mut member(index);
@@ -117,6 +124,12 @@ pub fn messages() -> Vec<Vec<u8>> {
 }
 
 pub fn nodes_file(input: &[u8]) {
+    // Any input is also tried as a ledger, by a master and by its replica.
+    for mut node in [member(0), member(3)] {
+        node.restore_ledger(input);
+        node.show_ledger(Some(input));
+        advance(&mut node, 1);
+    }
     let Some(mut node) = restore(&String::from_utf8_lossy(input)) else { return };
     (1..5).for_each(|step| _ = advance(&mut node, step));
 }

@@ -6,7 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use pinion_cluster::migration::{
-    Decision, Export, Order, Outcome, Outlook, Ownership, Report, Staging, Step, Verdict, decide,
+    Decision, Export, Order, Outcome, Outlook, Ownership, Report, Staging, Step, Target, Verdict,
+    decide,
 };
 use pinion_simulator::for_each_seed;
 use pinion_simulator::world::{Event, LinkId, NodeId, World};
@@ -257,7 +258,7 @@ impl Run {
         let may_cancel = !matches!(sending.export.step(), Step::Commit | Step::Settle);
         let is_cancelled = may_cancel && self.world.rng.u8(..100) == 0;
         sending.deadline_ms = None;
-        sending.export.advance(report, Outlook { ownership, target_is_master: true, is_cancelled });
+        sending.export.advance(report, Outlook { ownership, target: Target::Itself, is_cancelled });
     }
 }
 

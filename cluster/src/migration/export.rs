@@ -13,7 +13,8 @@ pub enum Step {
     Copy,
     /// Wait until the target and its replicas have applied what was sent.
     Sync,
-    /// Hold the slots' commands, and record that so that a restart leads to [`Export::resume`].
+    /// Hold the slots' commands, and record that so that a restart or a failover leads to
+    /// [`Export::resume`].
     Freeze,
     Commit,
     /// After a short rest, send [`super::Order::Settle`], on a new connection if need be.
@@ -35,8 +36,9 @@ pub enum Outcome {
     Success,
     Cancelled,
     Failed(String),
-    /// The target may have claimed the slots, but is out of reach for good. The source keeps them,
-    /// and must first take a new epoch, which outranks that claim.
+    /// The target may have claimed the slots, but is out of reach for good, or has been replaced by a
+    /// node that lacks them. The source keeps them, and must first take a new epoch, which outranks
+    /// that claim.
     Abandoned,
 }
 
@@ -53,12 +55,21 @@ pub enum Ownership {
     Lost,
 }
 
+/// Who stands for the node that the slots were sent to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    Itself,
+    /// Its successor, whose data says whether it took them.
+    Replaced,
+    /// Nobody who can be asked: it has been forgotten, or replaced by a Redis node.
+    Gone,
+}
+
 /// The source's view of the cluster after a step.
 #[derive(Clone, Copy, Debug)]
 pub struct Outlook {
     pub ownership: Ownership,
-    /// False once the target has been replaced by a replica, or forgotten.
-    pub target_is_master: bool,
+    pub target: Target,
     pub is_cancelled: bool,
 }
 
@@ -154,8 +165,11 @@ fn in_doubt(report: Report, outlook: Outlook) -> Step {
     match (outlook.ownership, report) {
         (Ownership::Passed, _) => Step::Finish(Outcome::Success),
         (Ownership::Lost, _) => failed("The slots have gone to another node"),
-        (_, Report::Answered(Verdict::Refused)) => failed("The target did not take the slots"),
-        (_, Report::Failed(_)) if outlook.is_cancelled || !outlook.target_is_master => {
+        (_, Report::Answered(Verdict::Refused)) => match outlook.target {
+            Target::Itself => failed("The target did not take the slots"),
+            Target::Replaced | Target::Gone => Step::Finish(Outcome::Abandoned),
+        },
+        (_, Report::Failed(_)) if outlook.is_cancelled || outlook.target == Target::Gone => {
             Step::Finish(Outcome::Abandoned)
         }
         _ => Step::Settle,
@@ -171,7 +185,7 @@ mod tests {
     use super::*;
 
     const CALM: Outlook =
-        Outlook { ownership: Ownership::Kept, target_is_master: true, is_cancelled: false };
+        Outlook { ownership: Ownership::Kept, target: Target::Itself, is_cancelled: false };
 
     #[test]
     fn writes_that_outpace_the_copy_lead_to_a_freeze() {
@@ -189,11 +203,12 @@ mod tests {
     #[test]
     fn only_a_silent_target_is_abandoned() {
         for outlook in
-            [Outlook { is_cancelled: true, ..CALM }, Outlook { target_is_master: false, ..CALM }]
+            [Outlook { is_cancelled: true, ..CALM }, Outlook { target: Target::Gone, ..CALM }]
         {
             let mut export = Export::resume();
             let silence = Report::Failed("timeout".into());
             export.advance(silence.clone(), CALM);
+            export.advance(silence.clone(), Outlook { target: Target::Replaced, ..CALM });
             export.advance(Report::Answered(Verdict::Taken), outlook);
             assert_eq!(export.step(), &Step::Settle);
             export.advance(silence, outlook);

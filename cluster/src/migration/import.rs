@@ -1,4 +1,4 @@
-//! The target's side. It remembers nothing across a restart but the slots that it owns.
+//! The target's side. It remembers nothing across a restart or a failover but the slots that it owns.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {

@@ -12,10 +12,10 @@
 //! ```
 //!
 //! Once it may have sent the commit, the source serves the slots again only on the target's word,
-//! also after a restart. So the two never serve a slot at the same time.
+//! also after a restart or a failover of either. So the two never serve a slot at the same time.
 
 mod export;
 mod import;
 
-pub use export::{Export, Outcome, Outlook, Ownership, Report, Step};
+pub use export::{Export, Outcome, Outlook, Ownership, Report, Step, Target};
 pub use import::{Decision, Order, Staging, Verdict, decide};

@@ -16,10 +16,30 @@ pub struct Duties {
     pub routes: Routes,
     /// The node to replicate.
     pub master: Option<Peer>,
+    /// Whether replication must be given `master`. Otherwise leave it alone: it may be in a claim.
+    pub repoints: bool,
     /// Hold writes back, and report with [`Node::writes_paused`].
     pub pauses_writes: bool,
+}
+
+/// What a master must do to its data, before it serves under the latest [`Duties`].
+#[derive(Debug)]
+pub struct Chores {
+    /// The data was left by another process, whose migrations must be taken up.
+    pub recovers: bool,
     /// Slots that this master has lost, whose keys must go.
     pub lost_slots: Ranges,
+}
+
+impl Member {
+    /// A node with a host name may have come back at another IP, and a master of another shard at this
+    /// one. So until the bus has found it, it has port 0, where nothing listens.
+    fn replication_peer(&self) -> Peer {
+        match self.is_located || self.hostname.is_empty() {
+            true => self.peer(),
+            false => Peer { port: 0, other_port: 0, ..self.peer() },
+        }
+    }
 }
 
 impl Node {
@@ -32,14 +52,27 @@ impl Node {
         if !self.has_new_duties {
             return None;
         }
+        // Only now has the host shown the ledger as the old master left it.
+        if let Some(epoch) = self.won_epoch.take() {
+            self.promote(epoch);
+        }
         self.judge_health();
         self.has_new_duties = false;
+        let master = self.me().master().map(|id| self.members[id].replication_peer());
         Some(Duties {
             routes: self.routes(),
-            master: self.me().master().map(|id| self.members[id].peer()),
+            repoints: self.followed.replace(master.clone()).as_ref() != Some(&master),
+            master,
             pauses_writes: self.pauses_writes(),
-            lost_slots: std::mem::take(&mut self.lost_slots).without(&self.me().slots),
         })
+    }
+
+    /// Call it after [`Node::poll_duties`], if the host is a master that may write.
+    pub fn poll_chores(&mut self) -> Chores {
+        Chores {
+            recovers: std::mem::take(&mut self.needs_recovery),
+            lost_slots: std::mem::take(&mut self.lost_slots).without(&self.me().slots),
+        }
     }
 
     fn routes(&self) -> Routes {
@@ -55,6 +88,7 @@ impl Node {
             health: self.health,
             master: self.me().master(),
             withholds_data: self.handover.is_some(),
+            holds_commands: self.pauses_writes() && self.me().tenure.is_guarded(),
             mine: SlotSet::from(&self.me().slots),
             others,
             migrating: with_peers(&self.marks.migrating),
@@ -84,6 +118,7 @@ impl Node {
         let is_down = is_in_minority
             || self.settings.require_full_coverage && !is_covered
             || self.me().is_master() && self.now_ms < self.rejoin_ms
+            || self.is_out_of_office() && !self.pauses_writes()
             || self.handover.is_some();
         let health = if is_down { Health::Down } else { Health::Up };
         if std::mem::replace(&mut self.health, health) != health {

@@ -2,11 +2,15 @@
 //!
 //! The best replica asks for votes almost at once. Redis waits half a second to a second, to let
 //! news of the failure spread; that takes one hop, and a bid that comes too early is soon repeated.
+//!
+//! In a guarded shard a claim comes first: see `office`.
 
 use std::collections::BTreeSet;
 
+use super::office::Order;
 use super::wire::{Body, Header};
 use super::{Member, Node, NodeId};
+use crate::roster::Standing;
 
 /// Time for the failure to reach the voters, and for the replicas to compare offsets.
 const DELAY_MS: std::ops::Range<u64> = 100..200;
@@ -17,11 +21,15 @@ const SHARD_DELAY_MS: u64 = 300;
 /// Every other bid is given up after this long.
 const SHORT_BID_MS: u64 = 1000;
 const RETRY_JITTER_MS: u64 = 500;
+/// The rest after a claim that has not won.
+const CLAIM_PERIOD_MS: u64 = 500;
 
 pub(super) struct Election {
     /// When a replica that ranks first makes its next bid.
     due_ms: u64,
     bids: u32,
+    /// When it next claims, once it has done so.
+    claim_ms: Option<u64>,
     bid: Option<Bid>,
 }
 
@@ -33,13 +41,27 @@ struct Bid {
 
 impl Node {
     pub(super) fn is_election_near(&self) -> bool {
-        self.election.as_ref().is_some_and(|election| election.bids == 0)
+        self.election
+            .as_ref()
+            .is_some_and(|election| election.bids == 0 && election.claim_ms.is_none())
     }
 
     fn may_stand(&self) -> bool {
         let me = self.me();
         let master = self.my_leader();
-        if me.is_master() || !master.is_voter() {
+        if me.master().is_none() || self.won_epoch.is_some() {
+            return false;
+        }
+        // The roster knows who has the data, so no limit on its age may bar a member. And even a master
+        // with no slots has keys to pass on, while it imports its first.
+        if me.tenure.is_guarded() {
+            let is_needed =
+                master.has_failed() && self.heir_of(master.id).is_some_and(|it| it.id == master.id);
+            return me.tenure.is_in_office
+                || self.is_manual_bid_due()
+                || is_needed && !me.no_failover;
+        }
+        if !master.is_voter() {
             return false;
         }
         // The master has been silent for a node timeout by the time that it fails.
@@ -62,8 +84,13 @@ impl Node {
         self.members.replicas_of(master).filter(|member| member.is_alive() && !member.no_failover)
     }
 
+    /// Whether this replica's bid does not depend on its master's having failed.
+    fn is_forced(&self) -> bool {
+        self.is_manual_bid_due() || self.me().tenure.is_in_office
+    }
+
     fn wait_for_others_ms(&self) -> u64 {
-        if self.is_manual_bid_due() {
+        if self.is_forced() {
             return 0;
         }
         let mine = self.my_leader().id;
@@ -82,13 +109,41 @@ impl Node {
             log::warn!("Failover attempt expired without a majority");
         }
         if election.bid.is_none() && self.now_ms >= election.due_ms + self.wait_for_others_ms() {
-            self.make_bid(&mut election);
+            let tenure = self.me().tenure;
+            match tenure.is_in_office || !tenure.is_guarded() && !self.office.must_claim {
+                true => self.make_bid(&mut election),
+                false => self.make_claim(&mut election),
+            }
         }
         self.election = Some(election);
     }
 
+    fn make_claim(&mut self, election: &mut Election) {
+        if self.office.standing == Standing::Claiming {
+            return;
+        }
+        let has_failed = election.claim_ms.is_some_and(|claim_ms| claim_ms <= self.now_ms);
+        if has_failed && self.manual.take().is_some() {
+            log::warn!("Manual failover given up: the claim has failed");
+        } else if has_failed || election.claim_ms.is_none() {
+            election.claim_ms =
+                Some(self.now_ms + CLAIM_PERIOD_MS + self.rng.u64(..RETRY_JITTER_MS));
+            self.office.orders.push(Order::Claim);
+        }
+    }
+
+    /// This replica has won its claim, perhaps with no order from here. Clients are waiting.
+    pub(super) fn bid_after_claim(&mut self) {
+        self.office.must_claim = false;
+        if self.election.as_ref().is_none_or(|election| election.claim_ms.is_some()) {
+            self.election =
+                Some(Election { due_ms: self.now_ms, bids: 0, claim_ms: None, bid: None });
+            self.tend_election();
+        }
+    }
+
     fn open_election(&mut self) -> Election {
-        let delay_ms = if self.is_manual_bid_due() { 0 } else { self.rng.u64(DELAY_MS) };
+        let delay_ms = if self.is_forced() { 0 } else { self.rng.u64(DELAY_MS) };
         let master = self.me().master();
         let offset = self.me().offset;
         log::warn!(
@@ -97,12 +152,12 @@ impl Node {
             self.rank()
         );
         self.announce_where(|member| member.master() == master);
-        Election { due_ms: self.now_ms + delay_ms, bids: 0, bid: None }
+        Election { due_ms: self.now_ms + delay_ms, bids: 0, claim_ms: None, bid: None }
     }
 
     fn make_bid(&mut self, election: &mut Election) {
         let epoch = self.next_epoch();
-        let is_forced = self.is_manual_bid_due();
+        let is_forced = self.is_forced();
         log::warn!("Asking for votes in epoch {epoch}");
         // A Redis master votes once in two node timeouts for each failed master. Without the long
         // rest, such voters could fall out of step and never be free together.
@@ -128,7 +183,7 @@ impl Node {
         if bid.voters.len() >= self.members.quorum() && self.now_ms < bid.expires_ms {
             let epoch = bid.epoch;
             log::warn!("Failover election won: I am the master, in epoch {epoch}");
-            self.promote(epoch);
+            self.win(epoch);
         }
     }
 }

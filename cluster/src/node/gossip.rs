@@ -59,12 +59,6 @@ impl Node {
         self.owes_announcement = false;
     }
 
-    /// As [`Node::announce`], for news that comes in bursts. Most peers get it on the next tick.
-    pub(super) fn announce_first_to(&mut self, is_urgent: impl Fn(&Member) -> bool) {
-        self.announce_where(is_urgent);
-        self.owes_announcement = true;
-    }
-
     /// An older heartbeat on a peer's other link may have arrived after the announcement, and in a
     /// large cluster the next one can be minutes away.
     pub(super) fn repeat_announcement(&mut self) {

@@ -21,7 +21,7 @@ pub(super) enum Handover {
 }
 
 impl Node {
-    /// Takes the slots in which the host found keys when it started.
+    /// Takes the slots in which the host found keys when it started, but for partial copies.
     pub fn data_loaded(&mut self, occupied: &Ranges) {
         if self.handover.take().is_some() {
             let waiting = Handover::Waiting { since_ms: self.now_ms, reported_ms: 0 };
@@ -31,6 +31,8 @@ impl Node {
         if !self.me().is_master() {
             return;
         }
+        self.needs_recovery = true;
+        self.has_new_duties = true;
         let imported: Ranges = self.marks.importing.keys().copied().collect();
         let stray = occupied.without(&self.me().slots).without(&imported);
         let unassigned =
@@ -40,7 +42,6 @@ impl Node {
         if !foreign.is_empty() {
             log::warn!("Dropping the keys of slots that other nodes own:{foreign}");
             self.lost_slots = self.lost_slots.with(&foreign);
-            self.has_new_duties = true;
         }
     }
 
@@ -48,6 +49,12 @@ impl Node {
         let Some(Handover::Waiting { mut since_ms, mut reported_ms }) = self.handover else {
             return;
         };
+        // The roster decides in its place, and has no limit to its patience.
+        if self.me().tenure.is_guarded() {
+            self.handover = None;
+            self.has_new_duties = true;
+            return;
+        }
         let has_heir = self.candidates_for(self.id).any(|replica| replica.offset > 0);
         let may_have_heir =
             has_heir || self.candidates_for(self.id).any(|replica| replica.heard_ms == 0);

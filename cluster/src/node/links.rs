@@ -9,12 +9,15 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use super::wire::{Beat, Body, Digest, Header, KIND_NAMES, Message, Publication};
-use super::{Address, Health, Marks, Member, Node, NodeId};
+use super::{Address, Health, Member, Node, NodeId};
 
 /// Messages that may wait for a save. Later ones are lost, as on a broken link.
 const MAX_HELD_ACTIONS: usize = 1 << 16;
 /// Messages that may wait on a new link until this node has proved itself.
 const MAX_HELD_MESSAGES: usize = 1024;
+
+/// The least time between two look-ups of one node's host name.
+const LOOK_UP_PERIOD_MS: u64 = 500;
 
 /// Never used twice by one node.
 pub type LinkId = u64;
@@ -24,6 +27,7 @@ pub enum Action {
     /// Report a failure with [`Node::link_closed`]. Messages follow at once.
     Connect {
         link: LinkId,
+        /// An IP address, or a host name.
         ip: String,
         bus_port: u16,
     },
@@ -49,7 +53,10 @@ pub struct BusLink {
     pub(super) is_proven: bool,
     /// Where the other end says that it is, if it is not believed.
     pub(super) applicant: Option<Box<Address>>,
-    pub(super) sent_marks: Option<Box<Marks>>,
+    /// Whether it was dialled by the peer's host name.
+    pub(super) is_by_name: bool,
+    /// Whether the other end has named its voter on it.
+    pub(super) knows_voter: bool,
     /// Messages that the other end might not believe yet. `None` once it is ready for them.
     held: Option<Vec<Arc<Message>>>,
 }
@@ -91,6 +98,14 @@ impl Node {
             return None;
         }
         self.bus.actions.pop_front().map(|(_, action)| action)
+    }
+
+    /// Whether something should not wait for the next tick.
+    pub fn has_work(&self) -> bool {
+        !self.bus.actions.is_empty()
+            || self.wants_save()
+            || self.manual.is_some()
+            || self.wants_voter_save()
     }
 
     fn queue(&mut self, action: Action) {
@@ -181,18 +196,34 @@ impl Node {
 
     pub(super) fn dial(&mut self, id: NodeId) {
         self.members[id].expect_answer(self.now_ms);
-        let address = self.members[id].address.clone();
-        if !address.is_known() || self.awaits_save() {
+        if self.awaits_save() {
             return;
         }
+        let Some((ip, is_by_name)) = self.choose_host(id) else { return };
         let link = self.add_link(Some(id), None);
-        let connect = Action::Connect { link, ip: address.ip, bus_port: address.bus_port };
-        self.queue(connect);
+        self.link_mut(link).is_by_name = is_by_name;
+        self.queue(Action::Connect { link, ip, bus_port: self.members[id].address.bus_port });
         self.members[id].outbound = Some(link);
         self.greet(link);
         if !self.passwords.hashes.is_empty() {
             self.link_mut(link).held = Some(Vec::new());
         }
+    }
+
+    /// Where to dial a member, and whether that is its host name. If all nodes have new IPs, none can
+    /// tell another, so a member that does not answer is tried by its name and by its IP in turn.
+    fn choose_host(&mut self, id: NodeId) -> Option<(String, bool)> {
+        let member = &mut self.members[id];
+        let has_address = member.address.is_known();
+        let is_by_name = !member.hostname.is_empty()
+            && (member.was_dialled_in_vain || !has_address)
+            && self.now_ms >= member.looked_up_ms + LOOK_UP_PERIOD_MS;
+        member.was_dialled_in_vain = !is_by_name;
+        if is_by_name {
+            member.looked_up_ms = self.now_ms;
+            return Some((member.hostname.clone(), true));
+        }
+        has_address.then(|| (member.address.ip.clone(), false))
     }
 
     /// Sends the first heartbeat of an outbound link.
@@ -245,11 +276,14 @@ impl Node {
             current_epoch: self.current_epoch,
             config_epoch: leader.config_epoch,
             offset: me.offset,
-            slots: leader.slots.clone(),
+            slots: self.public_slots(leader),
             no_failover: me.no_failover,
             is_down: self.health == Health::Down,
             is_paused: self.has_final_offset(),
             is_pinion: true,
+            is_stopping: me.is_stopping,
+            withholds_slots: !self.ledger.withheld.is_empty(),
+            tenure: me.tenure,
         };
         Arc::new(Message { header, body })
     }

@@ -3,7 +3,11 @@
 //! In the default form the master pauses writes and gives its final offset. The replica stands for
 //! election once it has reached that offset, so nothing is lost. The pause lasts twice as long as
 //! the replica may try, so no write is taken while the replica can still win.
+//!
+//! In a guarded shard the replica then claims, as it does after a failure, so FORCE loses nothing
+//! either, and fails unless it is a member. TAKEOVER resets the roster.
 
+use super::office::Order;
 use super::wire::{Beat, Body, Header};
 use super::{Node, NodeId, Refusal, Role};
 
@@ -58,8 +62,9 @@ impl Node {
                 self.tend_election();
             }
             FailoverMode::Takeover => {
+                self.order_replicator(Order::Reset);
                 let epoch = self.next_epoch();
-                self.promote(epoch);
+                self.win(epoch);
             }
         }
         Ok(())
@@ -94,11 +99,18 @@ impl Node {
         let deadline_ms = self.now_ms + 2 * self.settings.manual_failover_timeout_ms;
         self.manual = Some(Manual { deadline_ms, step: Step::Pausing { replica: header.sender } });
         self.has_new_duties = true;
+        // Such a replica can neither claim nor keep a roster.
+        if !header.is_pinion && self.me().tenure.is_guarded() {
+            self.office.orders.push(Order::SwitchOff);
+        }
     }
 
     /// The pause in the latest [`super::Duties`] is in force, and `offset` covers every write.
     pub fn writes_paused(&mut self, offset: u64) {
-        if let Some(Step::Pausing { replica }) = self.step().filter(|_| !self.has_new_duties) {
+        // A paused master soon makes a member of a replica that can be one.
+        if let Some(Step::Pausing { replica }) = self.step().filter(|_| !self.has_new_duties)
+            && (!self.me().tenure.is_guarded() || self.is_member(replica))
+        {
             self.me_mut().offset = offset;
             self.give_final_offset(replica);
         }

@@ -1,73 +1,96 @@
-//! SETSLOT's marks, and how they outlive a failover.
+//! The marks of slots that are on the move, and how they outlive a failover.
 //!
-//! A slot that moves key by key has keys on two masters, and only their marks lead a client to the
-//! right one. A replica that took over without them would report the keys that have moved as missing,
-//! or treat those that it has imported as strays. So a master tells its replicas of each change, in a
-//! message that only Pinion nodes are sent, and the one that is promoted takes the marks up.
+//! Such a slot has keys on two masters, and only their marks lead a client to the right one. A mark
+//! names a node but stands for its shard, so it passes to whichever node is that shard's master. The
+//! `ledger` carries a master's marks to its own successor.
 
 use std::collections::BTreeMap;
 
-use super::wire::Body;
-use super::{Node, NodeId, Ranges};
+use super::{Member, Node, NodeId, Ranges};
 
 /// The other side of each slot that is on the move.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Marks {
+pub(super) struct Marks {
     pub migrating: BTreeMap<u16, NodeId>,
     pub importing: BTreeMap<u16, NodeId>,
+    /// Of an atomic move whose target may have been told to take them.
+    pub frozen: BTreeMap<u16, NodeId>,
+}
+
+impl Marks {
+    pub fn all(&self) -> [&BTreeMap<u16, NodeId>; 3] {
+        [&self.migrating, &self.importing, &self.frozen]
+    }
+
+    pub fn all_mut(&mut self) -> [&mut BTreeMap<u16, NodeId>; 3] {
+        [&mut self.migrating, &mut self.importing, &mut self.frozen]
+    }
+
+    /// The node to which a slot has been offered.
+    pub fn target_of(&self, slot: u16) -> Option<NodeId> {
+        self.migrating.get(&slot).or(self.frozen.get(&slot)).copied()
+    }
 }
 
 impl Node {
-    /// Sends the marks to each replica that has not had these on its present link.
-    pub(super) fn share_marks(&mut self) {
-        let links = self.members.replicas_of(self.id).filter_map(|replica| replica.outbound);
-        let is_behind = |link: &_| {
-            let state = &self.bus.links[link];
-            state.is_pinion
-                && state.has_answered
-                && state.sent_marks.as_deref() != Some(&self.marks)
-        };
-        for link in links.filter(is_behind).collect::<Vec<_>>() {
-            self.link_mut(link).sent_marks = Some(Box::new(self.marks.clone()));
-            self.send(link, self.message(Body::Marks(self.marks.clone())));
+    /// The master that now stands for a node: itself, unless another of its shard has replaced it.
+    pub fn heir_of(&self, id: NodeId) -> Option<&Member> {
+        let shard = self.members.get(id)?.shard;
+        let masters = self.members.iter().filter(|it| it.shard == shard && it.is_master());
+        masters.max_by_key(|master| (master.is_voter(), master.config_epoch))
+    }
+
+    /// Marks slots that are about to be offered to `target` all at once.
+    pub fn freeze(&mut self, slots: &Ranges, target: NodeId) {
+        let Some(target) = self.heir_of(target).map(|heir| heir.id) else { return };
+        self.marks.frozen = slots.iter().map(|slot| (slot, target)).collect();
+        self.drop_void_marks();
+        self.note_move(&Ranges::default());
+    }
+
+    pub fn thaw(&mut self) {
+        if !std::mem::take(&mut self.marks.frozen).is_empty() && self.me().is_master() {
+            self.note_move(&Ranges::default());
         }
     }
 
-    pub(super) fn hear_marks(&mut self, sender: NodeId, marks: &Marks) {
-        if self.me().master() == Some(sender) {
-            // The master has emptied a slot that it imports, so what it has there now is wanted.
-            let imported: Ranges = marks.importing.keys().copied().collect();
-            self.masters_lost_slots = self.masters_lost_slots.without(&imported);
-        }
-        self.members[sender].marks = Some(Box::new(marks.clone()));
-    }
-
-    /// Carries on the moves of the master whose slots this node has just taken.
-    pub(super) fn inherit_marks(&mut self, master: NodeId) {
-        let lost = std::mem::take(&mut self.masters_lost_slots);
-        let Some(marks) = self.members[master].marks.clone() else { return };
-        let keep = |marks: BTreeMap<u16, NodeId>, is_mine: bool| {
-            let possible = marks.into_iter().filter(|(slot, partner)| {
-                self.me().slots.contains(*slot) == is_mine && self.peer(*partner).is_some()
+    /// Marks as they are now, if they were written when other nodes may have been the masters.
+    pub(super) fn present_marks(&self, written: &Marks) -> Marks {
+        let mut heirs = BTreeMap::new();
+        let mut marks = written.clone();
+        for marks in marks.all_mut() {
+            marks.retain(|_, partner| {
+                let heir = heirs.entry(*partner).or_insert_with(|| {
+                    let heir = self.heir_of(*partner).or(self.members.get(*partner));
+                    heir.filter(|heir| heir.shard != self.me().shard).map(|heir| heir.id)
+                });
+                heir.inspect(|heir| *partner = *heir).is_some()
             });
-            possible.collect()
-        };
-        self.marks = Marks {
-            migrating: keep(marks.migrating, true),
-            importing: keep(marks.importing, false),
-        };
-        // The master may have died before its deletion of these slots' keys got here. They would
-        // come back to life with the slots. A master that sends no marks may be importing them again.
-        self.lost_slots = self.lost_slots.with(&lost);
+        }
+        marks
     }
 
-    /// Has the slots that were migrating to a master go to the replica that has replaced it.
-    pub(super) fn retarget_migrations(&mut self, successor: NodeId) {
+    /// Drops the marks that this master's slots have made meaningless.
+    pub(super) fn drop_void_marks(&mut self) {
+        let me = &self.members[self.id];
+        if me.is_master() {
+            self.marks.migrating.retain(|slot, _| me.slots.contains(*slot));
+            self.marks.frozen.retain(|slot, _| me.slots.contains(*slot));
+            self.marks.importing.retain(|slot, _| !me.slots.contains(*slot));
+        }
+    }
+
+    /// Has the marks that name a replaced master name `successor`.
+    pub(super) fn retarget_marks(
+        &mut self,
+        successor: NodeId,
+        is_replaced: impl Fn(&Member) -> bool,
+    ) {
         let shard = self.members[successor].shard;
-        for target in self.marks.migrating.values_mut() {
-            let member = &self.members[*target];
-            if member.shard == shard && !member.is_voter() {
-                *target = successor;
+        for partner in self.marks.all_mut().into_iter().flat_map(BTreeMap::values_mut) {
+            let member = &self.members[*partner];
+            if member.shard == shard && is_replaced(member) {
+                *partner = successor;
             }
         }
     }

@@ -3,8 +3,9 @@
 use std::fmt;
 use std::ops::{Index, IndexMut};
 
-use super::wire::Liveness;
-use super::{LinkId, Marks, NodeId, Peer, Ranges};
+use super::wire::{Liveness, Tenure};
+use super::{LinkId, NodeId, Peer, Ranges};
+use crate::roster::{Seat, VoterId};
 
 /// How far the bus port lies above the clients' port, unless it is given.
 pub const BUS_PORT_OFFSET: u16 = 10_000;
@@ -62,8 +63,28 @@ pub struct Member {
     pub offset: u64,
     /// Those of `slots` that it has stopped claiming. Any other claim to them wins.
     pub(super) unclaimed: Ranges,
-    /// Known only of a Pinion node that is, or was, this node's master.
-    pub(super) marks: Option<Box<Marks>>,
+    /// Those of this node's slots that it may still be claiming.
+    pub(super) disputed: Ranges,
+    /// How often in a row this node has outbid it for them.
+    pub(super) defences: u8,
+    /// The serial of this master's ledger that it has saved, if it is a replica.
+    pub(super) saved_ledger: u64,
+    /// Unknown until it has been heard from.
+    pub(super) is_pinion: Option<bool>,
+    /// What it last said of its place in a roster.
+    pub(super) tenure: Tenure,
+    /// Whether that was: no roster, and fit to serve.
+    pub(super) serves_unguarded: bool,
+    pub(super) seat: Seat,
+    /// The latest that it has named.
+    pub(super) voter: Option<VoterId>,
+    pub(super) is_stopping: bool,
+    /// Whether it has been found at its IP since this process started.
+    pub(super) is_located: bool,
+    /// Whether its IP has been dialled, and it has not been found there since.
+    pub(super) was_dialled_in_vain: bool,
+    /// When it was last dialled by its host name.
+    pub(super) looked_up_ms: u64,
     pub(super) handshake: Option<Handshake>,
     pub(super) outbound: Option<LinkId>,
     pub(super) inbound: Option<LinkId>,
@@ -97,7 +118,18 @@ impl Member {
             no_failover: false,
             offset: 0,
             unclaimed: Ranges::default(),
-            marks: None,
+            disputed: Ranges::default(),
+            defences: 0,
+            saved_ledger: 0,
+            is_pinion: None,
+            tenure: Tenure::default(),
+            serves_unguarded: false,
+            seat: Seat::of(id.as_str()),
+            voter: None,
+            is_stopping: false,
+            is_located: false,
+            was_dialled_in_vain: false,
+            looked_up_ms: 0,
             handshake: None,
             outbound: None,
             inbound: None,
@@ -134,6 +166,11 @@ impl Member {
 
     pub fn has_failed(&self) -> bool {
         self.liveness == Liveness::Failed
+    }
+
+    /// Whether it is known to be a Redis or Valkey node, or a Pinion that has only their messages.
+    pub fn is_foreign(&self) -> bool {
+        self.is_pinion == Some(false)
     }
 
     pub fn is_in_handshake(&self) -> bool {

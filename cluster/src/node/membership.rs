@@ -52,12 +52,15 @@ impl Node {
         match (state.accepted.as_deref(), state.peer) {
             // A node cannot tell which of its addresses others reach, except from their connections.
             (Some((_, local_ip)), _) => {
-                let is_wanted = beat == Beat::Meet || !self.me().address.is_known();
+                // The one in `nodes.conf` may be that of an earlier host.
+                let is_check = !self.me().is_located && self.peer(header.sender).is_some();
+                let is_wanted = beat == Beat::Meet || is_check || !self.me().address.is_known();
                 let is_new = self.me().address.ip != *local_ip;
                 if is_wanted && is_new && !self.settings.announced.is_known() {
                     self.me_mut().address.ip = local_ip.clone();
                     self.changed();
                 }
+                self.me_mut().is_located |= is_wanted;
                 if beat == Beat::Meet && self.members.get(header.sender).is_none() {
                     let address = self.address_of_sender(link, header);
                     address.into_iter().for_each(|address| self.start_handshake(address, false));
@@ -67,10 +70,19 @@ impl Node {
             (None, Some(dialled)) if self.members[dialled].is_in_handshake() => {
                 self.finish_handshake(link, dialled, header);
             }
+            // A host name may be a proxy's, or not yet up to date. That says nothing about the IP.
+            (None, Some(dialled)) if dialled != header.sender && state.is_by_name => {
+                self.close_link(link);
+            }
             // Keeping the address would have this node ping a stranger for ever.
             (None, Some(dialled)) if dialled != header.sender => {
                 log::warn!("Node {} now answers at the address of {dialled}", header.sender);
-                self.move_member(dialled, Address::default());
+                let member = &self.members[dialled];
+                let address = match member.hostname.is_empty() {
+                    true => Address::default(),
+                    false => Address { ip: String::new(), ..member.address },
+                };
+                self.move_member(dialled, address);
             }
             (None, _) => {}
         }
@@ -119,13 +131,24 @@ impl Node {
     pub(super) fn learn_address(&mut self, link: LinkId, header: &Header) {
         if let Some(address) = self.address_of_sender(link, header) {
             self.move_member(header.sender, address);
+            self.locate(header.sender);
         }
+    }
+
+    /// A member has been found at its IP.
+    pub(super) fn locate(&mut self, id: NodeId) {
+        let member = &mut self.members[id];
+        self.has_new_duties |= !std::mem::replace(&mut member.is_located, true);
+        member.was_dialled_in_vain = false;
     }
 
     pub(super) fn move_member(&mut self, id: NodeId, address: Address) {
         if self.members[id].address != address {
             log::info!("Node {id} has the new address {}:{}", address.ip, address.port);
-            self.members[id].address = address;
+            let member = &mut self.members[id];
+            member.is_located &= address.is_known();
+            member.was_dialled_in_vain = false;
+            member.address = address;
             self.close_outbound(id);
             self.changed();
         }
@@ -169,8 +192,9 @@ impl Node {
                 member.role = Role::Replica(None);
             }
         }
-        self.marks.migrating.retain(|_, target| *target != id);
-        self.marks.importing.retain(|_, source| *source != id);
+        for marks in self.marks.all_mut() {
+            marks.retain(|_, partner| *partner != id);
+        }
         self.changed();
     }
 }

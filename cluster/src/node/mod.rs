@@ -8,27 +8,34 @@
 //!
 //! [`Node`] is one state machine, with a file for each of its jobs. Its host:
 //!
-//! - gives it the time, the passwords, bus events and the state of replication, and calls [`Node::tick`];
-//! - carries out each [`Node::poll_action`] and obeys each [`Node::poll_duties`];
-//! - stores a [`Node::snapshot`] when it [`Node::wants_save`], and reports that with [`Node::saved`].
+//! - gives it the time, the passwords and bus events, and calls [`Node::tick`] and [`Node::exchange`];
+//! - carries out each [`Node::poll_action`] and obeys each [`Node::poll_duties`] and [`Node::poll_ledger`];
+//! - stores a [`Node::snapshot`] when it [`Node::wants_save`], and reports that with [`Node::saved`],
+//!   and likewise the file of its voter.
 
+mod carrier;
+mod defence;
 mod duties;
 mod election;
 mod failure;
 mod gossip;
 mod handover;
 mod id;
+mod ledger;
 mod links;
 mod manual;
 mod marks;
 mod member;
 mod membership;
+mod moves;
 mod nodes_file;
+mod office;
 mod orders;
 mod ownership;
 mod ranges;
 mod receive;
 mod replica_migration;
+mod retirement;
 mod roles;
 mod routes;
 mod saving;
@@ -38,11 +45,13 @@ mod trust;
 mod voting;
 pub mod wire;
 
-pub use duties::Duties;
+use marks::Marks;
+
+pub use duties::{Chores, Duties};
 pub use id::NodeId;
+pub use ledger::{LedgerChange, Receipt};
 pub use links::{Action, BusLink, LinkId, PacketFilter, Traffic};
 pub use manual::FailoverMode;
-pub use marks::Marks;
 pub use member::{Address, BUS_PORT_OFFSET, Member, Members, Role};
 pub use nodes_file::FileError;
 pub use orders::{Refusal, SlotOrder};

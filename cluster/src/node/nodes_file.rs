@@ -4,7 +4,8 @@
 //! id ip:port@bus-port,hostname,key=value… flags master ping-sent pong-received epoch link slots…
 //! ```
 //!
-//! The file ends with `vars currentEpoch N lastVoteEpoch N`.
+//! The file ends with `vars currentEpoch N lastVoteEpoch N`. A node that has kept a ledger adds
+//! `ledger N`, which Redis and Valkey skip.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
@@ -13,7 +14,6 @@ use std::ops::RangeInclusive;
 use fastrand::Rng;
 
 use super::handover::Handover;
-use super::marks::Marks;
 use super::wire::{Liveness, is_plain_name};
 use super::{Address, BUS_PORT_OFFSET, Member, Members, Node, NodeId, Role, SLOT_COUNT, Settings};
 
@@ -39,7 +39,12 @@ impl Node {
     pub fn describe_to(&self, member: &Member, is_tls: bool) -> String {
         let hostname = &member.hostname;
         let names = if hostname.is_empty() { String::new() } else { format!(",{hostname}") };
-        fmt::from_fn(|out| self.write_line(member, is_tls, &names, out)).to_string()
+        let write = |out: &mut fmt::Formatter| {
+            self.write_line(member, is_tls, &names, out)?;
+            write!(out, "{}", member.slots)?;
+            self.write_marks(member, out)
+        };
+        fmt::from_fn(write).to_string()
     }
 
     fn port_for(&self, Member { address, .. }: &Member, is_tls: bool) -> u16 {
@@ -56,15 +61,24 @@ impl Node {
                 let tls_port = self.port_for(member, true);
                 write!(names, ",tls-port={tls_port},shard-id={}", member.shard)?;
                 self.write_line(member, false, &names, out)?;
+                write!(out, "{}", self.public_slots(member))?;
+                if member.is_master() {
+                    self.write_marks(member, out)?;
+                }
                 out.write_char('\n')?;
             }
             let current = self.current_epoch;
             let last_vote = self.last_vote_epoch;
-            writeln!(out, "vars currentEpoch {current} lastVoteEpoch {last_vote}")
+            write!(out, "vars currentEpoch {current} lastVoteEpoch {last_vote}")?;
+            match self.ledger.confirmed {
+                0 => writeln!(out),
+                serial => writeln!(out, " ledger {serial}"),
+            }
         };
         fmt::from_fn(write).to_string()
     }
 
+    /// All of a member's line that comes before its slots.
     fn write_line(
         &self,
         member: &Member,
@@ -88,7 +102,7 @@ impl Node {
         let flags: Vec<_> = flags.iter().filter(|(_, is_set)| *is_set).map(|flag| flag.0).collect();
         write!(
             out,
-            "{} {ip}:{port}@{bus_port}{names} {} {} {} {} {} {}{}",
+            "{} {ip}:{port}@{bus_port}{names} {} {} {} {} {} {}",
             member.id,
             flags.join(","),
             member.master().as_ref().map_or("-", NodeId::as_str),
@@ -96,9 +110,11 @@ impl Node {
             member.pong_received_ms,
             self.leader_of(member).config_epoch,
             if is_me || member.outbound.is_some() { "connected" } else { "disconnected" },
-            member.slots,
-        )?;
-        if is_me {
+        )
+    }
+
+    fn write_marks(&self, member: &Member, out: &mut fmt::Formatter) -> fmt::Result {
+        if member.id == self.id {
             self.marks
                 .migrating
                 .iter()
@@ -128,7 +144,9 @@ impl Node {
         let greatest_epoch = node.members.iter().map(|member| member.config_epoch).max();
         node.current_epoch = file.current_epoch.max(greatest_epoch.unwrap_or(0));
         node.last_vote_epoch = file.last_vote_epoch;
-        node.marks = Marks { migrating: file.migrating, importing: file.importing };
+        node.marks.migrating = file.migrating;
+        node.marks.importing = file.importing;
+        node.restore_ledger_serial(file.ledger_serial);
         for member in node.members.iter_mut().filter(|member| member.has_failed()) {
             member.failed_ms = now_ms;
         }
@@ -157,6 +175,7 @@ struct File {
     members: Members,
     current_epoch: u64,
     last_vote_epoch: u64,
+    ledger_serial: u64,
     migrating: BTreeMap<u16, NodeId>,
     importing: BTreeMap<u16, NodeId>,
 }
@@ -190,6 +209,7 @@ impl File {
         let (variable, value) = match pair {
             ["currentEpoch", value] => (&mut self.current_epoch, value),
             ["lastVoteEpoch", value] => (&mut self.last_vote_epoch, value),
+            ["ledger", value] => (&mut self.ledger_serial, value),
             [_, _] => return Ok(()),
             _ => return Err("a variable without a value"),
         };
@@ -208,7 +228,8 @@ impl File {
             "slave" if master == Some(member.id) => return Err("a replica of itself"),
             "slave" => member.role = Role::Replica(master),
             "fail" => member.liveness = Liveness::Failed,
-            "noaddr" => member.address = Address::default(),
+            "noaddr" if member.hostname.is_empty() => member.address = Address::default(),
+            "noaddr" => member.address.ip.clear(),
             "nofailover" => member.no_failover = true,
             "master" | "fail?" | "handshake" | "noflags" => {}
             _ => return Err("an unknown flag"),
@@ -248,7 +269,7 @@ fn read_slot(word: &str) -> Result<u16, Problem> {
     word.parse().ok().filter(|&slot| usize::from(slot) < SLOT_COUNT).ok_or("an invalid slot")
 }
 
-fn read_run(word: &str) -> Result<RangeInclusive<u16>, Problem> {
+pub(super) fn read_run(word: &str) -> Result<RangeInclusive<u16>, Problem> {
     let (first, last) = word.split_once('-').unwrap_or((word, word));
     Some(read_slot(first)?..=read_slot(last)?)
         .filter(|run| !run.is_empty())

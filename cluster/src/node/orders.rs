@@ -4,6 +4,7 @@
 
 use super::ownership::note_emptied;
 use super::{Member, Node, NodeId, Ranges, Role};
+use crate::roster::Seat;
 
 /// Why an order was not carried out, in the words that Redis's tools expect.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -166,9 +167,8 @@ impl Node {
             }
         }
         // Keys follow a mark at once, and a restart without it would drop those that were imported.
-        if self.marks_of(slot) != marks_before {
-            self.commit();
-            self.share_marks();
+        if self.marks_of(slot) != marks_before && self.me().is_master() {
+            self.note_move(&Ranges::default());
         }
         Ok(())
     }
@@ -188,10 +188,10 @@ impl Node {
     fn give_slot(&mut self, slot: u16, owner: NodeId) {
         let had_slots = self.me().is_voter();
         let was_importing = self.marks.importing.contains_key(&slot);
-        self.assign(&Ranges::one(slot), Some(owner));
+        self.transfer(&Ranges::one(slot), owner);
         if owner == self.id && was_importing {
             if !self.bump_epoch() {
-                self.announce_first_to(|member| member.master() == Some(owner));
+                self.owes_announcement = true;
             }
         } else if had_slots && !self.me().is_voter() {
             match self.settings.allow_replica_migration {
@@ -206,9 +206,12 @@ impl Node {
         if !self.me().is_master() {
             return Err(Refusal::SlotsOnReplica);
         }
-        self.assign(slots, Some(self.id));
+        self.transfer(slots, self.id);
         self.take_new_epoch();
-        self.announce();
+        match self.ledger.withheld.is_empty() {
+            true => self.announce(),
+            false => self.sync_before_claiming(),
+        }
         Ok(())
     }
 
@@ -238,6 +241,32 @@ impl Node {
         Ok(())
     }
 
+    /// Makes a replica a master with no slots, in a shard of its own. Returns whether it was one.
+    pub fn detach(&mut self) -> bool {
+        if self.me().is_master() {
+            return false;
+        }
+        self.set_role(self.id, Role::Master);
+        self.me_mut().shard = NodeId::random(&mut self.rng);
+        self.me_mut().wants_replicas = false;
+        self.leave_shard();
+        self.announce();
+        true
+    }
+
+    /// Forgets all that belonged to this node's place in its old shard.
+    fn leave_shard(&mut self) {
+        self.abandon_ledger();
+        self.leave_roster();
+        self.masters_lost_slots = Ranges::default();
+        self.won_epoch = None;
+        self.election = None;
+        self.manual = None;
+        self.handover = None;
+        self.rejoin_ms = 0;
+        self.commit();
+    }
+
     /// Leaves the cluster as a master with no slots. A hard reset also takes a new id and epoch 0.
     pub fn reset(&mut self, is_hard: bool, has_keys: bool) -> Result<(), Refusal> {
         if has_keys && self.me().is_master() {
@@ -260,15 +289,14 @@ impl Node {
             slots: Ranges::default(),
             config_epoch: if is_hard { 0 } else { old.config_epoch },
             wants_replicas: false,
+            seat: Seat::of(self.id.as_str()),
             ..old
         });
+        if is_hard {
+            self.renew_voter();
+        }
         self.blacklist.clear();
-        self.masters_lost_slots = Ranges::default();
-        self.election = None;
-        self.manual = None;
-        self.handover = None;
-        self.rejoin_ms = 0;
-        self.commit();
+        self.leave_shard();
         Ok(())
     }
 }

@@ -13,13 +13,36 @@ impl Member {
 }
 
 impl Node {
-    /// Gives slots to a master, or to nobody.
+    /// Gives slots to a master, or to nobody, on an operator's word.
     pub(super) fn assign(&mut self, slots: &Ranges, owner: Option<NodeId>) {
+        if self.reassign(slots, owner) {
+            self.commit();
+            // A successor must have the right slots even if it never heard this node's claim.
+            if self.me().tenure.is_guarded() {
+                self.note_move(&Ranges::default());
+            }
+        }
+    }
+
+    /// Gives a master slots that have moved to it, with their keys.
+    pub(super) fn transfer(&mut self, slots: &Ranges, owner: NodeId) {
+        let gained =
+            if owner == self.id { slots.without(&self.me().slots) } else { Ranges::default() };
+        if self.reassign(slots, Some(owner)) {
+            self.note_move(&gained);
+        }
+    }
+
+    /// Changes the map, and returns whether that concerns this node's own slots.
+    pub(super) fn reassign(&mut self, slots: &Ranges, owner: Option<NodeId>) -> bool {
         if slots.is_empty() {
-            return;
+            return false;
         }
         let mine_before = self.me().slots.clone();
         for member in self.members.iter_mut().filter(|member| member.is_voter()) {
+            if owner == Some(self.id) && member.id != self.id {
+                member.disputed = member.disputed.with(&member.claimed_slots().shared_with(slots));
+            }
             member.slots = member.slots.without(slots);
             member.unclaimed = member.unclaimed.without(slots);
         }
@@ -27,15 +50,11 @@ impl Node {
             let member = &mut self.members[owner];
             member.slots = member.slots.with(slots);
         }
-        let mine = &self.members[self.id].slots;
-        self.marks.migrating.retain(|slot, _| mine.contains(*slot));
-        self.marks.importing.retain(|slot, _| !mine.contains(*slot));
-        if *mine == mine_before {
-            self.changed_lazily()
-        } else {
-            self.commit()
-        }
+        self.ledger.withheld = self.ledger.withheld.shared_with(&self.me().slots);
+        self.drop_void_marks();
+        self.changed_lazily();
         self.has_new_duties = true;
+        self.me().slots != mine_before
     }
 
     /// Weighs the claim of another master.
@@ -45,6 +64,7 @@ impl Node {
             self.raise_epoch(config_epoch);
             self.changed_lazily();
         }
+        self.note_disputes(owner, claimed);
         let member = &mut self.members[owner];
         if member.slots == *claimed {
             member.unclaimed = Ranges::default();
@@ -54,16 +74,36 @@ impl Node {
         let wanted = claimed.without(&member.slots);
         let rivals = self.members.voters().filter(|rival| rival.config_epoch >= config_epoch);
         let won = rivals.fold(wanted, |left, rival| left.without(&rival.claimed_slots()));
-        let taken_from_us = self.my_leader().slots.shared_with(&won);
-        self.assign(&won, Some(owner));
-        let sources = self.marks.importing.iter_mut().filter(|(slot, _)| won.contains(**slot));
-        sources.for_each(|(_, source)| *source = owner);
-        if !won.is_empty() {
-            self.retarget_migrations(owner);
+        let won = won.without(&self.contest(owner, &won));
+        if won.is_empty() {
+            return;
         }
+        let left_behind = self.left_behind(owner, &won);
+        let moved = won.with(&left_behind);
+        let taken_from_us = self.my_leader().slots.shared_with(&moved);
+        self.transfer(&moved, owner);
+        let member = &mut self.members[owner];
+        member.unclaimed = member.unclaimed.with(&left_behind);
+        let sources = self.marks.importing.iter_mut().filter(|(slot, _)| moved.contains(**slot));
+        sources.for_each(|(_, source)| *source = owner);
+        self.retarget_marks(owner, |partner| !partner.is_voter());
         if !taken_from_us.is_empty() {
             self.note_lost_slots(&taken_from_us, owner, taken_from_us == *claimed);
         }
+    }
+
+    /// The other slots of a master that `successor` replaces by winning some. It gave them away before
+    /// it could say so, or its successor would have them from its ledger. Left with a dead master, they
+    /// would never be given up to the node that imports them.
+    fn left_behind(&self, successor: NodeId, won: &Ranges) -> Ranges {
+        let successor = &self.members[successor];
+        let replaced = self.members.voters().filter(|master| {
+            master.shard == successor.shard
+                && master.id != self.id
+                && !master.slots.shared_with(won).is_empty()
+                && !successor.is_foreign()
+        });
+        replaced.flat_map(|master| master.slots.runs()).collect::<Ranges>().without(won)
     }
 
     /// Takes the imported slots that their source has given up. Otherwise, if only the source was
@@ -72,9 +112,9 @@ impl Node {
         let imports = self.marks.importing.iter().filter(|(_, from)| **from == source);
         let slots: Ranges =
             imports.map(|(slot, _)| *slot).filter(|&s| given_up.contains(s)).collect();
-        if !slots.is_empty() {
+        if !slots.is_empty() && self.may_take_epoch() {
             log::warn!("Taking the imported slots that {source} has given up:{slots}");
-            self.assign(&slots, Some(self.id));
+            self.transfer(&slots, self.id);
             if !self.bump_epoch() {
                 self.announce();
             }
@@ -116,7 +156,7 @@ impl Node {
         }
         let newer = self.members.voters().filter(|owner| owner.config_epoch > header.config_epoch);
         let updates: Vec<_> = newer
-            .map(|owner| (owner, owner.claimed_slots()))
+            .map(|owner| (owner, self.public_slots(owner).without(&owner.unclaimed)))
             .filter(|(_, slots)| !slots.shared_with(&header.slots).is_empty())
             .map(|(m, slots)| Body::Update { owner: m.id, config_epoch: m.config_epoch, slots })
             .collect();
@@ -129,7 +169,7 @@ impl Node {
     pub(super) fn resolve_epoch_collision(&mut self, header: &Header) {
         let me = self.me();
         if header.master.is_none()
-            && me.is_master()
+            && self.may_take_epoch()
             && header.config_epoch == me.config_epoch
             && self.id < header.sender
         {
@@ -140,6 +180,12 @@ impl Node {
                 self.current_epoch
             );
         }
+    }
+
+    /// A guarded master that may have been replaced must not outbid its successor.
+    fn may_take_epoch(&self) -> bool {
+        let me = self.me();
+        me.is_master() && (!me.tenure.is_guarded() || self.office.has_lease)
     }
 
     /// Makes this node's claims beat all that it knows of, without a vote.

@@ -61,6 +61,11 @@ impl Node {
         let sender = &mut self.members[header.sender];
         sender.heard_ms = self.now_ms;
         sender.offset = header.offset;
+        sender.is_pinion = Some(header.is_pinion);
+        sender.tenure = header.tenure;
+        sender.serves_unguarded =
+            sender.is_master() && !header.tenure.is_guarded() && !header.is_down;
+        sender.is_stopping = header.is_stopping;
         match body {
             Body::Heartbeat(beat, heartbeat) => self.hear_heartbeat(link, header, *beat, heartbeat),
             Body::Fail(id) => self.hear_failure(*id, header.sender),
@@ -70,7 +75,10 @@ impl Node {
                 self.hear_update(*owner, *config_epoch, slots);
             }
             Body::PauseRequest => self.hear_pause_request(header),
-            Body::Marks(marks) => self.hear_marks(header.sender, marks),
+            Body::LedgerSaved(serial) => self.hear_ledger_saved(header, *serial),
+            Body::Roster(kind, text) => self.hear_roster_message(link, header.sender, *kind, text),
+            Body::TakeOver => self.hear_take_over(header),
+            Body::CannotTakeOver => self.hear_cannot_take_over(header.sender),
             Body::Publish(_) | Body::Proof(_) | Body::Other(_) => {}
         }
     }
@@ -80,10 +88,14 @@ impl Node {
             self.learn_address(link, header);
         } else if beat == Beat::Pong {
             self.hear_answer(header.sender);
+            if !self.bus.links[&link].is_by_name {
+                self.locate(header.sender);
+            }
         }
         if !self.is_overtaken(header) {
             self.learn_role(header, news.shard);
         }
+        self.follow_later_term(header);
         self.correct_claim(link, header);
         self.resolve_epoch_collision(header);
         self.learn_names(header, news);

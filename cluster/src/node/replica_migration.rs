@@ -32,10 +32,14 @@ impl Node {
         // Every node picks the same mover: the least id among the best-provided masters' replicas.
         let mover = replicas.values().min_by_key(|ids| (std::cmp::Reverse(ids.len()), ids[0]));
         let working = self.members.replicas_of(my_master).filter(|m| m.is_alive()).count();
+        // The master and two replicas, in case this one is a member: without one, no failover happens.
+        let tenure = self.members[my_master].tenure;
+        let has_spare_member = !tenure.is_guarded() || tenure.members >= 3;
         if let Some(orphan) = orphan
             && self.settings.allow_replica_migration
             && self.health == Health::Up
             && mover.is_some_and(|ids| ids[0] == self.id)
+            && has_spare_member
             && working > self.settings.migration_barrier.max(1)
         {
             log::warn!("Moving to {orphan}, which has no working replica");

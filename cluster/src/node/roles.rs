@@ -4,7 +4,7 @@
 //! it is in the history of the node's present shard, and is zero otherwise.
 
 use super::wire::Header;
-use super::{Marks, Node, NodeId, Ranges, Role};
+use super::{Node, NodeId, Ranges, Role};
 
 /// The state of this node's replication, as its host sees it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -50,10 +50,13 @@ impl Node {
         log::warn!("Becoming a replica of {master}");
         if self.me().is_master() {
             self.forget_offset();
+            self.abandon_ledger();
         }
         self.replication.status.is_linked = false;
         self.set_role(self.id, Role::Replica(Some(master)));
-        self.marks = Marks::default();
+        self.won_epoch = None;
+        self.needs_recovery = false;
+        self.office.must_claim = false;
         self.masters_lost_slots = Ranges::default();
         self.lost_slots = Ranges::default();
         self.election = None;
@@ -68,14 +71,30 @@ impl Node {
         self.me_mut().offset = 0;
     }
 
-    /// Takes the place of this replica's master.
+    /// Has this replica take its master's place with the next duties.
+    pub(super) fn win(&mut self, config_epoch: u64) {
+        self.won_epoch = Some(config_epoch);
+        self.election = None;
+        self.has_new_duties = true;
+    }
+
     pub(super) fn promote(&mut self, config_epoch: u64) {
         let master = self.my_leader().id;
+        let knows_imports = self.keeps_ledger(master);
         let slots = self.members[master].slots.clone();
         self.set_role(self.id, Role::Master);
         self.me_mut().config_epoch = config_epoch;
-        self.assign(&slots, Some(self.id));
-        self.inherit_marks(master);
+        self.reassign(&slots, Some(self.id));
+        self.inherit_ledger();
+        self.needs_recovery = true;
+        self.office.must_claim = false;
+        // The master may have died before its deletion of these slots' keys got here. They would come
+        // back to life with the slots. A master that keeps no ledger may be importing them again.
+        let lost = std::mem::take(&mut self.masters_lost_slots);
+        if knows_imports {
+            let imported: Ranges = self.marks.importing.keys().copied().collect();
+            self.lost_slots = self.lost_slots.with(&lost.without(&imported));
+        }
         self.election = None;
         self.manual = None;
         self.rejoin_ms = 0;
@@ -98,6 +117,7 @@ impl Node {
             // An offset in another shard's history must not win an election in this one.
             if self.me().shard != my_shard {
                 self.forget_offset();
+                self.leave_roster();
             }
         }
         self.changed();
@@ -130,7 +150,10 @@ impl Node {
             self.accept_claim(sender, header.config_epoch, &header.slots);
             // One heartbeat may fall between the DELSLOTS and the ADDSLOTS of a transaction.
             let given_up = unclaimed.shared_with(&self.members[sender].unclaimed);
-            return self.finish_imports(sender, &given_up);
+            if !header.withholds_slots {
+                self.finish_imports(sender, &given_up);
+            }
+            return;
         };
         let master = self.members.get(named).filter(|m| !m.is_in_handshake()).map(|m| m.id);
         if self.members[sender].is_voter() {
@@ -140,8 +163,7 @@ impl Node {
             master.filter(|&m| self.members[m].shard == self.members[sender].shard)
             && master != self.id
         {
-            let targets = self.marks.migrating.values_mut().filter(|target| **target == sender);
-            targets.for_each(|target| *target = master);
+            self.retarget_marks(master, |partner| partner.id == sender);
         }
         self.set_role(sender, Role::Replica(master));
         if let Some(master) = master.filter(|&master| master != self.id)

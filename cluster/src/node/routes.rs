@@ -41,6 +41,8 @@ pub struct Routes {
     pub master: Option<NodeId>,
     /// This master may have lost its data in a restart, so no replica may sync from it yet.
     pub withholds_data: bool,
+    /// This master is handing its office over, so the commands of its slots wait for its successor.
+    pub holds_commands: bool,
     /// The slots that this node owns.
     pub mine: SlotSet,
     /// The other nodes' slots as `(first, last, owner)`, in rising order.

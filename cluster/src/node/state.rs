@@ -4,13 +4,17 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
+use super::carrier::Carrier;
 use super::election::Election;
 use super::handover::Handover;
+use super::ledger::Ledger;
 use super::links::Bus;
 use super::manual::Manual;
+use super::office::Office;
+use super::retirement::Retirement;
 use super::roles::Replication;
 use super::saving::Revisions;
-use super::{Address, Health, Marks, Member, Members, NodeId, Passwords, Ranges};
+use super::{Address, Health, Marks, Member, Members, NodeId, Passwords, Peer, Ranges};
 
 pub(super) const TICK_MS: u64 = 100;
 /// While a failover is under way, clients are waiting.
@@ -50,17 +54,26 @@ pub struct Node {
     pub(super) members: Members,
     pub(super) current_epoch: u64,
     pub(super) last_vote_epoch: u64,
+    /// A replica has its master's.
     pub(super) marks: Marks,
+    pub(super) ledger: Ledger,
+    pub(super) office: Office,
+    pub(super) carrier: Option<Carrier>,
     /// Forgotten nodes, and until when gossip may not bring them back.
     pub(super) blacklist: BTreeMap<NodeId, u64>,
     pub(super) bus: Bus,
     pub(super) replication: Replication,
     pub(super) election: Option<Election>,
+    /// The config epoch in which this replica takes its master's place, with its next duties.
+    pub(super) won_epoch: Option<u64>,
     pub(super) manual: Option<Manual>,
+    pub(super) retirement: Option<Retirement>,
     pub(super) handover: Option<Handover>,
     pub(super) health: Health,
     /// A master that was out of touch serves nothing until then, so that news can reach it.
     pub(super) rejoin_ms: u64,
+    /// Whether this master has yet to act on the markers in its data.
+    pub(super) needs_recovery: bool,
     /// Slots whose keys the host has yet to be told to drop.
     pub(super) lost_slots: Ranges,
     /// Slots that this replica's master has lost, and whose keys it should have dropped.
@@ -69,6 +82,8 @@ pub struct Node {
     pub(super) echo_ms: Option<u64>,
     pub(super) owes_announcement: bool,
     pub(super) has_new_duties: bool,
+    /// The master in the latest duties, unless the host must be told again.
+    pub(super) followed: Option<Option<Peer>>,
     pub(super) now_ms: u64,
     pub(super) rng: Rng,
     pub(super) revisions: Revisions,
@@ -102,19 +117,26 @@ impl Node {
             current_epoch: 0,
             last_vote_epoch: 0,
             marks: Marks::default(),
+            ledger: Ledger::default(),
+            office: Office::default(),
+            carrier: None,
             blacklist: BTreeMap::new(),
             bus: Bus::default(),
             replication: Replication::default(),
             election: None,
+            won_epoch: None,
             manual: None,
+            retirement: None,
             handover: None,
             health: Health::Down,
             rejoin_ms: 0,
+            needs_recovery: false,
             lost_slots: Ranges::default(),
             masters_lost_slots: Ranges::default(),
             echo_ms: None,
             owes_announcement: false,
             has_new_duties: true,
+            followed: None,
             now_ms,
             rng,
             revisions: Revisions::default(),
@@ -160,7 +182,7 @@ impl Node {
     }
 
     pub fn next_tick_ms(&self) -> u64 {
-        let is_urgent = self.manual.is_some() || self.is_election_near();
+        let is_urgent = self.manual.is_some() || self.is_retiring() || self.is_election_near();
         self.ticked_ms + if is_urgent { FAILOVER_TICK_MS } else { TICK_MS }
     }
 
@@ -175,15 +197,21 @@ impl Node {
         self.tend_links();
         self.send_pings();
         self.repeat_announcement();
-        self.share_marks();
+        self.tend_ledger();
+        self.tend_carrier();
+        self.report_deposal();
         self.suspect_silent_members();
         self.tend_manual_failover();
         self.tend_election();
         self.tend_handover();
+        self.tend_retirement();
         self.judge_health();
+        // The host could not write when it was last given its duties.
+        self.has_new_duties |= self.needs_recovery && self.office.has_lease;
         if self.now_ms >= self.housekeeping_ms + HOUSEKEEPING_PERIOD_MS {
             self.housekeeping_ms = self.now_ms;
             self.blacklist.retain(|_, until_ms| *until_ms > self.now_ms);
+            self.acknowledge_ledger();
             self.want_save_now();
             self.close_mute_links();
             self.ping_a_quiet_member();

@@ -3,7 +3,7 @@
 //! It gives at most one vote in each current epoch, and the vote is saved before it is sent. Any two
 //! majorities share a voter, so an epoch has at most one winner.
 
-use super::wire::{Body, Header};
+use super::wire::{Body, Header, RosterKind};
 use super::{LinkId, Node, NodeId};
 
 impl Node {
@@ -13,6 +13,11 @@ impl Node {
         }
         let candidate = request.sender;
         let epoch = request.current_epoch;
+        if self.lacks_office(request) {
+            log::warn!("No vote for {candidate} in epoch {epoch}: it is not its roster's master");
+            let body = Body::Roster(RosterKind::ClaimFirst, String::new());
+            return self.send_where(body, |member| member.id == candidate && !member.is_foreign());
+        }
         match self.check_bid(link, request, is_forced) {
             Ok(master) => {
                 log::warn!("Voting for {candidate} in epoch {epoch}");
@@ -26,6 +31,20 @@ impl Node {
             }
             Err(reason) => log::warn!("No vote for {candidate} in epoch {epoch}: {reason}"),
         }
+    }
+
+    /// Whether the candidate's shard is guarded, and it has not won a claim.
+    fn lacks_office(&self, request: &Header) -> bool {
+        let Some(master) = request.master.and_then(|id| self.members.get(id)) else { return false };
+        let has_won = |term| request.tenure.is_in_office && request.tenure.term >= term;
+        // A voter that had no seat when the roster was switched off has not been told.
+        !master.serves_unguarded
+            && self.stored_term(master.shard).is_some_and(|term| !has_won(term))
+    }
+
+    /// Whether this node has lately voted for a replica of `master`, which may yet win.
+    pub(super) fn is_being_replaced(&self, master: NodeId) -> bool {
+        self.backed_replica(master).is_some()
     }
 
     /// Returns the master that is to be replaced, or why not.

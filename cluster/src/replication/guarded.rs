@@ -51,6 +51,11 @@ impl Replicator {
         self.keeper.confirmed(self.history.offset())
     }
 
+    /// Whether no other master can be serving.
+    pub fn has_lease(&self) -> bool {
+        self.now_ms < self.confirmed().lease_until_ms
+    }
+
     /// Whether replies wait for this replica, so that what it is sent must not linger.
     pub fn is_prompt(&self, id: ReplicaId) -> bool {
         self.keeper.is_awaiting(id)

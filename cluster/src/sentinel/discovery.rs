@@ -50,6 +50,7 @@ impl<'a> Hello<'a> {
 impl Sentinel {
     /// Takes a message of the hello channel. One that makes no sense is ignored.
     pub fn receive_hello(&mut self, text: &str) {
+        self.receive_leaving(text);
         let Some(hello) = Hello::parse(text).filter(|hello| hello.id != self.cx.id) else { return };
         let Ok((group, cx)) = self.group_mut(hello.name) else { return };
         let sender = group.meet(cx, &hello);

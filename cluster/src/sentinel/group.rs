@@ -144,6 +144,8 @@ pub(super) struct Group {
     pub is_repointing: bool,
     /// That of this sentinel's roster, when the group was last advanced.
     pub roster_version: Option<(GroupId, Version)>,
+    /// Whether its failover is one that the master has asked for.
+    pub is_relieving: bool,
     pub wake_ms: u64,
 }
 
@@ -163,6 +165,7 @@ impl Group {
             failover: None,
             is_repointing: false,
             roster_version: None,
+            is_relieving: false,
             wake_ms: 0,
         }
     }
@@ -184,6 +187,7 @@ impl Group {
             self.reconfigure(cx);
         }
         self.restore_master(cx);
+        self.end_relief(cx);
     }
 
     pub fn wake(&mut self) {

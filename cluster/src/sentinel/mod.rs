@@ -26,6 +26,7 @@ mod group;
 mod info;
 mod link;
 mod reconfiguration;
+mod relief;
 mod report;
 mod settings;
 mod voting;
@@ -42,6 +43,7 @@ pub use error::{ConfigError, Error};
 pub use failover::Crashes;
 use group::Group;
 pub use link::{LinkEvent, LinkId};
+pub use relief::{is_relieving_name, leaving_message};
 pub use report::{Fields, MasterView};
 pub use settings::{Settings, Timing};
 
@@ -72,7 +74,15 @@ impl Sentinel {
     /// Answers [`Action::Resolve`]. A name that stops resolving keeps its last address.
     pub fn resolved(&mut self, name: &str, ip: Option<IpAddr>) {
         if self.cx.names.record(name, ip) {
-            self.groups.values_mut().for_each(Group::refresh);
+            for group in self.groups.values_mut() {
+                // Another server may have the old address now, and answer in this one's name.
+                for who in group.everyone() {
+                    if group.instance(who).address.host == name {
+                        group.disconnect(&mut self.cx, who);
+                    }
+                }
+                group.refresh();
+            }
         }
     }
 

@@ -132,12 +132,14 @@ impl Syntax<OutputLimits> for ClassLimits {
 /// Options of SHUTDOWN.
 pub struct ShutdownOptions;
 
-const SHUTDOWN_OPTIONS: [(&str, ShutdownFlags); 5] = [
+const SHUTDOWN_OPTIONS: [(&str, ShutdownFlags); 7] = [
     ("default", ShutdownFlags::empty()),
     ("save", ShutdownFlags::SAVE),
     ("nosave", ShutdownFlags::NOSAVE),
     ("now", ShutdownFlags::NOW),
     ("force", ShutdownFlags::FORCE),
+    ("safe", ShutdownFlags::SAFE),
+    ("failover", ShutdownFlags::FAILOVER),
 ];
 
 impl Syntax<ShutdownFlags> for ShutdownOptions {

@@ -27,7 +27,7 @@ pub use prefetch::{Pass, prefetch};
 pub use scan::CURSOR_BITS;
 use segment::Segment;
 pub use segment::{CopyOnWrite, Owned, Storage};
-pub use slots::SlotCursor;
+pub use slots::{SlotCursor, SlotTags};
 
 use crate::keyspace::slot;
 

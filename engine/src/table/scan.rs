@@ -4,8 +4,11 @@
 //! splits and merges preserve. If a segment's items changed buckets since the
 //! cursor was made, that segment is visited again whole, so nothing is missed and the scan ends.
 
-use super::directory::PLAIN_DEPTH;
+use std::ops::RangeInclusive;
+
+use super::directory::{PLAIN_DEPTH, WITHIN_SLOT_BITS, slot_at};
 use super::{Named, POSITION_BITS, Place, SEGMENT_BUCKETS, Storage, Table};
+use crate::keyspace::slot;
 
 const BUCKET_BITS: u32 = SEGMENT_BUCKETS.ilog2();
 /// Every cursor fits into this many bits.
@@ -55,6 +58,26 @@ impl<T: Named, S: Storage<T>> Table<T, S> {
     /// ends at zero, and visits every item that was there throughout at least once.
     pub fn scan<'a>(&'a self, cursor: u64, count: usize, mut visit: impl FnMut(&'a T)) -> u64 {
         self.scan_places(cursor, count, |_, item| visit(item))
+    }
+
+    /// [`Self::scan`] of some slots, in a table that is ordered by slot. `count` includes the other
+    /// items of their segments.
+    pub fn scan_slots<'a>(
+        &'a self,
+        slots: &RangeInclusive<u16>,
+        cursor: u64,
+        count: usize,
+        mut visit: impl FnMut(&'a T),
+    ) -> u64 {
+        let first = self.directory.segment_at(u32::from(*slots.start()) << WITHIN_SLOT_BITS);
+        let cursor = cursor.max(Layout::BY_SLOT.cursor(self.segments[first].start, 0, 0));
+        let next = self.scan(cursor, count.min(SEGMENT_BUCKETS), |item| {
+            if slots.contains(&slot(item.name())) {
+                visit(item);
+            }
+        });
+        let (position, _) = Layout::BY_SLOT.position_and_bucket(next);
+        if slot_at(position) > *slots.end() { 0 } else { next }
     }
 
     /// [`Self::scan`], with each item's place.

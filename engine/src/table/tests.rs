@@ -155,11 +155,11 @@ fn slots_are_counted_and_walked_however_uneven() {
     for wanted in [hot, hot ^ 1, slot(b"0"), slot(b"4")] {
         let expected = table.iter().filter(|item| slot(item.name()) == wanted);
         let expected: HashSet<_> = expected.map(Text::name).collect();
-        let found = table.in_slot(wanted, usize::MAX);
+        let found = table.in_slot(wanted, usize::MAX, &mut Default::default());
         assert_eq!((table.slot_len(wanted), found.len()), (expected.len(), expected.len()));
         assert_eq!(found.into_iter().map(Text::name).collect::<HashSet<_>>(), expected);
     }
-    assert_eq!(table.in_slot(hot, 5).len(), 5);
+    assert_eq!(table.in_slot(hot, 5, &mut Default::default()).len(), 5);
     let (mut visits, mut cursor) = (0, None);
     while cursor != Some(0) {
         cursor = Some(table.scan(cursor.unwrap_or(0), 100, |_| visits += 1));

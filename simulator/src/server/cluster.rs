@@ -3,8 +3,8 @@
 //! The node's decisions take effect in a job. Until that is released the node is told nothing about
 //! replication, which would describe the role that it has just left.
 
-use pinion_cluster::node::{Node, Ranges, ReplicationStatus, Settings};
-use pinion_cluster::replication::{Endpoint, LinkState};
+use pinion_cluster::node::{Node, Ranges, Settings};
+use pinion_cluster::replication::Endpoint;
 use pinion_engine::keyspace::slot;
 
 use super::cores::{self, Running};
@@ -58,14 +58,13 @@ impl Process {
         let Some(cluster) = &mut self.cluster else { return };
         let Some(duties) = cluster.bus.node.poll_duties() else { return };
         cluster.duties_under_way += 1;
-        assert!(
-            duties.master.is_some() || duties.lost_slots.is_empty(),
-            "a master is to drop slots, though none are moved",
-        );
         self.rules.routes = Some(duties.routes);
         self.rules.is_failing_over = duties.pauses_writes;
         let master = duties.master.map(|peer| Endpoint { host: peer.ip, port: peer.port });
-        self.drive(job, |it| it.follow(master));
+        if duties.repoints {
+            self.drive(job, |it| it.follow(master));
+        }
+        self.cluster.iter_mut().for_each(|it| drop(it.bus.node.poll_chores()));
         job.on_release(|process| {
             process.cluster.iter_mut().for_each(|it| it.duties_under_way -= 1)
         });
@@ -78,12 +77,7 @@ impl Process {
         let now_ms = self.clock.now_ms;
         cluster.bus.end_save(now_ms).into_iter().for_each(|text| *file = text);
         let node = &mut cluster.bus.node;
-        if cluster.duties_under_way == 0 {
-            let status = self.replicator.status();
-            let is_linked = status.link == LinkState::Connected;
-            node.set_replication_status(ReplicationStatus { offset: status.offset, is_linked });
-            node.writes_paused(status.offset);
-        }
+        node.exchange(&mut self.replicator, cluster.duties_under_way == 0);
         if node.next_tick_ms() <= now_ms {
             node.tick();
         }

@@ -4,7 +4,7 @@ use pinion_cluster::node::wire::{
     self, Beat, Body, Gossip, Header, Heartbeat, Liveness, Malformed, Message, ProofStep,
     Publication,
 };
-use pinion_cluster::node::{Address, FileError, Marks, Node, NodeId, Ranges};
+use pinion_cluster::node::{Address, FileError, Node, NodeId, Ranges};
 use pinion_simulator::bus::IP;
 use pinion_simulator::for_each_seed;
 
@@ -24,6 +24,9 @@ fn messages(sender: NodeId, other: NodeId) -> Vec<Message> {
         is_down: true,
         is_paused: true,
         is_pinion: true,
+        is_stopping: true,
+        withholds_slots: true,
+        tenure: wire::Tenure { term: 6, is_in_office: true, members: 2 },
     };
     let liveness = Liveness::Suspected;
     let gossip = Gossip {
@@ -57,7 +60,9 @@ fn messages(sender: NodeId, other: NodeId) -> Vec<Message> {
         Body::Proof(ProofStep::Challenge([7; 32])),
         Body::Proof(ProofStep::Proof(Vec::new())),
         Body::Proof(ProofStep::Verdict { is_accepted: true }),
-        Body::Marks(Marks { migrating: [(3, other)].into(), importing: [(9000, other)].into() }),
+        Body::LedgerSaved(12),
+        Body::TakeOver,
+        Body::CannotTakeOver,
         Body::Other(9),
     ];
     bodies.map(|body| Message { header: header.clone(), body }).into()
@@ -92,6 +97,17 @@ fn a_message_reads_back_only_at_its_own_length() {
         let padded = Message::decode(&with_true_length([bytes, vec![0; 8]].concat()));
         assert_eq!(padded.is_ok(), message.body == Body::Other(9));
     }
+}
+
+#[test]
+fn a_roster_s_message_is_a_module_s() {
+    let body = Body::Roster(wire::RosterKind::Answer, "text".into());
+    let message = Message { body, ..examples().remove(0) };
+    let mut bytes = encoded(&message);
+    assert_eq!(&bytes[2256..], b"pinion01\0\0\0\x04\x03text");
+    assert_eq!(Message::decode(&bytes), Ok(message));
+    bytes[2256] = b'x';
+    assert_eq!(Message::decode(&bytes).unwrap().body, Body::Other(9));
 }
 
 #[test]

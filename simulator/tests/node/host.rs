@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use pinion_cluster::node::wire::Message;
-use pinion_cluster::node::{Health, Node, Ranges, ReplicationStatus, Settings};
+use pinion_cluster::node::{Health, LedgerChange, Node, Ranges, ReplicationStatus, Settings};
 use pinion_simulator::bus::Bus;
 use pinion_simulator::referee::Referee;
 use pinion_simulator::wire::node_at;
@@ -193,6 +193,10 @@ impl Process {
 
     fn take_up_duties(&mut self, world: &mut World<Packet>) {
         let Some(duties) = self.bus.node.poll_duties() else { return };
+        // The data here has no keys. The ledger stays in the node, as if it were confirmed at once.
+        if let Some(LedgerChange::Write(_, receipt)) = self.bus.node.poll_ledger() {
+            self.bus.node.ledger_settled(receipt, true);
+        }
         let (routes, master) = (duties.routes, duties.master.and_then(|peer| node_at(peer.port)));
         self.feeds_replicas = master.is_none() && !routes.withholds_data;
         self.takes_writes =

@@ -20,6 +20,13 @@ pub struct Client {
     pub asks: u64,
 }
 
+fn is_closed(connection: &mut Connection) -> bool {
+    let stream = connection.stream();
+    let peeked = stream.set_nonblocking(true).and_then(|()| stream.peek(&mut [0]));
+    stream.set_nonblocking(false).is_err()
+        || !peeked.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+}
+
 impl Client {
     pub fn new(nodes: &[Node]) -> Self {
         let seeds: Vec<_> = nodes.iter().map(|node| node.address).collect();
@@ -52,6 +59,10 @@ impl Client {
         const MAX_REDIRECTIONS: usize = 1000;
         let mut is_asking = false;
         for _ in 0..MAX_REDIRECTIONS {
+            // As any pool does, it drops a connection that was closed while idle.
+            if self.connections.get_mut(&self.current).is_some_and(is_closed) {
+                self.connections.remove(&self.current);
+            }
             let node = match self.connections.entry(self.current) {
                 Entry::Occupied(open) => open.into_mut(),
                 Entry::Vacant(none) => none.insert(open(self.current, self.login.as_deref())?),

@@ -56,34 +56,42 @@ impl Writer {
     }
 }
 
-/// Runs `action` while a client counts in `keys` keys, and checks that it gets no error and that no
-/// count is lost or repeated. Returns how often the client was sent ASK.
+/// [`Client::count_during`], with a new client.
 pub fn under_traffic(nodes: &[Node], keys: u64, action: impl FnOnce()) -> u64 {
-    let (mut client, is_over, done) =
-        (Client::new(nodes), AtomicBool::new(false), AtomicU64::new(0));
-    let count = || {
-        let mut last = u64::MAX;
-        while done.load(Relaxed) < last {
-            let step = done.load(Relaxed);
-            let request = format!("INCR count:{}", step % keys);
-            assert_eq!(
-                client.call(&request),
-                Value::Integer((step / keys + 1) as i64),
-                "{request}"
-            );
-            assert_eq!(client.errors, [""; 0]);
-            done.store(step + 1, Relaxed);
-            if is_over.load(Relaxed) {
-                last = last.min(step + keys);
+    Client::new(nodes).count_during(keys, action)
+}
+
+impl Client {
+    /// Runs `action` while it counts in `keys` keys, and checks that it gets no error and that no count
+    /// is lost or repeated. Returns how often it was sent ASK.
+    pub fn count_during(self, keys: u64, action: impl FnOnce()) -> u64 {
+        let mut client = self;
+        let is_over = AtomicBool::new(false);
+        let done = AtomicU64::new(0);
+        let count = || {
+            let mut last = u64::MAX;
+            while done.load(Relaxed) < last {
+                let step = done.load(Relaxed);
+                let request = format!("INCR count:{}", step % keys);
+                assert_eq!(
+                    client.call(&request),
+                    Value::Integer((step / keys + 1) as i64),
+                    "{request}"
+                );
+                assert_eq!(client.errors, [""; 0]);
+                done.store(step + 1, Relaxed);
+                if is_over.load(Relaxed) {
+                    last = last.min(step + keys);
+                }
             }
-        }
-        client.asks
-    };
-    thread::scope(|scope| {
-        let counter = scope.spawn(count);
-        wait_until("every key exists", || done.load(Relaxed) >= keys || counter.is_finished());
-        let outcome = catch_unwind(AssertUnwindSafe(action));
-        is_over.store(true, Relaxed);
-        outcome.and(counter.join()).unwrap_or_else(|panic| resume_unwind(panic))
-    })
+            client.asks
+        };
+        thread::scope(|scope| {
+            let counter = scope.spawn(count);
+            wait_until("every key exists", || done.load(Relaxed) >= keys || counter.is_finished());
+            let outcome = catch_unwind(AssertUnwindSafe(action));
+            is_over.store(true, Relaxed);
+            outcome.and(counter.join()).unwrap_or_else(|panic| resume_unwind(panic))
+        })
+    }
 }

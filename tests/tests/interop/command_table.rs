@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use pinion_tests::{Connection, Setup, Value};
 
 /// What Redis has and Pinion leaves out. SYNCSLOTS passes between Redis's own nodes.
-const LEFT_OUT: [&str; 2] = ["cluster|syncslots", "cluster|migration"];
+const LEFT_OUT: [&str; 1] = ["cluster|syncslots"];
 
 /// What is said of one command, by the name of each fact.
 type Facts = BTreeMap<&'static str, String>;

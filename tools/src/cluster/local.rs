@@ -8,9 +8,11 @@ use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use pinion_cluster::node::BUS_PORT_OFFSET;
+use pinion_resp::Info;
 use redis::IntoConnectionInfo;
 
 use super::node::{Node, TIMEOUT, wait_until};
@@ -22,6 +24,7 @@ const HOST: &str = "127.0.0.1";
 const ROSTER: &str = "roster";
 const ROSTER_VERSION: &str = "pinion-cluster 1";
 const LOG: &str = "server.log";
+const GUARD_PATIENCE: Duration = Duration::from_secs(10);
 const MAX_NODES: usize = 100;
 
 #[derive(clap::Args)]
@@ -155,6 +158,14 @@ fn check_free(port: u16) -> anyhow::Result<()> {
     Ok(())
 }
 
+fn is_switching_on(info: &Info) -> bool {
+    let replicas: usize = info.get("connected_slaves").unwrap_or(0);
+    let members: usize = info.get("roster_members").unwrap_or(0);
+    let reason = info.text("safe_failover_reason").unwrap_or_default();
+    let stays_off = ["is off", "fewer than three"].iter().any(|cause| reason.contains(cause));
+    replicas > 0 && members <= replicas && !stays_off
+}
+
 impl Up {
     pub fn run(self) -> anyhow::Result<()> {
         let dir = &self.place.dir;
@@ -221,6 +232,13 @@ impl Up {
             wait_until(&format!("{} is ready", node.url), || {
                 let link = node.info()?.get::<String>("master_link_status");
                 Ok(node.is_serving()? && link.is_none_or(|status| status == "up"))
+            })
+        })?;
+        // Between switching safe failover on and taking its first member, a master cannot be replaced.
+        let deadline = Instant::now() + GUARD_PATIENCE;
+        nodes.iter_mut().try_for_each(|node| {
+            wait_until("safe failover has settled", || {
+                Ok(!is_switching_on(&node.info()?) || Instant::now() > deadline)
             })
         })
     }

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use pinion_cluster::node::{SLOT_COUNT, SlotSet};
+use pinion_resp::Info;
 
 use super::node::Node;
 use super::topology::{Member, Topology, describe};
@@ -27,6 +28,8 @@ struct Vitals {
     offset: u64,
     is_linked: bool,
     is_serving: bool,
+    /// Why no replica could take over from it, if it is a guarded master.
+    obstacle: Option<String>,
     view: Topology,
 }
 
@@ -39,8 +42,21 @@ impl Vitals {
             offset: info.get("master_repl_offset").unwrap_or(0),
             is_linked: info.get::<String>("master_link_status").as_deref() == Some("up"),
             is_serving: node.is_serving()?,
+            obstacle: obstacle(&info),
             view: node.topology()?,
         })
+    }
+}
+
+fn obstacle(info: &Info) -> Option<String> {
+    let voters: usize = info.get("roster_voters")?;
+    let voters_up: usize = info.get("roster_voters_up")?;
+    match info.text("safe_failover")? {
+        "alone" | "claiming" => info.text("safe_failover_reason").map(String::from),
+        "on" if 2 * voters_up <= voters => {
+            Some(format!("{voters_up} of its {voters} voters are up"))
+        }
+        _ => None,
     }
 }
 
@@ -99,13 +115,15 @@ fn problem(
         Err(error) => return Some(format!("does not answer: {}", error.root_cause())),
     };
     let open = vitals.view.member(&member.id).map_or(0, |itself| itself.open_slots.len());
+    let has_replicas = topology.replicas_of(member).next().is_some();
+    let obstacle = vitals.obstacle.as_ref().filter(|_| has_replicas);
     Some(match () {
         () if member.is_failing => "is taken for failed".into(),
         () if !vitals.is_serving => "says that the cluster is down".into(),
         () if !topology.agrees_with(&vitals.view) => "disagrees about who has which slots".into(),
         () if open > 0 => format!("has {open} slots in the middle of a move"),
         () if member.master.is_some() && !vitals.is_linked => "is not linked to its master".into(),
-        () => return None,
+        () => format!("cannot fail over: {}", obstacle?),
     })
 }
 

@@ -1,13 +1,12 @@
 //! Bytes to messages. A message is checked whole before any of it is believed.
 
-use std::collections::BTreeMap;
-
 use super::{
     Beat, Body, EXTENSION_HEADER_BYTES, Gossip, HEADER_BYTES, Header, Heartbeat, IP_BYTES,
-    Liveness, MAX_CONTROL_BYTES, MAX_PROOFS, MAX_PUBLICATION_BYTES, Message, PINION_FLAG,
-    ProofStep, Publication, SIGNATURE, VERSION, extension, kind, message_flag, node_flag,
+    Liveness, MAX_CONTROL_BYTES, MAX_PROOFS, MAX_PUBLICATION_BYTES, MODULE_ID, Message, ProofStep,
+    Publication, RosterKind, SIGNATURE, SPARE_BYTES, Tenure, VERSION, extension, kind,
+    message_flag, node_flag, pinion_flag,
 };
-use crate::node::{Address, Marks, NodeId, Ranges, SLOT_COUNT};
+use crate::node::{Address, NodeId, Ranges};
 
 const MAX_NAME_BYTES: usize = 256;
 /// The start of a header, up to and including the type.
@@ -25,8 +24,6 @@ pub enum Malformed {
     Id,
     #[error("it has an invalid address")]
     Address,
-    #[error("it has an invalid slot")]
-    Slot,
 }
 
 /// The length of the message at the start of `input`, once enough has arrived to tell.
@@ -126,7 +123,9 @@ impl<'a> Reader<'a> {
         let master = self.optional_id()?;
         let ip = self.ip()?;
         let extension_count = self.u16()?;
-        self.bytes(30)?;
+        let term = self.u64()?;
+        let &[members] = self.array()?;
+        self.bytes(SPARE_BYTES)?;
         let other_port = self.u16()?;
         let bus_port = self.u16()?;
         let node_flags = self.u16()?;
@@ -134,6 +133,9 @@ impl<'a> Reader<'a> {
         if master == Some(sender) {
             return Err(Malformed::Id);
         }
+        let is_pinion = make & pinion_flag::PINION != 0;
+        let has = |flag| is_pinion && make & flag != 0;
+        let tenure = Tenure { term, is_in_office: has(pinion_flag::IN_OFFICE), members };
         let header = Header {
             sender,
             address: Address { ip, port, other_port, bus_port },
@@ -145,7 +147,10 @@ impl<'a> Reader<'a> {
             no_failover: node_flags & node_flag::NO_FAILOVER != 0,
             is_down: state != 0,
             is_paused: flags & message_flag::PAUSED != 0,
-            is_pinion: make & PINION_FLAG != 0,
+            is_pinion,
+            is_stopping: has(pinion_flag::STOPPING),
+            withholds_slots: has(pinion_flag::WITHHOLDS_SLOTS),
+            tenure: if is_pinion { tenure } else { Tenure::default() },
         };
         Ok((header, Shape { kind, gossip_count, extension_count, flags }))
     }
@@ -180,23 +185,26 @@ impl<'a> Reader<'a> {
                 Body::Proof(ProofStep::Proof(proofs.collect()))
             }
             kind::VERDICT => Body::Proof(ProofStep::Verdict { is_accepted: self.array()? == &[1] }),
-            kind::MARKS => {
-                Body::Marks(Marks { migrating: self.marks()?, importing: self.marks()? })
-            }
-            other => {
-                self.0 = &[];
-                Body::Other(other)
-            }
+            kind::LEDGER_SAVED => Body::LedgerSaved(self.u64()?),
+            kind::TAKE_OVER => Body::TakeOver,
+            kind::CANNOT_TAKE_OVER => Body::CannotTakeOver,
+            kind::MODULE => self.roster_message().unwrap_or_else(|| self.skip(kind::MODULE)),
+            other => self.skip(other),
         })
     }
 
-    fn marks(&mut self) -> Result<BTreeMap<u16, NodeId>, Malformed> {
-        let count = self.u16()?;
-        let mark = |_| match self.u16()? {
-            slot if usize::from(slot) < SLOT_COUNT => Ok((slot, self.id()?)),
-            _ => Err(Malformed::Slot),
-        };
-        (0..count).map(mark).collect()
+    /// `None` for another module's message, or one of a type that is not known.
+    fn roster_message(&mut self) -> Option<Body> {
+        self.u64().ok().filter(|&module| module == MODULE_ID)?;
+        let len = self.u32().ok()? as usize;
+        let &[kind] = self.array().ok()?;
+        let text = str::from_utf8(self.bytes(len).ok()?).ok()?;
+        Some(Body::Roster(*RosterKind::ALL.get(usize::from(kind))?, text.into()))
+    }
+
+    fn skip(&mut self, kind: u16) -> Body {
+        self.0 = &[];
+        Body::Other(kind)
     }
 
     fn heartbeat(&mut self, shape: Shape) -> Result<Heartbeat, Malformed> {

@@ -1,8 +1,9 @@
 //! Messages to bytes.
 
 use super::{
-    Body, EXTENSION_HEADER_BYTES, Gossip, Header, Heartbeat, IP_BYTES, Liveness, Message,
-    PINION_FLAG, ProofStep, SIGNATURE, VERSION, extension, message_flag, node_flag,
+    Body, EXTENSION_HEADER_BYTES, Gossip, Header, Heartbeat, IP_BYTES, Liveness, MODULE_ID,
+    Message, ProofStep, SIGNATURE, SPARE_BYTES, VERSION, extension, message_flag, node_flag,
+    pinion_flag,
 };
 use crate::node::NodeId;
 
@@ -35,16 +36,19 @@ impl Message {
             Body::Proof(ProofStep::Challenge(nonce)) => out.extend(nonce),
             Body::Proof(ProofStep::Proof(proofs)) => out.extend(proofs.as_flattened()),
             Body::Proof(ProofStep::Verdict { is_accepted }) => out.push(u8::from(*is_accepted)),
-            Body::Marks(marks) => {
-                for marks in [&marks.migrating, &marks.importing] {
-                    write_shorts([marks.len() as u16], out);
-                    for (slot, partner) in marks {
-                        write_shorts([*slot], out);
-                        out.extend(partner.as_bytes());
-                    }
-                }
+            Body::LedgerSaved(serial) => out.extend(serial.to_be_bytes()),
+            Body::Roster(kind, text) => {
+                out.extend(MODULE_ID.to_be_bytes());
+                out.extend((text.len() as u32).to_be_bytes());
+                out.push(*kind as u8);
+                out.extend(text.as_bytes());
             }
-            Body::VoteRequest { .. } | Body::Vote | Body::PauseRequest | Body::Other(_) => {}
+            Body::VoteRequest { .. }
+            | Body::Vote
+            | Body::PauseRequest
+            | Body::TakeOver
+            | Body::CannotTakeOver
+            | Body::Other(_) => {}
         }
         let length = (out.len() - start) as u32;
         out[start + LENGTH_AT..][..4].copy_from_slice(&length.to_be_bytes());
@@ -70,15 +74,27 @@ impl Message {
         out.extend_from_slice(&header.slots.to_bitmap());
         out.extend(header.master.as_ref().map_or(&[0; NodeId::LEN], NodeId::as_bytes));
         write_ip(&header.address.ip, out);
-        out.extend([0; 32]);
+        write_shorts([0], out);
+        out.extend(header.tenure.term.to_be_bytes());
+        out.push(header.tenure.members);
+        out.extend([0; SPARE_BYTES]);
         write_shorts(
             [header.address.other_port, header.address.bus_port, sender_flags(header)],
             out,
         );
         let paused = if header.is_paused { message_flag::PAUSED } else { 0 };
-        let make = if header.is_pinion { PINION_FLAG } else { 0 };
-        out.extend([u8::from(header.is_down), body_flag | paused, 0, make]);
+        out.extend([u8::from(header.is_down), body_flag | paused, 0, pinion_flags(header)]);
     }
+}
+
+fn pinion_flags(header: &Header) -> u8 {
+    let flags = [
+        (pinion_flag::PINION, header.is_pinion),
+        (pinion_flag::STOPPING, header.is_stopping),
+        (pinion_flag::WITHHOLDS_SLOTS, header.withholds_slots),
+        (pinion_flag::IN_OFFICE, header.tenure.is_in_office),
+    ];
+    flags.iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| flag).sum()
 }
 
 fn role_flag(is_replica: bool) -> u16 {

@@ -12,13 +12,14 @@
 //!
 //! Pinion sets a bit in the header's last byte, which the others leave unused. Only a node that has
 //! set it is sent Pinion's own types of message. A change to one of those takes a new type number.
+//! Such a node also has flags in the rest of that byte, and its [`Tenure`] at 2216.
 
 mod decode;
 mod encode;
 
 pub use decode::{Malformed, frame_len, is_plain_name};
 
-use super::{Address, Marks, NodeId, Ranges};
+use super::{Address, NodeId, Ranges};
 
 const SIGNATURE: &[u8; 4] = b"RCmb";
 const VERSION: u16 = 1;
@@ -32,7 +33,10 @@ pub const MAX_PUBLICATION_BYTES: usize = 1 << 30;
 pub const MAX_CONTROL_BYTES: usize = 8 << 20;
 /// How many passwords a node may try at once.
 pub const MAX_PROOFS: usize = 16;
-const PINION_FLAG: u8 = 1 << 7;
+/// The header's unused bytes that Pinion leaves so.
+const SPARE_BYTES: usize = 21;
+/// Marks Pinion's messages among those of modules. Redis drops such a message without a word.
+const MODULE_ID: u64 = u64::from_be_bytes(*b"pinion01");
 
 /// A SHA-256, an HMAC made with it, or a nonce.
 pub type Digest = [u8; 32];
@@ -53,6 +57,13 @@ mod message_flag {
     pub const EXTENSIONS: u8 = 1 << 2;
 }
 
+mod pinion_flag {
+    pub const STOPPING: u8 = 1;
+    pub const WITHHOLDS_SLOTS: u8 = 1 << 1;
+    pub const IN_OFFICE: u8 = 1 << 2;
+    pub const PINION: u8 = 1 << 7;
+}
+
 /// Redis and Valkey give later numbers different meanings, so those are neither sent nor read.
 mod extension {
     pub const HOSTNAME: u16 = 0;
@@ -71,12 +82,15 @@ mod kind {
     pub const VOTE: u16 = 6;
     pub const UPDATE: u16 = 7;
     pub const PAUSE_REQUEST: u16 = 8;
+    pub const MODULE: u16 = 9;
     pub const SHARD_PUBLISH: u16 = 10;
     // Pinion's own: far above the others' numbers, and without the top bit, which Valkey uses.
     pub const CHALLENGE: u16 = 0x5000;
     pub const PROOF: u16 = 0x5001;
     pub const VERDICT: u16 = 0x5002;
-    pub const MARKS: u16 = 0x5003;
+    pub const LEDGER_SAVED: u16 = 0x5004;
+    pub const TAKE_OVER: u16 = 0x5005;
+    pub const CANNOT_TAKE_OVER: u16 = 0x5006;
 }
 
 /// The types' names in CLUSTER INFO, by number.
@@ -117,6 +131,28 @@ pub struct Header {
     pub is_paused: bool,
     /// The sender reads Pinion's own types of message.
     pub is_pinion: bool,
+    /// Its process is about to end.
+    pub is_stopping: bool,
+    /// It has more slots than it claims yet, so it has not given up those that are missing.
+    pub withholds_slots: bool,
+    pub tenure: Tenure,
+}
+
+/// A node's place in its shard's roster.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tenure {
+    /// The latest in which it has led or followed. Zero if the shard is not guarded.
+    pub term: u64,
+    /// It is the roster's master.
+    pub is_in_office: bool,
+    /// How many members the roster has, if it is.
+    pub members: u8,
+}
+
+impl Tenure {
+    pub fn is_guarded(self) -> bool {
+        self.term != 0
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -139,10 +175,33 @@ pub enum Body {
     /// A replica starts a manual failover.
     PauseRequest,
     Proof(ProofStep),
-    /// A master's marks, for its replicas.
-    Marks(Marks),
+    /// A replica has saved what the ledger with this serial says.
+    LedgerSaved(u64),
+    /// A master that is stopping asks a replica to start a manual failover.
+    TakeOver,
+    CannotTakeOver,
+    /// For the voters of rosters. It travels as a module's message, with this type and text.
+    Roster(RosterKind, String),
     /// A type that is skipped, such as a module's.
     Other(u16),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RosterKind {
+    /// Asks for the voter's id.
+    Hello,
+    VoterId,
+    /// The sender's shard, a space and a request.
+    Request,
+    Answer,
+    /// Why a vote was refused: the candidate's shard has a roster.
+    ClaimFirst,
+}
+
+impl RosterKind {
+    /// By number.
+    const ALL: [Self; 5] =
+        [Self::Hello, Self::VoterId, Self::Request, Self::Answer, Self::ClaimFirst];
 }
 
 /// How the node that opened a link shows that it knows a password.
@@ -239,7 +298,10 @@ impl Body {
             Self::Proof(ProofStep::Challenge(_)) => kind::CHALLENGE,
             Self::Proof(ProofStep::Proof(_)) => kind::PROOF,
             Self::Proof(ProofStep::Verdict { .. }) => kind::VERDICT,
-            Self::Marks(_) => kind::MARKS,
+            Self::LedgerSaved(_) => kind::LEDGER_SAVED,
+            Self::TakeOver => kind::TAKE_OVER,
+            Self::CannotTakeOver => kind::CANNOT_TAKE_OVER,
+            Self::Roster(..) => kind::MODULE,
             Self::Other(kind) => *kind,
         }
     }

@@ -6,7 +6,7 @@ use pinion_resp::Reply;
 
 use crate::commands::support::reply_scan;
 use crate::keyspace::{SLOTS, is_marker, shard_of_slot, slot};
-use crate::table::{CURSOR_BITS, Table};
+use crate::table::{CURSOR_BITS, SlotTags, Table};
 use crate::{
     Args, Arity, CallerFlags, Command, CommandResult, Context, Entry, Flag, Group, Key, glob,
 };
@@ -27,7 +27,8 @@ fn tables<'a>(cx: &'a Context) -> impl Iterator<Item = &'a Table<Entry>> {
 /// The keys of the selected database, with those that have expired and are not yet deleted.
 pub fn key_count(cx: &Context) -> usize {
     let hidden = cx.settings().hidden_slots.iter().cloned().flatten();
-    stored_count(cx) - hidden.map(|slot| cx.slot_keys(slot).slot_len(slot)).sum::<usize>()
+    let hidden_count: usize = hidden.map(|slot| cx.slot_len(slot)).sum();
+    stored_count(cx) - hidden_count - usize::from(cx.has_ledger())
 }
 
 fn stored_count(cx: &Context) -> usize {
@@ -40,6 +41,22 @@ fn is_hidden(cx: &Context, entry: &Entry) -> bool {
 }
 
 impl Context<'_> {
+    /// The marker in which a cluster node keeps its slots while some are moving. It is counted nowhere.
+    pub const LEDGER: &'static [u8] = b"\0pinion:slot-marker:\0\0";
+
+    /// Its shard must be held.
+    pub fn has_ledger(&self) -> bool {
+        let key = Key::new(Self::LEDGER);
+        self.settings().in_cluster
+            && self.slot_keys(slot(key.name)).get(key.hash, key.name).is_some()
+    }
+
+    /// How many keys a slot has, hidden or not. Its shard must be held.
+    pub fn slot_len(&self, number: u16) -> usize {
+        let len = self.slot_keys(number).slot_len(number);
+        len - usize::from(len > 0 && number == slot(Self::LEDGER) && self.has_ledger())
+    }
+
     pub fn holds_slot(&self, slot: u16) -> bool {
         self.held.contains(shard_of_slot(slot, self.shared().shard_count))
     }
@@ -170,8 +187,9 @@ fn random_entry<'a>(cx: &'a Context, rng: &mut fastrand::Rng) -> Option<&'a Entr
     }
     let first = rng.usize(..SLOTS);
     let slots = (first..first + SLOTS).map(|slot| (slot % SLOTS) as u16);
-    let mut shown = slots.filter(|&slot| !cx.settings().hides_slot(slot));
-    shown.find_map(|slot| cx.slot_keys(slot).in_slot(slot, 1).pop())
+    let shown = slots.filter(|&slot| !cx.settings().hides_slot(slot));
+    let some_keys = |slot| cx.slot_keys(slot).in_slot(slot, 3, &mut SlotTags::default());
+    shown.flat_map(some_keys).find(|entry| !is_hidden(cx, entry))
 }
 
 fn draw<'a>(cx: &'a Context, rng: &mut fastrand::Rng) -> Option<&'a Entry> {

@@ -49,6 +49,7 @@ pub fn keyspace(cx: &mut Context, fields: &mut Fields) {
     for db in 0..cx.shared().database_count {
         let parts = || cx.shards().iter().map(|shard| &shard.databases()[db]);
         let keys: usize = parts().map(|part| part.entries().len()).sum();
+        let keys = keys - usize::from(db == 0 && cx.has_ledger());
         let volatile: usize = parts().map(|part| part.volatile_count()).sum();
         let deadline_sum_ms: i128 = parts().map(|part| part.deadline_sum_ms()).sum();
         let mean_deadline_ms = deadline_sum_ms.checked_div(volatile as i128).unwrap_or(0);

@@ -3,8 +3,7 @@
 //! Users' ACL files name them, mostly to deny them, and must load. Any other unknown name stays an
 //! error: a misspelt `-flushal` would otherwise leave the command allowed.
 
-const NAMES: &str =
-    "cluster|migration cluster|syncslots client|import-source cluster|flushslot clusterscan";
+const NAMES: &str = "cluster|syncslots client|import-source";
 
 /// A module's commands start with its name and a dot.
 const MODULES: [&str; 11] =

@@ -29,12 +29,13 @@ use std::sync::OnceLock;
 
 use anyhow::{Context as _, ensure};
 use pinion_cluster::node::wire::{MAX_IP_BYTES, MAX_PUBLICATION_BYTES, Publication};
-use pinion_cluster::node::{BUS_PORT_OFFSET, Routes};
+use pinion_cluster::node::{BUS_PORT_OFFSET, Node, Routes};
 use pinion_engine::{CallerFlags, Command, Context};
 
-use self::control::{Control, DISABLED};
+use self::control::Control;
+use self::view::DISABLED;
 use crate::config::Config;
-use crate::features::replication::Replication;
+use crate::features::replication::{self, Replication};
 use crate::os::{listeners, threads};
 use crate::runtime::{DebugCommand, Epoch, Runtime, RuntimeContext, after_release};
 
@@ -46,6 +47,7 @@ const COMMANDS: &[&[Command]] = &[
     commands::ownership::COMMANDS,
     commands::reports::COMMANDS,
     slots::COMMANDS,
+    slots::LISTING_COMMANDS,
     migration::COMMANDS,
 ];
 
@@ -55,6 +57,7 @@ pub struct Cluster {
     replication: &'static Replication,
     control: OnceLock<Control>,
     migrations: migration::Migrations,
+    listings: slots::Listings,
 }
 
 impl Cluster {
@@ -64,7 +67,13 @@ impl Cluster {
     }
 
     pub fn new(runtime: &'static Runtime, replication: &'static Replication) -> Self {
-        Self { runtime, replication, control: OnceLock::new(), migrations: Default::default() }
+        Self {
+            runtime,
+            replication,
+            control: OnceLock::new(),
+            migrations: Default::default(),
+            listings: Default::default(),
+        }
     }
 
     fn control(&self) -> &Control {
@@ -112,6 +121,8 @@ pub fn start(cluster: &'static Cluster) -> anyhow::Result<()> {
     let control = cluster.control.get_or_init(|| control);
     control.file.save(control).context("Cannot write the cluster configuration")?;
     control.file.start_saver(cluster)?;
+    control.voting.start_saver(control)?;
+    replication::set_carrier(cluster.replication, control);
     cluster.runtime.run_epoch(control::take_up_duties);
     threads::spawn("cluster-bus", move || {
         bus::run(cluster, listeners).expect("the reactor works")
@@ -119,10 +130,10 @@ pub fn start(cluster: &'static Cluster) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn follow_routes(cx: &mut Epoch, old: &Routes) {
+fn follow_routes(cx: &mut Epoch, old: &Routes, recovers: bool) {
     slots::follow_routes(cx, old);
     migration::fail_upset_imports(cx);
-    if old.master.is_some() {
+    if recovers {
         migration::recover(cx);
     }
     // This comes last, since the steps above may begin to delete a slot that is wanted again.
@@ -140,12 +151,19 @@ pub fn stop(cluster: &Cluster) {
 
 /// Runs in the epoch operation that ends loading, so that no client's command comes before it.
 pub fn take_loaded_data(cx: &mut Epoch) {
-    migration::recover(cx);
-    slots::empty_returned_slots(cx);
-    if cx.rules().config.cluster_enabled {
-        control::report_data(cx);
-        Cluster::of(cx).control().waker.wake();
+    if !cx.rules().config.cluster_enabled {
+        return;
     }
+    control::report_data(cx);
+    Cluster::of(cx).control().waker.wake();
+}
+
+/// Runs `action` on the node and has what follows carried out. `None` outside cluster mode.
+pub fn with_node<R>(cluster: &Cluster, action: impl FnOnce(&mut Node) -> R) -> Option<R> {
+    let control = cluster.control.get()?;
+    let result = action(&mut control.lock().node);
+    control.waker.wake();
+    Some(result)
 }
 
 fn has_valid_announced_ip(config: &Config) -> bool {

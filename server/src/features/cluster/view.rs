@@ -1,8 +1,12 @@
-//! Other nodes' addresses, as clients are told them.
+//! The cluster as clients are told of it.
 
 use pinion_cluster::node::Peer;
+use pinion_engine::Error;
 
 use crate::config::{Config, EndpointType};
+
+/// Clients tell by this error that a server is not in a cluster.
+pub const DISABLED: Error = Error::fixed("ERR This instance has cluster support disabled");
 
 /// What stands before `:port` in a redirection to `peer`.
 pub fn endpoint<'a>(config: &Config, peer: &'a Peer) -> &'a str {

@@ -25,10 +25,10 @@ use crate::os::{clock, threads};
 use crate::runtime::pause::{self, Purpose};
 use crate::runtime::{Epoch, Job, Pause, ReplicationRules, RuntimeContext, after_release};
 
-const NO_REPLICAS: Error = Error::fixed("NOREPLICAS Not enough good replicas to write.");
 const UNGUARDED: Error = Error::fixed(
     "NOREPLICAS safe-failover is required and is not on. safe_failover_reason in INFO says why.",
 );
+pub(super) const NO_REPLICAS: Error = Error::fixed("NOREPLICAS Not enough good replicas to write.");
 const UNBLOCKED: Error = Error::fixed(
     "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)",
 );
@@ -47,7 +47,7 @@ impl Replication {
     }
 }
 
-pub(super) fn drive<R>(replication: &Replication, call: impl FnOnce(&mut Replicator) -> R) -> R {
+pub fn drive<R>(replication: &Replication, call: impl FnOnce(&mut Replicator) -> R) -> R {
     let mut state = replication.lock();
     let result = call(&mut state.replicator);
     state.carry_out(replication);

@@ -43,7 +43,7 @@ use std::sync::{OnceLock, mpsc};
 
 pub use commands::DEBUG_SUBCOMMANDS;
 pub use confirming::{after_confirmation, has_lease, run_confirmed};
-pub use driver::{follow, reconfigure, resume, start};
+pub use driver::{drive, follow, reconfigure, resume, start};
 use parking_lot::{Condvar, Mutex};
 pub use pinion_cluster::replication::{Acknowledged, LinkState, Status};
 use pinion_cluster::replication::{Action, Introduction, Replicator, Settings};
@@ -55,11 +55,9 @@ use crate::features::storage::Storage;
 use crate::runtime::{Runtime, RuntimeContext};
 pub use polls::is_polling;
 pub use queries::*;
-pub use roster::{
-    Carrier, claim, handle_answer, hush, reset_roster, roster_status, set_carrier, set_electorate,
-    switch_off,
-};
+pub use roster::{Carrier, hush, roster_status, set_carrier};
 pub use stream::{ask_for_acks, force_full_syncs};
+pub use waits::await_replicas;
 
 pub const COMMANDS: &[&[Command]] = &[commands::COMMANDS, roster::COMMANDS, waits::COMMANDS];
 

@@ -3,7 +3,7 @@
 //! Sentinels come and ask, in `polls`. In a cluster the bus is the [`Carrier`].
 
 use pinion_cluster::replication::Replicator;
-use pinion_cluster::roster::{Answer, Electorate, Request, Standing, Status, VoterId};
+use pinion_cluster::roster::{Request, Standing, Status, VoterId};
 use pinion_engine::{
     Args, Arity, Command, CommandResult, Context, Error, Flag, NoticeKind, ShardSet,
 };
@@ -20,35 +20,12 @@ pub const COMMANDS: &[Command] = &[POLL, CLAIM, RESET, LEAVE];
 pub trait Carrier: Send + Sync {
     fn ask(&self, voter: VoterId, request: Request);
 
-    fn claim_ended(&self, outcome: &Result<(), String>);
-
     /// [`roster_status`] may have changed.
     fn status_changed(&self);
 }
 
 pub fn set_carrier(replication: &Replication, carrier: &'static dyn Carrier) {
     replication.carrier.get_or_init(|| carrier);
-}
-
-pub fn set_electorate(replication: &Replication, electorate: Electorate) {
-    drive(replication, |replicator| replicator.set_electorate(electorate));
-}
-
-pub fn handle_answer(replication: &Replication, answer: Answer) {
-    drive(replication, |replicator| replicator.handle_answer(answer));
-}
-
-pub fn claim(replication: &Replication) {
-    drive(replication, Replicator::claim);
-}
-
-pub fn reset_roster(replication: &Replication) {
-    drive(replication, Replicator::reset_roster);
-}
-
-/// Returns false if `safe-failover required` forbids it.
-pub fn switch_off(replication: &Replication) -> bool {
-    drive(replication, Replicator::switch_off)
 }
 
 /// Keeps the stream from growing by itself, so that it ends where a shutdown records it.
@@ -99,7 +76,7 @@ impl Replication {
 impl State {
     /// Answers the clients that have waited for a claim.
     pub(super) fn end_claim(&mut self, replication: &Replication, outcome: Result<(), String>) {
-        replication.carrier.get().iter().for_each(|carrier| carrier.claim_ended(&outcome));
+        replication.carrier.get().iter().for_each(|carrier| carrier.status_changed());
         let clients = std::mem::take(&mut self.claimants);
         replication.runtime.submit(Job::on(ShardSet::one(0), move |cx| {
             cx.outputs.send(

@@ -11,6 +11,7 @@ use pinion_engine::{
 };
 use pinion_resp::Reply;
 
+use super::driver::NO_REPLICAS;
 use crate::features::replication::{self, Replication};
 use crate::features::storage::LogMark;
 use crate::runtime::{Job, Modes, Pause, RuntimeContext, after_release};
@@ -43,8 +44,17 @@ struct Waiter {
 
 #[derive(Clone, Copy)]
 enum Goal {
-    Applied { replicas: i64 },
-    OnDisk { local: bool, replicas: i64 },
+    Applied {
+        replicas: i64,
+    },
+    OnDisk {
+        local: bool,
+        replicas: i64,
+    },
+    /// As `Applied`, for a command that answers OK, or an error if they are too few.
+    Required {
+        replicas: i64,
+    },
 }
 
 /// All writes up to some moment, by any client.
@@ -67,7 +77,7 @@ impl Goal {
     fn progress(self, replication: &Replication, writes: &Writes) -> (bool, usize) {
         let acknowledged = replication::acknowledged(replication, writes.offset);
         match self {
-            Self::Applied { .. } => (false, acknowledged.applied),
+            Self::Applied { .. } | Self::Required { .. } => (false, acknowledged.applied),
             Self::OnDisk { .. } => {
                 let is_synced =
                     writes.log.as_ref().is_some_and(|mark| replication.storage.has_synced(mark));
@@ -80,12 +90,21 @@ impl Goal {
     fn lacks(self, replication: &Replication, writes: &Writes) -> (bool, bool) {
         let (is_synced, count) = self.progress(replication, writes);
         match self {
-            Self::Applied { replicas } => (false, replicas > count as i64),
+            Self::Applied { replicas } | Self::Required { replicas } => {
+                (false, replicas > count as i64)
+            }
             Self::OnDisk { local, replicas } => (local && !is_synced, replicas > count as i64),
         }
     }
 
     fn answer(self, (is_synced, count): (bool, usize), reply: &mut Reply) {
+        if let Self::Required { replicas } = self {
+            return if replicas > count as i64 {
+                reply.error(NO_REPLICAS.text())
+            } else {
+                reply.ok()
+            };
+        }
         if let Self::OnDisk { .. } = self {
             reply.array(2);
             reply.flag(is_synced);
@@ -217,6 +236,15 @@ fn waitaof(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult
     }
     begin(cx, Goal::OnDisk { local, replicas }, deadline_ms, reply);
     Ok(())
+}
+
+/// Answers OK once each replica that is in sync has all writes so far, or NOREPLICAS at the deadline.
+pub fn await_replicas(cx: &mut Context, deadline_ms: Option<i64>, reply: &mut Reply) {
+    let replicas = replication::acknowledged(Replication::of(cx), 0).applied as i64;
+    match replicas > 0 && cx.caller.may_block() {
+        true => begin(cx, Goal::Required { replicas }, deadline_ms, reply),
+        false => reply.ok(),
+    }
 }
 
 fn begin(cx: &mut Context, goal: Goal, deadline_ms: Option<i64>, reply: &mut Reply) {

@@ -96,7 +96,8 @@ mod tests {
     #[test]
     fn history_has_a_bound_that_fits_the_data_and_yields_to_the_disk() {
         let allowed = |max_size, era_bytes, free_bytes| {
-            let config = Config { aof_history_max_size: max_size, ..Config::default() };
+            let mut config = Config::default();
+            config.aof_history_max_size = max_size;
             let history =
                 Extent { since_micros: None, bytes: era_bytes, largest_era_bytes: era_bytes };
             allowed_bytes(

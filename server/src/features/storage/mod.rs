@@ -230,7 +230,8 @@ fn layout(config: &Config) -> Layout {
 
 /// Holds every shard.
 pub fn key_count(cx: &Context) -> usize {
-    cx.shards().iter().flat_map(|shard| shard.databases()).map(|db| db.entries().len()).sum()
+    let databases = cx.shards().iter().flat_map(|shard| shard.databases());
+    databases.map(|db| db.entries().len()).sum::<usize>() - usize::from(cx.has_ledger())
 }
 
 /// Changes to keys since start-up. Holds every shard.

@@ -94,6 +94,10 @@ impl Planner<'_> {
             }
             false => Route::Free,
         };
+        // It is judged again by the next rules, which may redirect it.
+        if route == Route::Held {
+            return Ok(route);
+        }
         if rules.replication.has_outage && self.needs_master(command, role) {
             return Err(self.setting.runtime.hooks().stream.outage_error().into());
         }

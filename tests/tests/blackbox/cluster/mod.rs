@@ -1,7 +1,10 @@
 //! The cluster bus and failover on running servers. The simulator covers the protocol's corners.
 
 mod apply;
+mod guarded;
+mod moves;
 mod passwords;
+mod stopping;
 
 use std::fs;
 use std::net::{SocketAddr, TcpListener};

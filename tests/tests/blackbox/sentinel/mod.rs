@@ -2,6 +2,7 @@
 
 mod guarded;
 mod site;
+mod stopping;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

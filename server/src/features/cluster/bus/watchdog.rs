@@ -1,12 +1,13 @@
 //! A node whose data cores make no progress must look dead, though its bus could still answer.
 //!
 //! The probe is a job that reports as soon as it runs. It does not wait for its batch to be logged,
-//! so a slow disk is not taken for a stuck core.
+//! so a slow disk is not taken for a stuck core. It also does the node's chores in the data.
 
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use crate::features::cluster::Cluster;
+use crate::features::cluster::control::ledger;
 use crate::runtime::Job;
 
 /// How long the cores may take over a probe before the bus stops with them.
@@ -38,8 +39,10 @@ impl Watchdog {
             }
         }
         let (sender, answer) = mpsc::channel();
-        cluster.runtime.submit(Job::on(cluster.runtime.all_shards(), move |_| {
+        cluster.runtime.submit(Job::on(cluster.runtime.all_shards(), move |cx| {
             sender.send(()).expect("the bus keeps a probe until it is answered");
+            ledger::show(cx);
+            Cluster::of(cx).listings.free_if_idle();
         }));
         self.probe = Some((Instant::now(), answer));
     }

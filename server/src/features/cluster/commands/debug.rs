@@ -4,7 +4,8 @@ use pinion_engine::{Args, CommandResult, Context, Error};
 use pinion_resp::Reply;
 
 use crate::features::cluster::Cluster;
-use crate::features::cluster::control::{Control, DISABLED};
+use crate::features::cluster::control::Control;
+use crate::features::cluster::view::DISABLED;
 use crate::runtime::{DebugCommand, Epoch};
 
 pub const SUBCOMMANDS: &[DebugCommand] = &[

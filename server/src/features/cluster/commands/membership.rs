@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use pinion_cluster::node::{Address, BUS_PORT_OFFSET, FailoverMode};
-use pinion_engine::{Args, Arity, Command, CommandResult, Error, Flag};
+use pinion_engine::{Args, Arity, CallerFlags, Command, CommandResult, Error, Flag};
 use pinion_resp::Reply;
 use pinion_resp::number::parse_i64;
 
@@ -80,13 +80,25 @@ const REPLICATE: Command = in_epoch!(
     replicate,
     Command {
         name: "cluster|replicate",
-        summary: "Makes this node, which must be empty or a replica, the replica of a master.",
+        syntax: "<node-id | NO ONE>",
+        summary: "Makes this empty node or replica follow a master, or a replica an empty master.",
+        arity: Arity::AtLeast(3),
         ..FORGET
     }
 );
 
 fn replicate(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
     let name = args.bytes()?;
+    if !args.is_done() {
+        if !(name.eq_ignore_ascii_case(b"NO") && args.len() == 1 && args.keyword("ONE")) {
+            return Err(args.subcommand_syntax());
+        }
+        if change(cx, |node| Ok(node.detach()))? {
+            flush(cx);
+        }
+        reply.ok();
+        return Ok(());
+    }
     let has_keys = storage::key_count(cx) > 0;
     change(cx, |node| node.replicate(name, has_keys)).map(|()| reply.ok())
 }
@@ -103,6 +115,16 @@ const FAILOVER: Command = in_epoch!(
 );
 
 fn failover(cx: &mut Epoch, args: Args, reply: &mut Reply) -> CommandResult {
+    // A Valkey master that is stopping names its successor in its stream, with its writes paused.
+    if cx.caller.is(CallerFlags::REPLAY) {
+        let named = args.last();
+        _ = change(cx, |node| match named == Some(node.me().id.as_bytes()) {
+            true => node.fail_over(FailoverMode::Force),
+            false => Ok(()),
+        });
+        reply.ok();
+        return Ok(());
+    }
     let modes = [("FORCE", FailoverMode::Force), ("TAKEOVER", FailoverMode::Takeover)];
     let mode = only_option(args, &modes)?.unwrap_or(FailoverMode::Default);
     change(cx, |node| node.fail_over(mode)).map(|()| reply.ok())
@@ -133,11 +155,15 @@ fn reset(cx: &mut Epoch, args: Args, reply: &mut Reply) -> CommandResult {
     let has_keys = storage::key_count(cx) > 0;
     change(cx, |node| node.reset(is_hard, has_keys))?;
     if has_keys {
-        cx.flush(None, false);
-        cx.effect(&[b"FLUSHALL"]);
+        flush(cx);
     }
     reply.ok();
     Ok(())
+}
+
+fn flush(cx: &mut Epoch) {
+    cx.flush(None, false);
+    cx.effect(&[b"FLUSHALL"]);
 }
 
 const SAVECONFIG: Command = Command {

@@ -1,15 +1,13 @@
 //! Assigning slots and config epochs.
 
-use std::ops::RangeInclusive;
-
-use pinion_cluster::node::{Ranges, Refusal, SlotOrder, SlotSet};
-use pinion_engine::{Args, Arity, CallerFlags, Command, CommandResult, Error};
+use pinion_cluster::node::{Ranges, Refusal, SlotOrder};
+use pinion_engine::{Args, Arity, CallerFlags, Command, CommandResult, Error, Flag};
 use pinion_resp::Reply;
 
 use super::ORDER;
-use crate::features::cluster::control::change;
+use crate::features::cluster::control::{OUT_OF_OFFICE, change};
 use crate::features::cluster::slots::{self, ClusterRules};
-use crate::features::storage;
+use crate::features::{replication, storage};
 use crate::in_epoch;
 use crate::runtime::{Epoch, RuntimeContext};
 
@@ -24,37 +22,6 @@ pub const COMMANDS: &[Command] = &[
     BUMPEPOCH,
 ];
 
-fn single_slots(mut args: Args) -> Result<Ranges, Error> {
-    let runs = (0..args.len()).map(|_| slots::read_slot(&mut args).map(|slot| slot..=slot));
-    distinct(runs.collect::<Result<_, _>>()?)
-}
-
-fn slot_ranges(mut args: Args) -> Result<Ranges, Error> {
-    if !args.len().is_multiple_of(2) {
-        return Err(args.wrong_arity());
-    }
-    let runs = (0..args.len() / 2).map(|_| {
-        match (slots::read_slot(&mut args)?, slots::read_slot(&mut args)?) {
-            (first, last) if first <= last => Ok(first..=last),
-            (first, last) => Err(Error::new(format!(
-                "start slot number {first} is greater than end slot number {last}"
-            ))),
-        }
-    });
-    distinct(runs.collect::<Result<_, _>>()?)
-}
-
-fn distinct(runs: Vec<RangeInclusive<u16>>) -> Result<Ranges, Error> {
-    let mut seen = SlotSet::EMPTY;
-    for slot in runs.iter().cloned().flatten() {
-        if seen.contains(slot) {
-            return Err(Error::new(format!("Slot {slot} specified multiple times")));
-        }
-        seen.insert(slot);
-    }
-    Ok(runs.into_iter().collect())
-}
-
 const ADDSLOTS: Command = in_epoch!(
     addslots,
     Command {
@@ -67,7 +34,7 @@ const ADDSLOTS: Command = in_epoch!(
 );
 
 fn addslots(cx: &mut Epoch, args: Args, reply: &mut Reply) -> CommandResult {
-    add(cx, &single_slots(args)?, reply)
+    add(cx, &slots::read_single_slots(args)?, reply)
 }
 
 const ADDSLOTSRANGE: Command = in_epoch!(
@@ -82,7 +49,7 @@ const ADDSLOTSRANGE: Command = in_epoch!(
 );
 
 fn addslotsrange(cx: &mut Epoch, args: Args, reply: &mut Reply) -> CommandResult {
-    add(cx, &slot_ranges(args)?, reply)
+    add(cx, &slots::read_ranges(args)?, reply)
 }
 
 fn add(cx: &mut Epoch, slots: &Ranges, reply: &mut Reply) -> CommandResult {
@@ -99,7 +66,7 @@ const DELSLOTS: Command = in_epoch!(
 );
 
 fn delslots(cx: &mut Epoch, args: Args, reply: &mut Reply) -> CommandResult {
-    delete(cx, &single_slots(args)?, reply)
+    delete(cx, &slots::read_single_slots(args)?, reply)
 }
 
 const DELSLOTSRANGE: Command = in_epoch!(
@@ -112,7 +79,7 @@ const DELSLOTSRANGE: Command = in_epoch!(
 );
 
 fn delslotsrange(cx: &mut Epoch, args: Args, reply: &mut Reply) -> CommandResult {
-    delete(cx, &slot_ranges(args)?, reply)
+    delete(cx, &slots::read_ranges(args)?, reply)
 }
 
 fn delete(cx: &mut Epoch, slots: &Ranges, reply: &mut Reply) -> CommandResult {
@@ -139,9 +106,11 @@ const SETSLOT: Command = in_epoch!(
     set_slot,
     Command {
         name: "cluster|setslot",
-        syntax: "slot (IMPORTING node-id | MIGRATING node-id | NODE node-id | STABLE)",
+        syntax: "slot (IMPORTING node-id | MIGRATING node-id | NODE node-id | STABLE) \
+             [TIMEOUT milliseconds]",
         summary: "Begins, ends or abandons the move of a slot.",
         arity: Arity::AtLeast(4),
+        flags: &[Flag::Admin, Flag::Stale, Flag::MayReplicate, Flag::Epoch],
         ..ORDER
     }
 );
@@ -155,22 +124,34 @@ fn set_slot(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult 
     if cx.rules().routes().master.is_some() {
         return Err(Error::new(Refusal::SetSlotOnReplica));
     }
+    if cx.rules().replication.is_replica {
+        return Err(OUT_OF_OFFICE);
+    }
+    const INVALID: Error =
+        Error::fixed("ERR Invalid CLUSTER SETSLOT action or number of arguments. Try CLUSTER HELP");
     let slot = slots::read_slot(&mut args)?;
-    let action = args.bytes()?.to_ascii_uppercase();
-    let order = match (&action[..], args.next(), args.next()) {
-        (b"MIGRATING", Some(target), None) => SlotOrder::Migrating(target),
-        (b"IMPORTING", Some(source), None) => SlotOrder::Importing(source),
-        (b"STABLE", None, _) => SlotOrder::Stable,
-        (b"NODE", Some(owner), None) => {
-            SlotOrder::Node { owner, has_keys: slots::key_count(cx, slot) > 0 }
+    let order = match &args.bytes()?.to_ascii_uppercase()[..] {
+        b"MIGRATING" => SlotOrder::Migrating(args.next().ok_or(INVALID)?),
+        b"IMPORTING" => SlotOrder::Importing(args.next().ok_or(INVALID)?),
+        b"STABLE" => SlotOrder::Stable,
+        b"NODE" => {
+            let has_keys = slots::key_count(cx, slot) > 0;
+            SlotOrder::Node { owner: args.next().ok_or(INVALID)?, has_keys }
         }
-        _ => {
-            return Err(Error::fixed(
-                "ERR Invalid CLUSTER SETSLOT action or number of arguments. Try CLUSTER HELP",
-            ));
-        }
+        _ => return Err(INVALID),
     };
-    change(cx, |node| node.set_slot(slot, order)).map(|()| reply.ok())
+    let deadline_ms = match args.keyword("TIMEOUT") {
+        true if args.is_done() => return Err(Error::fixed("ERR Missing timeout value")),
+        true => Some(args.timeout_ms(cx.now_ms())?),
+        false => None,
+    };
+    args.finish().map_err(|_| INVALID)?;
+    change(cx, |node| node.set_slot(slot, order))?;
+    match deadline_ms {
+        Some(deadline_ms) => replication::await_replicas(cx, deadline_ms, reply),
+        None => reply.ok(),
+    }
+    Ok(())
 }
 
 const SET_CONFIG_EPOCH: Command = in_epoch!(

@@ -9,9 +9,10 @@ use pinion_resp::Reply;
 
 use super::REPORT;
 use crate::config::{Config, EndpointType};
-use crate::features::cluster::Cluster;
+use crate::features::cluster::control::ledger;
 use crate::features::cluster::slots::ClusterRules;
 use crate::features::cluster::view::{endpoint, port_for};
+use crate::features::cluster::{Cluster, migration};
 use crate::runtime::{Fields, RuntimeContext};
 
 pub const COMMANDS: &[Command] =
@@ -21,6 +22,9 @@ fn with_node<R>(cx: &mut Context, read: impl FnOnce(&Node) -> R) -> R {
     let cluster = Cluster::of(cx);
     let mut state = cluster.control().lock();
     state.exchange_with_cores(cluster);
+    if state.node.has_work() {
+        cluster.control().waker.wake();
+    }
     read(&state.node)
 }
 
@@ -33,6 +37,7 @@ const INFO: Command = Command {
 
 fn info(cx: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
     let health = cx.rules().routes().health;
+    let active_migrations = migration::active_count(Cluster::of(cx));
     let state = Cluster::of(cx).control().lock();
     let node = &state.node;
     let mut fields = Fields::default();
@@ -59,6 +64,7 @@ fn info(cx: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
         fields.add(format_args!("cluster_stats_messages_{way}"), counts.iter().sum::<u64>());
     }
     fields.add("total_cluster_links_buffer_limit_exceeded", state.overflowed_links);
+    fields.add("cluster_slot_migration_active_tasks", active_migrations);
     if let Some(count) = node.unproven_members() {
         fields.add("cluster_unproven_nodes", count);
     }
@@ -69,12 +75,15 @@ fn info(cx: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
 const NODES: Command = Command {
     name: "cluster|nodes",
     summary: "Returns a line for each node, with its address, role and slots.",
+    flags: &[Flag::Loading, Flag::Stale, Flag::AllShards],
     run: nodes,
     ..REPORT
 };
 
 fn nodes(cx: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
     let is_tls = cx.caller.is(CallerFlags::TLS);
+    // redis-cli refuses to go on while a replica still shows a mark that its master has removed.
+    ledger::show(cx);
     let lines =
         |node: &Node| node.members().iter().map(|m| node.describe_to(m, is_tls) + "\n").collect();
     reply.verbatim(b"txt", with_node::<String>(cx, lines));
@@ -261,7 +270,8 @@ const LINKS: Command = Command {
 fn links(cx: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
     let state = Cluster::of(cx).control().lock();
     let known = state.node.links().filter_map(|(id, link)| Some((id, link, link.peer?)));
-    let known: Vec<_> = known.collect();
+    let mut known: Vec<_> = known.collect();
+    known.sort_by_key(|(_, link, peer)| (*peer, link.is_inbound()));
     reply.array(known.len());
     for (id, link, peer) in known {
         let unsent = state.unsent.get(&id).map_or(0, |&bytes| bytes as u64);

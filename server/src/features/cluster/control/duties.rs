@@ -8,6 +8,7 @@ use std::sync::Arc;
 use pinion_cluster::node::{Duties, Node, Peer, Ranges, Refusal, SLOT_COUNT, SlotSet};
 use pinion_engine::Error;
 
+use super::ledger;
 use crate::config::MasterAddress;
 use crate::features::cluster::Cluster;
 use crate::features::cluster::slots::{self, ClusterRules};
@@ -17,7 +18,8 @@ use crate::runtime::pause::{self, Purpose};
 use crate::runtime::{Epoch, Pause, RuntimeContext, after_release};
 
 /// Changes the node from an epoch operation. On return the change is in effect. If it
-/// concerns the node's own role, slots or config epoch, no reply leaves until it is on disk.
+/// concerns the node's own role, slots or config epoch, no reply leaves until it is in `nodes.conf`
+/// or the ledger.
 pub fn change<R>(
     cx: &mut Epoch,
     order: impl FnOnce(&mut Node) -> Result<R, Refusal>,
@@ -25,8 +27,13 @@ pub fn change<R>(
     let control = Cluster::of(cx).control();
     let result = order(&mut control.lock().node).map_err(Error::new)?;
     take_up_duties(cx);
-    control.waker.wake();
-    if let Some(revision) = control.lock().node.awaited_revision() {
+    let state = control.lock();
+    let awaited = state.node.awaited_revision();
+    if state.node.has_work() {
+        control.waker.wake();
+    }
+    drop(state);
+    if let Some(revision) = awaited {
         control.file.reply_once_saved(cx, revision);
     }
     Ok(result)
@@ -38,11 +45,15 @@ pub fn claim_slots(cx: &mut Epoch, slots: &SlotSet) -> Result<(), Error> {
     change(cx, |node| node.claim_slots(&slots.ranges().collect()))
 }
 
-/// Shows the node which slots the loaded data occupies. Needs an epoch operation.
+/// Shows the node what the loaded data says of its slots. Needs an epoch operation.
 pub fn report_data(cx: &mut Epoch) {
-    let occupied: Ranges =
-        (0..SLOT_COUNT as u16).filter(|&slot| slots::key_count(cx, slot) > 0).collect();
-    Cluster::of(cx).control().lock().node.data_loaded(&occupied);
+    ledger::restore(cx);
+    let marked: Ranges = slots::markers(cx).into_iter().map(|(slot, _)| slot).collect();
+    let occupied: Ranges = (0..SLOT_COUNT as u16).filter(|&slot| cx.slot_len(slot) > 0).collect();
+    let mut state = Cluster::of(cx).control().lock();
+    let partial = marked.without(&state.node.me().slots);
+    state.node.data_loaded(&occupied.without(&partial));
+    drop(state);
     take_up_duties(cx);
 }
 
@@ -58,10 +69,12 @@ pub fn follow(cx: &mut Epoch, master: Option<Peer>) {
 
 /// Switches routes, role and pause at one point of the order. Needs an epoch operation.
 pub fn take_up_duties(cx: &mut Epoch) {
-    let control = Cluster::of(cx).control();
+    let cluster = Cluster::of(cx);
+    let control = cluster.control();
+    ledger::show(cx);
     let mut state = control.lock();
-    let Some(Duties { routes, master, pauses_writes, lost_slots }) = state.node.poll_duties()
-    else {
+    replication::drive(cluster.replication, |it| state.node.exchange(it, false));
+    let Some(Duties { routes, master, repoints, pauses_writes }) = state.node.poll_duties() else {
         return;
     };
     state.duties_under_way += 1;
@@ -73,21 +86,33 @@ pub fn take_up_duties(cx: &mut Epoch) {
         slots::Routing::change(cx, |routing| routing.routes = Arc::new(routes));
     }
     // The role comes first: only a master deletes keys, and its replicas must be sent that.
-    follow(cx, master);
-    if has_changed {
-        (control.follow_routes)(cx, &old);
+    if repoints {
+        follow(cx, master);
     }
-    if !lost_slots.is_empty() {
-        slots::drop_slots(cx, (&lost_slots).into());
+    if !pauses_writes {
+        pause::end(cx, Purpose::Failover);
+    }
+    // The ledger goes before any deletion, so that no cut of the stream has a slot without its keys.
+    ledger::update(cx);
+    let rules = cx.rules();
+    let may_write = !rules.loading && !rules.replication.is_replica;
+    let chores = may_write.then(|| control.lock().node.poll_chores());
+    let recovers = chores.as_ref().is_some_and(|chores| chores.recovers);
+    if has_changed || recovers {
+        (control.follow_routes)(cx, &old, recovers);
+    }
+    if let Some(chores) = chores.filter(|chores| !chores.lost_slots.is_empty()) {
+        slots::drop_slots(cx, (&chores.lost_slots).into());
     }
     if pauses_writes {
         pause::start(cx, Purpose::Failover, Pause::Writes, None);
-    } else {
-        pause::end(cx, Purpose::Failover);
     }
     // Only now does the replication offset cover every write before a pause.
     after_release(cx, move || {
         control.lock().duties_under_way -= 1;
-        control.waker.wake();
+        // A reshard makes thousands of changes a second, of which only these need the bus at once.
+        if pauses_writes || repoints {
+            control.waker.wake();
+        }
     });
 }

@@ -5,37 +5,43 @@
 //! it heard would describe the role that it has just left.
 
 mod duties;
+pub mod ledger;
 mod nodes_file;
+mod voter;
 
 use std::collections::BTreeMap;
 use std::time::Instant;
 
 use parking_lot::{Mutex, MutexGuard};
 use pinion_cluster::node::wire::Publication;
-use pinion_cluster::node::{
-    Address, LinkId, Member, Node, NodeId, Peer, ReplicationStatus, Routes, Settings,
-};
+use pinion_cluster::node::{Address, LinkId, Member, Node, NodeId, Peer, Routes, Settings};
 use pinion_engine::Error;
 use pinion_net::Waker;
 
 pub use self::duties::{change, claim_slots, follow, report_data, take_up_duties};
+use self::ledger::LedgerFile;
 use self::nodes_file::NodesFile;
+use self::voter::Voting;
 use crate::config::Config;
 use crate::features::cluster::Cluster;
-use crate::features::replication::{self, LinkState};
+use crate::features::replication;
 use crate::os::clock;
 use crate::runtime::Epoch;
 
-/// Clients tell by this error that a server is not in a cluster.
-pub const DISABLED: Error = Error::fixed("ERR This instance has cluster support disabled");
+/// For an order that a master may carry out only while it is its roster's.
+pub const OUT_OF_OFFICE: Error =
+    Error::fixed("CLUSTERDOWN This master is not in office. See safe_failover_reason in INFO");
 
-/// Brings the data into line with new routes. It is given the old ones.
-pub type RoutesHook = fn(&mut Epoch, &Routes);
+/// Brings the data into line with new routes. It is given the old ones, and whether to take up the
+/// migrations of another process.
+pub type RoutesHook = fn(&mut Epoch, &Routes, bool);
 
 pub struct Control {
     /// Taken after the journal's lock and before replication's. Never held across I/O.
     state: Mutex<State>,
     pub file: NodesFile,
+    ledger_file: LedgerFile,
+    pub voting: Voting,
     /// Wakes the bus.
     pub waker: Waker,
     /// Clients' messages that the bus has yet to pass on.
@@ -62,7 +68,8 @@ impl Control {
         let started_ms = clock::unix_ms() as u64;
         let started = Instant::now();
         let file = NodesFile::lock(&config.cluster_config_file)?;
-        let node = file.load(settings(config, bus_port), started_ms)?;
+        let mut node = file.load(settings(config, bus_port), started_ms)?;
+        let voting = Voting::open(&file.path, &mut node)?;
         let state = Mutex::new(State {
             node,
             unsent: BTreeMap::new(),
@@ -72,6 +79,8 @@ impl Control {
         });
         Ok(Self {
             state,
+            ledger_file: LedgerFile::beside(&file.path),
+            voting,
             file,
             waker: Waker::new()?,
             publications: Mutex::default(),
@@ -97,13 +106,9 @@ impl Control {
 impl State {
     /// Tells the node how replication stands, and has its new duties put into effect.
     pub fn exchange_with_cores(&mut self, cluster: &Cluster) {
-        if self.duties_under_way == 0 {
-            let status = replication::status(cluster.replication);
-            let is_linked = status.master.is_some() && status.link == LinkState::Connected;
-            self.node
-                .set_replication_status(ReplicationStatus { offset: status.offset, is_linked });
-            self.node.writes_paused(status.offset);
-        }
+        cluster.control().voting.tend(&mut self.node);
+        let is_settled = self.duties_under_way == 0;
+        replication::drive(cluster.replication, |it| self.node.exchange(it, is_settled));
         if self.node.has_new_duties() && !std::mem::replace(&mut self.is_job_submitted, true) {
             cluster.runtime.submit(cluster.runtime.epoch_job(|cx| {
                 Cluster::of(cx).control().lock().is_job_submitted = false;
@@ -150,6 +155,12 @@ pub fn settings(config: &Config, bus_port: u16) -> Settings {
 /// The master with the id that a client wrote.
 pub fn find_master(cluster: &Cluster, id: &[u8]) -> Result<Peer, Error> {
     cluster.control().lock().node.find_master(id).map(Member::peer).map_err(Error::new)
+}
+
+/// The master that now stands for a node.
+pub fn find_heir(cluster: &Cluster, id: NodeId) -> Result<Peer, Error> {
+    let heir = cluster.control().lock().node.heir_of(id).map(Member::peer);
+    heir.ok_or_else(|| Error::new(format_args!("No master stands for node {id}")))
 }
 
 pub fn my_id(cluster: &Cluster) -> NodeId {

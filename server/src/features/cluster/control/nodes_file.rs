@@ -25,7 +25,7 @@ use crate::runtime::RuntimeContext;
 const RETRY_PERIOD: Duration = Duration::from_secs(1);
 
 pub struct NodesFile {
-    path: PathBuf,
+    pub(super) path: PathBuf,
     /// Locked against other processes for good, and against other threads during a save. It is a
     /// second file because each save replaces the first.
     lock: Mutex<File>,

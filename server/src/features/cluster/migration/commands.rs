@@ -7,12 +7,13 @@ use pinion_resp::Reply;
 use super::export;
 use super::import::{IMPORTKEYS, IMPORTSLOTS};
 use super::jobs::{Jobs, Plan, read_slots};
+use super::requests::MIGRATION;
 use crate::features::cluster::slots::ClusterRules;
 use crate::features::cluster::{Cluster, control};
 use crate::runtime::RuntimeContext;
 
 pub const COMMANDS: &[Command] =
-    &[MIGRATESLOTS, GETSLOTMIGRATIONS, CANCELSLOTMIGRATIONS, IMPORTSLOTS, IMPORTKEYS];
+    &[MIGRATESLOTS, GETSLOTMIGRATIONS, CANCELSLOTMIGRATIONS, MIGRATION, IMPORTSLOTS, IMPORTKEYS];
 
 pub const ON_REPLICA: Error = Error::fixed("ERR Slot migration can only be used on primary nodes.");
 
@@ -42,19 +43,24 @@ fn migrateslots(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandR
         if target == source {
             return Err(Error::new("Target node can not be this node."));
         }
-        if !slots.without(&free).is_empty() {
-            return Err(Error::new("Slots are not served by this node, or are given twice."));
-        }
-        if rules.routes().migrating.keys().any(|&slot| slots.contains(slot)) {
-            return Err(Error::new("Slots are being manually migrated"));
-        }
-        Jobs::of(cluster).admit(&slots, true)?;
+        admit_export(cx, &slots, &free)?;
         free = free.without(&slots);
         plans.push(Plan { name: NodeId::random(&mut cx.rng()), source, target, slots });
     }
     export::queue(cluster, plans, false)?;
     reply.ok();
     Ok(())
+}
+
+/// Checks that `slots` are among the `free` ones of this node, and not moving in another way.
+pub fn admit_export(cx: &mut Context, slots: &SlotSet, free: &SlotSet) -> CommandResult {
+    if !slots.without(free).is_empty() {
+        return Err(Error::new("Slots are not served by this node, or are given twice."));
+    }
+    if cx.rules().routes().migrating.keys().any(|&slot| slots.contains(slot)) {
+        return Err(Error::new("Slots are being manually migrated"));
+    }
+    Jobs::of(Cluster::of(cx)).admit(slots, true)
 }
 
 fn read_group<'a>(args: &mut Args<'a>) -> Result<(SlotSet, &'a [u8]), Error> {

@@ -1,8 +1,8 @@
 //! The source of an atomic migration: a thread that carries out the steps of one export at a time.
 //!
 //! The thread does all the waiting for the target, and reaches the data through short jobs, so clients
-//! are held only from the freeze to the commit. The freeze is in the log before the commit is sent, so a
-//! source that restarts never serves slots that the target may have taken.
+//! are held only from the freeze to the commit. The freeze is confirmed before the commit is sent, so
+//! neither a restarted source nor its successor serves slots that the target may have taken.
 
 use std::ops::ControlFlow;
 use std::sync::{Arc, mpsc};
@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{bail, ensure};
 use pinion_cluster::migration::{Export, Outcome, Outlook, Ownership, Report, Step, Verdict};
-use pinion_cluster::node::{Owner, SlotSet};
+use pinion_cluster::node::{self, SlotSet};
 use pinion_engine::keyspace::{ExportProgress, is_marker};
 use pinion_engine::{Entry, Error, ShardSet};
 use pinion_persistence::rdb::{Format, is_large, payload};
@@ -21,6 +21,7 @@ use super::import::{REFUSED, TAKEN};
 use super::jobs::{Jobs, Plan, Record, Side, flushes};
 use crate::features::cluster::slots::{self, ClusterRules};
 use crate::features::cluster::{Cluster, control};
+use crate::features::replication;
 use crate::os::dial::{Dialer, Peer, PeerError};
 use crate::os::threads;
 use crate::runtime::{Epoch, Job, Pause, RuntimeContext};
@@ -57,7 +58,7 @@ pub fn queue(cluster: &'static Cluster, plans: Vec<Plan>, is_resumed: bool) -> R
 
 /// Takes over an export that an earlier process had frozen. Needs an epoch operation.
 pub fn resume(cx: &mut Epoch, plan: Plan) {
-    slots::hold(cx, plan.slots.clone(), false);
+    freeze(cx, &plan);
     if Jobs::of(Cluster::of(cx)).named(plan.name).is_none() {
         queue(Cluster::of(cx), vec![plan], true).expect("a thread can be started");
     }
@@ -79,10 +80,29 @@ fn run(cluster: &'static Cluster) {
             unanswered: 0,
             flushes: 0,
             is_frozen,
+            frozen_since: None,
             doubt_since: None,
         }
         .run();
     }
+}
+
+/// Connects to another node's client port, and logs in as a replica would.
+pub fn dial(cluster: &Cluster, node: &node::Peer, timeout: Duration) -> Result<Peer, PeerError> {
+    let rules = cluster.runtime.rules();
+    let config = &rules.config;
+    let dialer = Dialer::new(config, &rules.tls.cluster);
+    let mut peer = Peer::open(&dialer, (&node.ip, node.port), timeout)?;
+    if let Some(password) = &config.masterauth {
+        peer.authenticate(config.masteruser.as_deref(), password)?;
+    }
+    Ok(peer)
+}
+
+/// Marks slots as offered to their target, and holds their commands.
+fn freeze(cx: &mut Epoch, plan: &Plan) {
+    slots::hold(cx, plan.slots.clone(), false);
+    Cluster::of(cx).control().lock().node.freeze(&plan.slot_ranges(), plan.target);
 }
 
 /// Keys from one shard. Large values are left for the thread to encode.
@@ -127,6 +147,7 @@ struct Exporter {
     /// The count of flushes when the copy began.
     flushes: u64,
     is_frozen: bool,
+    frozen_since: Option<Instant>,
     doubt_since: Option<Instant>,
 }
 
@@ -161,48 +182,15 @@ impl Exporter {
     }
 
     fn outlook(&self) -> Outlook {
-        Outlook {
-            ownership: self.ownership(),
-            target_is_master: control::find_master(self.cluster, self.plan.target.as_bytes())
-                .is_ok(),
-            is_cancelled: self.record(|record| record.is_cancelled),
-        }
-    }
-
-    fn ownership(&self) -> Ownership {
-        let rules = self.cluster.runtime.rules();
-        let routes = rules.routes();
-        let slots = &self.plan.slots;
-        let has_passed = |slot| match routes.owner(slot) {
-            Owner::Other(peer) | Owner::MyMaster(peer) => peer.id == self.plan.target,
-            Owner::Me | Owner::Nobody => false,
-        };
-        let gone = slots.without(&routes.mine);
-        if gone.is_empty() && !routes.migrating.keys().any(|&slot| slots.contains(slot)) {
-            Ownership::Kept
-        } else if gone != *slots {
-            Ownership::Disturbed
-        } else if slots.iter().all(has_passed) {
-            Ownership::Passed
-        } else {
-            Ownership::Lost
-        }
+        let is_cancelled = self.record(|record| record.is_cancelled);
+        let node = &self.cluster.control().lock().node;
+        node.outlook(&self.plan.slot_ranges(), self.plan.target, is_cancelled)
     }
 
     fn connect(&mut self) -> anyhow::Result<()> {
-        let target = control::find_master(self.cluster, self.plan.target.as_bytes())?;
+        let target = control::find_heir(self.cluster, self.plan.target)?;
         let timeout = if self.is_frozen { SETTLE_PATIENCE } else { TIMEOUT };
-        let rules = self.cluster.runtime.rules();
-        let config = &rules.config;
-        let mut peer = Peer::open(
-            &Dialer::new(config, &rules.tls.cluster),
-            (&target.ip, target.port),
-            timeout,
-        )?;
-        if let Some(password) = &config.masterauth {
-            peer.authenticate(config.masteruser.as_deref(), password)?;
-        }
-        self.peer = Some(peer);
+        self.peer = Some(dial(self.cluster, &target, timeout)?);
         self.unanswered = 0;
         Ok(())
     }
@@ -224,6 +212,11 @@ impl Exporter {
         self.connect()?;
         let begin = self.plan.request("BEGIN");
         let deadline = Instant::now() + BEGIN_PATIENCE;
+        // The node that the slots came from may yet ask about them, and must not be refused.
+        while self.cluster.control().lock().node.is_disputed(&self.plan.slot_ranges()) {
+            ensure!(Instant::now() < deadline, "The slots' last owner has yet to let go of them");
+            sleep(POLL_PERIOD);
+        }
         while let Err(error) = self.send(&begin).receive() {
             let may_pass =
                 matches!(&error, PeerError::Refused(text) if text.starts_with("TRYAGAIN"));
@@ -315,18 +308,21 @@ impl Exporter {
         self.peer().set_timeout(FROZEN_TIMEOUT)?;
         let plan = self.plan.clone();
         let note = plan.to_note();
-        // This waits for the log, so the note is safe before the commit can be sent.
-        self.is_frozen = self.cluster.runtime.run_released(move |cx| {
+        self.frozen_since = Some(Instant::now());
+        // The note must reach whoever takes over before the commit can be sent.
+        let is_frozen = replication::run_confirmed(self.cluster.replication, move |cx| {
             let rules = cx.rules();
             let may_write = rules.pause == Pause::None && rules.write_refusal().is_none();
             let can_freeze = may_write && plan.slots.without(&rules.routes().mine).is_empty();
             if can_freeze {
                 slots::leave_note(cx, &plan.slots, note.as_bytes());
-                slots::hold(cx, plan.slots.clone(), false);
+                freeze(cx, &plan);
+                control::take_up_duties(cx);
             }
             can_freeze
         });
-        ensure!(self.is_frozen, "This node takes no writes now");
+        self.is_frozen = is_frozen != Some(false);
+        ensure!(is_frozen == Some(true), "This node takes no writes now");
         Ok(Report::Done)
     }
 
@@ -348,7 +344,7 @@ impl Exporter {
     fn settle(&mut self) -> anyhow::Result<Report> {
         let deadline = Instant::now() + RETRY_PAUSE;
         while Instant::now() < deadline {
-            if matches!(self.ownership(), Ownership::Passed | Ownership::Lost) {
+            if matches!(self.outlook().ownership, Ownership::Passed | Ownership::Lost) {
                 return Ok(Report::Done);
             }
             sleep(POLL_PERIOD);
@@ -381,20 +377,34 @@ impl Exporter {
             Outcome::Success => "",
             Outcome::Cancelled => "Cancelled by a client",
             Outcome::Failed(reason) => reason,
-            Outcome::Abandoned => {
-                "The target never answered the commit, so this node keeps the slots"
-            }
+            Outcome::Abandoned => "The target has gone without the slots, so this node keeps them",
         };
-        self.cluster.runtime.run_epoch(move |cx| {
+        let release = move |cx: &mut Epoch| {
             cx.shards_mut().iter_mut().for_each(|shard| shard.stop_export());
+            // The routes must be as new as the node, or slots that have gone would be served.
+            control::take_up_duties(cx);
+            let rules = cx.rules();
+            // A master that is out of office may not write, and may yet win its office back.
+            if is_frozen && rules.routes().master.is_none() && rules.replication.is_replica {
+                return false;
+            }
             // Claiming no slots takes a new config epoch, which outranks the target's claim.
             if is_abandoned && let Err(error) = control::claim_slots(cx, &SlotSet::EMPTY) {
                 log::warn!("Cannot take a new config epoch after an abandoned migration: {error}");
             }
             if is_frozen {
                 slots::release(cx, &plan.slots);
+                Cluster::of(cx).control().lock().node.thaw();
+                control::take_up_duties(cx);
             }
+            true
+        };
+        while !self.cluster.runtime.run_epoch(release.clone()) {
+            sleep(RETRY_PAUSE);
+        }
+        self.record(|record| {
+            record.pause = self.frozen_since.map_or(Duration::ZERO, |since| since.elapsed());
+            record.end(state, message);
         });
-        self.record(|record| record.end(state, message));
     }
 }

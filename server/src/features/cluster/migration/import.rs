@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use pinion_cluster::migration::{Decision, Order, Staging, decide};
+use pinion_cluster::migration::{Decision, Order, Staging, Verdict, decide};
 use pinion_cluster::node::{NodeId, Owner, Routes};
 use pinion_engine::keyspace::slot;
 use pinion_engine::{
@@ -16,7 +16,8 @@ use pinion_persistence::rdb::payload::Payload;
 use pinion_resp::Reply;
 use pinion_resp::number::parse_i64;
 
-use super::commands::ON_REPLICA;
+use super::commands::{ON_REPLICA, admit_export};
+use super::export;
 use super::jobs::{Jobs, Plan, Side, flushes};
 use crate::features::cluster::slots::{self, ClusterRules};
 use crate::features::cluster::{Cluster, control};
@@ -35,9 +36,9 @@ pub const IMPORTSLOTS: Command = in_epoch!(
     importslots,
     Command {
         name: "cluster|importslots",
-        syntax: "<BEGIN | COMMIT | SETTLE> name source-id target-id start-slot end-slot \
+        syntax: "<EXPORT | BEGIN | COMMIT | SETTLE> name source-id target-id start-slot end-slot \
              [start-slot end-slot ...]",
-        summary: "Steers an import of slots. For the node that runs CLUSTER MIGRATESLOTS.",
+        summary: "Steers an atomic move of slots. For the node on its other side.",
         group: Group::Cluster,
         arity: Arity::AtLeast(8),
         flags: &[
@@ -53,14 +54,27 @@ pub const IMPORTSLOTS: Command = in_epoch!(
 );
 
 fn importslots(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
+    if args.keyword("EXPORT") {
+        let plan = Plan::parse(args)?;
+        let rules = cx.rules();
+        admit_export(cx, &plan.slots, &rules.routes().mine)?;
+        return export::queue(Cluster::of(cx), vec![plan], false).map(|()| reply.ok());
+    }
     let verbs = [("BEGIN", None), ("COMMIT", Some(Order::Commit)), ("SETTLE", Some(Order::Settle))];
     let order = args.choice(&verbs).ok_or(Error::SYNTAX)?;
     let plan = Plan::parse(args)?;
-    if plan.target != control::my_id(Cluster::of(cx)) {
+    let is_target = match order {
+        Some(Order::Settle) => Cluster::of(cx).control().lock().node.stands_for(plan.target),
+        _ => plan.target == control::my_id(Cluster::of(cx)),
+    };
+    if !is_target {
         return Err(Error::new("This node is not the target."));
     }
     if cx.rules().routes().master.is_some() {
         return Err(ON_REPLICA);
+    }
+    if cx.rules().replication.is_replica {
+        return Err(control::OUT_OF_OFFICE);
     }
     let Some(order) = order else { return begin(cx, plan).map(|()| reply.ok()) };
     let import = find(Cluster::of(cx), plan.name);
@@ -76,7 +90,8 @@ fn importslots(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResu
         (Decision::Discard, _) => fail(cx, plan.name, "The source called it off"),
         _ => {}
     }
-    reply.simple(if owns(cx, &plan) { TAKEN } else { REFUSED });
+    let verdict = control::change(cx, |node| Ok(node.verdict(&plan.slot_ranges(), plan.source)))?;
+    reply.simple(if verdict == Verdict::Taken { TAKEN } else { REFUSED });
     Ok(())
 }
 
@@ -109,9 +124,15 @@ fn begin(cx: &mut Epoch, plan: Plan) -> CommandResult {
     if !is_possible(rules.routes(), &plan) {
         return Err(Error::coded("TRYAGAIN The slots are not the source's, or are being imported"));
     }
-    if Jobs::of(cluster).named(plan.name).is_some() {
-        return Err(Error::new("The name of the migration is taken."));
+    let mut jobs = Jobs::of(cluster);
+    // The import takes the place of this node's request for it, unless that has been cancelled.
+    jobs.records
+        .retain(|it| it.plan.name != plan.name || it.side != Side::Requested || it.has_ended);
+    if jobs.records.iter().any(|it| it.plan.name == plan.name && (it.is_cancelled || !it.has_ended))
+    {
+        return Err(Error::new("The name of the migration is taken, or it has been cancelled."));
     }
+    drop(jobs);
     let busy = |error: Error| Error::quoting("TRYAGAIN ", &error.text()[b"ERR ".len()..], "");
     Jobs::of(cluster).admit(&plan.slots, false).map_err(busy)?;
     slots::stage(cx, &plan.slots);
@@ -140,12 +161,11 @@ fn claim(cx: &mut Epoch, plan: &Plan) {
 }
 
 /// Ends an import, if it is under way. Needs an epoch operation.
-fn fail(cx: &mut Epoch, name: NodeId, reason: &str) {
+pub fn fail(cx: &mut Epoch, name: NodeId, reason: &str) {
     if let Some((plan, _)) = find(Cluster::of(cx), name) {
-        Jobs::of(Cluster::of(cx))
-            .named(name)
-            .into_iter()
-            .for_each(|record| record.end("failed", reason));
+        Jobs::of(Cluster::of(cx)).named(name).into_iter().for_each(|record| {
+            record.end(if record.is_cancelled { "cancelled" } else { "failed" }, reason)
+        });
         slots::discard_staged(cx, &plan.slots);
     }
 }

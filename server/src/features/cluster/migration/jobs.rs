@@ -5,10 +5,10 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
-use pinion_cluster::node::{NodeId, SlotSet};
+use pinion_cluster::node::{NodeId, Ranges, SlotSet};
 use pinion_engine::{Args, ClientId, Context, Error};
 use pinion_resp::{OwnedRequest, Reply, split_words};
 
@@ -63,6 +63,10 @@ impl Plan {
         ["CLUSTER", "IMPORTSLOTS", verb].map(String::from).into_iter().chain(self.words()).collect()
     }
 
+    pub fn slot_ranges(&self) -> Ranges {
+        self.slots.ranges().collect()
+    }
+
     pub fn ranges(&self) -> String {
         let ranges = self.slots.ranges().map(|range| format!("{}-{}", range.start(), range.end()));
         ranges.collect::<Vec<_>>().join(" ")
@@ -89,6 +93,8 @@ pub enum Side {
     Export {
         is_resumed: bool,
     },
+    /// An import that this node has asked its source for, and that has yet to begin.
+    Requested,
     Import {
         client: ClientId,
         flushes: u64,
@@ -103,6 +109,8 @@ pub struct Record {
     pub has_ended: bool,
     pub is_cancelled: bool,
     pub keys: usize,
+    /// For how long an export held commands.
+    pub pause: Duration,
     /// For timeouts. The two Unix times are only shown.
     pub updated: Instant,
     created_ms: i64,
@@ -150,15 +158,45 @@ impl Record {
             ("last_ack_time", self.updated_ms / 1000),
             ("keys_copied", self.keys as i64),
         ];
-        reply.map(texts.len() + numbers.len());
-        for (name, text) in texts {
-            reply.bulk(name);
-            reply.bulk(text);
-        }
-        for (name, number) in numbers {
-            reply.bulk(name);
-            reply.integer(number);
-        }
+        write_fields(&texts, &numbers, reply);
+    }
+
+    /// In the words of Redis's CLUSTER MIGRATION STATUS.
+    pub fn write_as_task(&self, reply: &mut Reply) {
+        let state = match self.state {
+            "success" => "completed",
+            "cancelled" => "canceled",
+            state => state,
+        };
+        let texts = [
+            ("id", self.plan.name.as_str()),
+            ("slots", &self.plan.ranges()),
+            ("source", self.plan.source.as_str()),
+            ("dest", self.plan.target.as_str()),
+            ("operation", if self.is_export() { "migrate" } else { "import" }),
+            ("state", state),
+            ("last_error", &self.message),
+        ];
+        let numbers = [
+            ("retries", 0),
+            ("create_time", self.created_ms),
+            ("start_time", self.created_ms),
+            ("end_time", if self.has_ended { self.updated_ms } else { -1 }),
+            ("write_pause_ms", self.pause.as_millis() as i64),
+        ];
+        write_fields(&texts, &numbers, reply);
+    }
+}
+
+fn write_fields(texts: &[(&str, &str)], numbers: &[(&str, i64)], reply: &mut Reply) {
+    reply.map(texts.len() + numbers.len());
+    for (name, text) in texts {
+        reply.bulk(name);
+        reply.bulk(text);
+    }
+    for (name, number) in numbers {
+        reply.bulk(name);
+        reply.integer(*number);
     }
 }
 
@@ -188,6 +226,7 @@ impl Jobs {
             has_ended: false,
             is_cancelled: false,
             keys: 0,
+            pause: Duration::ZERO,
             updated: Instant::now(),
             created_ms: now_ms,
             updated_ms: now_ms,
@@ -200,6 +239,10 @@ impl Jobs {
 
     pub fn named(&mut self, name: NodeId) -> Option<&mut Record> {
         self.active().find(|record| record.plan.name == name)
+    }
+
+    pub fn requested(&mut self, name: NodeId) -> Option<&mut Record> {
+        self.named(name).filter(|record| record.side == Side::Requested)
     }
 
     /// Checks that a new job would get in no other's way. A node that imports takes a new config epoch,

@@ -6,6 +6,7 @@ mod import;
 mod jobs;
 mod keys;
 mod recovery;
+mod requests;
 
 use parking_lot::Mutex;
 
@@ -22,6 +23,11 @@ pub struct Migrations {
     idle_targets: keys::IdleTargets,
     /// Never held across a call into the rest of the cluster.
     jobs: Mutex<jobs::Jobs>,
+}
+
+/// How many atomic moves are under way.
+pub fn active_count(cluster: &Cluster) -> usize {
+    jobs::Jobs::of(cluster).active().count()
 }
 
 /// Adds `migrate_cached_sockets` to INFO's stats section.

@@ -8,16 +8,15 @@ use pinion_cluster::node::{Owner, SlotSet};
 
 use super::export;
 use super::jobs::Plan;
+use crate::features::cluster::Cluster;
 use crate::features::cluster::slots::{self, ClusterRules};
 use crate::runtime::{Epoch, RuntimeContext};
 
 /// Acts on the markers, after loading or on promotion. Needs an epoch operation.
 pub fn recover(cx: &mut Epoch) {
     let rules = cx.rules();
-    if !rules.config.cluster_enabled || rules.routes().master.is_some() {
-        return;
-    }
-    let is_elsewhere = |slot: &u16| matches!(rules.routes().owner(*slot), Owner::Other(_));
+    let mut is_frozen = false;
+    let is_elsewhere = |slot: &u16| rules.routes().owner(*slot) != Owner::Me;
     let mut stale = SlotSet::EMPTY;
     for (slot, note) in slots::markers(cx) {
         let plan = Plan::from_note(cx, &note);
@@ -27,11 +26,15 @@ pub fn recover(cx: &mut Epoch) {
             stale = stale.with(&exported.iter().filter(is_elsewhere).collect());
             stale.insert(slot);
         } else if let Some(plan) = plan {
+            is_frozen = true;
             export::resume(cx, plan);
         } else {
             // An import was complete, and only the marker's deletion was lost.
             slots::unmark(cx, slot);
         }
+    }
+    if !is_frozen {
+        Cluster::of(cx).control().lock().node.thaw();
     }
     slots::drop_slots(cx, stale);
 }

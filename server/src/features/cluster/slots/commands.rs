@@ -2,26 +2,21 @@
 
 use std::ops::RangeInclusive;
 
+use pinion_cluster::node::{Ranges, SlotSet};
 use pinion_engine::keyspace::{SLOTS, slot};
 use pinion_engine::{
-    Args, Arity, CallerFlags, Command, CommandResult, Context, Entry, Error, Flag, Group,
+    Args, Arity, CallerFlags, Command, CommandResult, Context, Error, Flag, Group,
 };
 use pinion_resp::Reply;
 
 use super::stats::SLOT_STATS;
 use super::trim::TRIMSLOTS;
-use crate::features::cluster::DISABLED;
+use crate::features::cluster::view::DISABLED;
 use crate::runtime::{Modes, OneShot, RuntimeContext};
 
-pub const COMMANDS: &[Command] =
-    &[ASKING, READONLY, READWRITE, KEYSLOT, COUNTKEYSINSLOT, GETKEYSINSLOT, SLOT_STATS, TRIMSLOTS];
+pub const COMMANDS: &[Command] = &[ASKING, READONLY, READWRITE, KEYSLOT, SLOT_STATS, TRIMSLOTS];
 
-/// How many keys clients can find in a slot, whose shard is held.
-pub fn key_count(cx: &Context, slot: u16) -> usize {
-    if cx.settings().hides_slot(slot) { 0 } else { cx.slot_keys(slot).slot_len(slot) }
-}
-
-fn as_slot(number: i64) -> Option<u16> {
+pub(super) fn as_slot(number: i64) -> Option<u16> {
     u16::try_from(number).ok().filter(|&slot| usize::from(slot) < SLOTS)
 }
 
@@ -38,6 +33,37 @@ pub fn slot_range(args: &mut Args) -> Result<RangeInclusive<u16>, Error> {
             "Start slot number {first} is greater than end slot number {last}"
         ))),
     }
+}
+
+/// Reads the remaining arguments as slots.
+pub fn read_single_slots(mut args: Args) -> Result<Ranges, Error> {
+    let runs = (0..args.len()).map(|_| read_slot(&mut args).map(|slot| slot..=slot));
+    distinct(runs.collect::<Result<_, _>>()?)
+}
+
+/// Reads the remaining arguments as first and last slots, with the errors of Redis's commands.
+pub fn read_ranges(mut args: Args) -> Result<Ranges, Error> {
+    if !args.len().is_multiple_of(2) {
+        return Err(args.wrong_arity());
+    }
+    let runs = (0..args.len() / 2).map(|_| match (read_slot(&mut args)?, read_slot(&mut args)?) {
+        (first, last) if first <= last => Ok(first..=last),
+        (first, last) => Err(Error::new(format!(
+            "start slot number {first} is greater than end slot number {last}"
+        ))),
+    });
+    distinct(runs.collect::<Result<_, _>>()?)
+}
+
+fn distinct(runs: Vec<RangeInclusive<u16>>) -> Result<Ranges, Error> {
+    let mut seen = SlotSet::EMPTY;
+    for slot in runs.iter().cloned().flatten() {
+        if seen.contains(slot) {
+            return Err(Error::new(format!("Slot {slot} specified multiple times")));
+        }
+        seen.insert(slot);
+    }
+    Ok(runs.into_iter().collect())
 }
 
 const ASKING: Command = Command {
@@ -106,39 +132,5 @@ const KEYSLOT: Command = Command {
 
 fn keyslot(_: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     reply.integer(slot(args.bytes()?).into());
-    Ok(())
-}
-
-const COUNTKEYSINSLOT: Command = Command {
-    name: "cluster|countkeysinslot",
-    syntax: "slot",
-    summary: "Returns how many keys of a slot this node has.",
-    flags: &[Flag::Stale, Flag::AllShards],
-    run: countkeysinslot,
-    ..KEYSLOT
-};
-
-fn countkeysinslot(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    let slot = as_slot(args.integer()?).ok_or(Error::fixed("ERR Invalid slot"))?;
-    reply.count(key_count(cx, slot));
-    Ok(())
-}
-
-const GETKEYSINSLOT: Command = Command {
-    name: "cluster|getkeysinslot",
-    syntax: "slot count",
-    summary: "Returns the names of some keys of a slot.",
-    arity: Arity::Exactly(4),
-    run: getkeysinslot,
-    ..COUNTKEYSINSLOT
-};
-
-fn getkeysinslot(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    let slot = as_slot(args.integer()?);
-    let count = usize::try_from(args.integer()?).ok();
-    let (slot, count) =
-        slot.zip(count).ok_or(Error::fixed("ERR Invalid slot or number of keys"))?;
-    let entries = cx.slot_keys(slot).in_slot(slot, count.min(key_count(cx, slot)));
-    reply.bulks(entries.into_iter().map(Entry::name));
     Ok(())
 }

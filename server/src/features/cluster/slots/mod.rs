@@ -4,6 +4,7 @@
 //! slot leaves, whatever waits on it here ends too: blocked clients, leases and shard subscriptions.
 
 mod commands;
+mod listing;
 mod routing;
 mod rules;
 mod stats;
@@ -15,12 +16,13 @@ use pinion_engine::keyspace::slot;
 use pinion_engine::pubsub::Topic;
 use pinion_engine::{CallerFlags, Context, NoticeKind, Recipient};
 
-pub use self::commands::{COMMANDS, key_count, read_slot, slot_range};
+pub use self::commands::{COMMANDS, read_ranges, read_single_slots, read_slot, slot_range};
+pub use self::listing::{COMMANDS as LISTING_COMMANDS, Listings, key_count};
 pub use self::routing::{Redirect, check_keys, route};
 pub use self::rules::{ClusterRules, Routing};
 pub(super) use self::transit::{
-    discard_staged, drop_slots, empty_returned_slots, hold, leave_note, markers, release,
-    show_staged, stage, unmark,
+    discard_staged, drop_slots, empty_returned_slots, hold, leave_note, markers, read_ledger,
+    release, show_staged, stage, unmark, write_ledger,
 };
 use crate::features::cluster::Cluster;
 use crate::runtime::{Demand, Epoch, RuntimeContext};

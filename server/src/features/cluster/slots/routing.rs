@@ -4,7 +4,7 @@
 //! answer depend on which keys exist, and the shard checks that at the command's place in the order.
 
 use pinion_cluster::node::{Health, Owner, Peer};
-use pinion_engine::{CallerFlags, Context, Error, Flag, Key, Registered};
+use pinion_engine::{Access, CallerFlags, Context, Error, Key, Registered};
 use pinion_resp::Request;
 
 use crate::features::cluster::slots::ClusterRules;
@@ -78,7 +78,8 @@ impl Redirect {
 pub fn route(rules: &Rules, demand: Demand, caller: CallerFlags) -> Result<Route, Redirect> {
     let routes = rules.routes();
     let handover = rules.transit().handover.as_deref();
-    if demand.is(Traits::IS_SCRIPT) && handover.is_some_and(|handover| !handover.is_overdue) {
+    let is_holding = routes.holds_commands || handover.is_some_and(|handover| !handover.is_overdue);
+    if demand.is(Traits::IS_SCRIPT) && is_holding {
         return Ok(Route::Held);
     }
     let Some(slot) = demand.slot else { return Ok(Route::Free) };
@@ -99,11 +100,16 @@ pub fn route(rules: &Rules, demand: Demand, caller: CallerFlags) -> Result<Route
     let asks = caller.contains(CallerFlags::ASKING) || demand.is(Traits::ASKS | Traits::MIGRATES);
     let reads = caller.contains(CallerFlags::READS_REPLICA) || demand.is(Traits::IS_PUBSUB);
     match (owner, handover.filter(|handover| handover.slots.contains(slot))) {
+        (Owner::Me, _) if routes.holds_commands => Ok(Route::Held),
         (Owner::Me, Some(handover)) if handover.is_overdue => Err(Redirect::ChangingHands),
         (Owner::Me, Some(_)) => Ok(Route::Held),
         (Owner::Me, None) if routes.migrating.contains_key(&slot) => Ok(moving),
         (Owner::Me, None) => Ok(Route::Slot(slot)),
-        (Owner::MyMaster(_), _) if reads && !demand.is(Traits::WRITES) => Ok(Route::Slot(slot)),
+        _ if routes.master.is_some() && (!reads || demand.is(Traits::WRITES)) => {
+            Err(Redirect::Moved(slot))
+        }
+        (Owner::MyMaster(_), _) if routes.migrating.contains_key(&slot) => Ok(moving),
+        (Owner::MyMaster(_), _) => Ok(Route::Slot(slot)),
         _ if asks && routes.importing.contains_key(&slot) => Ok(moving),
         _ => Err(Redirect::Moved(slot)),
     }
@@ -132,8 +138,11 @@ pub fn check_keys<'a>(
     let mut has_several = false;
     let mut has_present = false;
     let mut has_missing = false;
-    for (command, request) in requests.into_iter().filter(|(c, _)| !c.has(Flag::PubSub)) {
-        command.visit_keys(request, |position, _| {
+    for (command, request) in requests {
+        command.visit_keys(request, |position, access| {
+            if matches!(access, Access::Channel) {
+                return;
+            }
             let key = Key::new(request.word(position));
             let entry = cx.slot_keys(slot).get(key.hash, key.name);
             let is_present = entry.is_some_and(|entry| !cx.is_expired(entry));
@@ -142,7 +151,7 @@ pub fn check_keys<'a>(
             has_several |= *first.get_or_insert(key) != key;
         });
     }
-    match rules.routes().mine.contains(slot) {
+    match rules.routes().migrating.contains_key(&slot) {
         true if has_missing && !has_present => Err(Redirect::Ask(slot)),
         _ if has_missing && has_several => Err(Redirect::TryAgain),
         _ => Ok(()),

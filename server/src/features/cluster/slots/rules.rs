@@ -36,7 +36,7 @@ impl From<Routing> for SlotRules {
         };
         Self {
             plain: Arc::new(plain),
-            is_handing_over: transit.handover.is_some(),
+            is_handing_over: transit.handover.is_some() || routes.holds_commands,
             hidden: transit.hidden.clone(),
             withholds_data: routes.withholds_data,
             router: Arc::new(routing),

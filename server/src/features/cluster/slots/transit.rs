@@ -14,9 +14,9 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use pinion_cluster::node::{Routes, SlotSet};
-use pinion_engine::keyspace::{MARKER_PREFIX, SLOTS, ValueRef, is_marker, slot};
+use pinion_engine::keyspace::{MARKER_PREFIX, SLOTS, ValueRef, hash, is_marker, slot};
 use pinion_engine::table::SlotCursor;
-use pinion_engine::{Context, Deadline, Entry, Event, Key};
+use pinion_engine::{CallerFlags, Context, Deadline, Entry, Event, Key};
 use pinion_resp::OwnedRequest;
 
 use super::Routing;
@@ -145,13 +145,30 @@ pub fn empty_returned_slots(cx: &mut Epoch) {
 pub fn markers(cx: &mut Context) -> Vec<(u16, Vec<u8>)> {
     let mut markers = Vec::new();
     for slot in 0..SLOTS as u16 {
-        if cx.slot_keys(slot).slot_len(slot) > 0
-            && let Some(ValueRef::Text(note)) = cx.peek(Key::new(&marker(slot))).map(Entry::value)
-        {
-            markers.push((slot, note.joined().into_owned()));
+        if cx.slot_len(slot) > 0 {
+            markers.extend(read(cx, &marker(slot)).map(|note| (slot, note)));
         }
     }
     markers
+}
+
+/// Needs no epoch operation.
+pub fn read_ledger(cx: &Context) -> Option<Vec<u8>> {
+    read(cx, Context::LEDGER)
+}
+
+pub fn write_ledger(cx: &mut Context, text: Option<&[u8]>) {
+    match text {
+        Some(text) => set(cx, Context::LEDGER, text),
+        None => delete(cx, Context::LEDGER),
+    }
+}
+
+fn read(cx: &Context, name: &[u8]) -> Option<Vec<u8>> {
+    match cx.slot_keys(slot(name)).get(hash(name), name).map(Entry::value)? {
+        ValueRef::Text(text) => Some(text.joined().into_owned()),
+        ValueRef::Other(_) => None,
+    }
 }
 
 pub fn unmark(cx: &mut Context, slot: u16) {
@@ -165,8 +182,8 @@ pub fn drop_slots(cx: &mut Epoch, slots: SlotSet) {
     if rules.loading || rules.routes().master.is_some() {
         return;
     }
-    let slots: SlotSet = slots.iter().filter(|&s| cx.slot_keys(s).slot_len(s) > 0).collect();
-    if slots.iter().map(|s| cx.slot_keys(s).slot_len(s)).sum::<usize>() <= KEYS_AT_ONCE {
+    let slots: SlotSet = slots.iter().filter(|&s| cx.slot_len(s) > 0).collect();
+    if slots.iter().map(|s| cx.slot_len(s)).sum::<usize>() <= KEYS_AT_ONCE {
         return delete_now(cx, &slots);
     }
     slots.iter().for_each(|slot| mark(cx, slot, b""));
@@ -211,7 +228,7 @@ pub(super) fn delete_now(cx: &mut Context, slots: &SlotSet) {
     let mut deletion = Deletion::default();
     while deletion.step(cx, slots) {}
     for slot in slots.iter() {
-        if cx.slot_keys(slot).slot_len(slot) > 0 {
+        if cx.slot_len(slot) > 0 {
             unmark(cx, slot);
         }
     }
@@ -240,21 +257,33 @@ impl Deletion {
         );
         self.shard += usize::from(next.is_none());
         self.cursor = next.unwrap_or_default();
-        let is_kept = |name: &[u8]| is_marker(name) && name == marker(slot(name));
+        let is_kept = |name: &[u8]| {
+            is_marker(name) && (name == Context::LEDGER || name == marker(slot(name)))
+        };
         names.as_request().iter().filter(|name| !is_kept(name)).for_each(|name| delete(cx, name));
         true
     }
 }
 
 fn mark(cx: &mut Context, slot: u16, note: &[u8]) {
-    let name = marker(slot);
-    cx.end_unit();
-    cx.set_text(Key::new(&name), note, Deadline::Never, Event::SILENT);
-    cx.effect(&[b"SET", &name, note]);
+    set(cx, &marker(slot), note);
+}
+
+fn set(cx: &mut Context, name: &[u8], text: &[u8]) {
+    end_unit(cx);
+    cx.set_text(Key::new(name), text, Deadline::Never, Event::SILENT);
+    cx.effect(&[b"SET", name, text]);
+}
+
+/// Keeps each write out of a MULTI in the stream, unless a client's transaction has caused it.
+fn end_unit(cx: &mut Context) {
+    if !cx.caller.is(CallerFlags::IN_TRANSACTION | CallerFlags::IN_SCRIPT) {
+        cx.end_unit();
+    }
 }
 
 fn delete(cx: &mut Context, name: &[u8]) {
-    cx.end_unit();
+    end_unit(cx);
     if cx.remove(Key::new(name), Event::SILENT) {
         cx.effect(&[b"DEL", name]);
     }
@@ -268,5 +297,6 @@ mod tests {
     fn every_slot_has_a_marker() {
         assert!((0..SLOTS as u16).all(|number| slot(&marker(number)) == number));
         assert!(is_marker(&marker(7)) && !is_marker(MARKER_PREFIX));
+        assert!(is_marker(Context::LEDGER) && marker(slot(Context::LEDGER)) != Context::LEDGER);
     }
 }

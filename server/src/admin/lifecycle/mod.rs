@@ -1,5 +1,7 @@
 //! The main thread's part: it sees the server through loading, and stops it.
 
+mod handover;
+
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
@@ -9,6 +11,7 @@ use pinion_resp::Reply;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
+use self::handover::Handover;
 use crate::admin::Admin;
 use crate::config::ShutdownFlags;
 use crate::features::storage::{self, LogState};
@@ -38,6 +41,7 @@ struct Shutdown {
     flags: ShutdownFlags,
     /// The clients that hear of it only if it fails.
     clients: Vec<Recipient>,
+    handover: Option<Handover>,
     /// From when the replication stream has had every write.
     paused_since: Option<Instant>,
 }
@@ -140,7 +144,7 @@ fn request(admin: &'static Admin, flags: ShutdownFlags, client: Option<Recipient
     let shutdown = pending.get_or_insert_with(|| {
         let asked = Instant::now();
         proceed_after(admin, Duration::ZERO, asked);
-        Shutdown { asked, flags, clients: Vec::new(), paused_since: None }
+        Shutdown { asked, flags, clients: Vec::new(), handover: None, paused_since: None }
     });
     shutdown.flags = flags;
     shutdown.clients.extend(client);
@@ -155,7 +159,7 @@ fn proceed(cx: &mut Epoch, asked: Instant) {
     let (admin, rules) = (Admin::of(cx), cx.rules());
     let pending = admin.lifecycle.edit(asked, |it| (it.flags, it.paused_since));
     let Some((flags, paused_since)) = pending else { return };
-    let Some(paused_since) = paused_since else { return stop_writes(cx, asked, flags) };
+    let Some(paused_since) = paused_since else { return leave_office(cx, asked, flags) };
     let lagging = replication::lagging_replicas(admin.replication);
     let awaits_replicas = !lagging.is_empty()
         && !flags.contains(ShutdownFlags::NOW)
@@ -169,6 +173,28 @@ fn proceed(cx: &mut Epoch, asked: Instant) {
         log::info!("{} of {count} replicas are in sync", count.saturating_sub(lagging.len()));
     }
     stop(cx, flags, log);
+}
+
+/// Waits for a replica to take over, if one can, and then stops the writes.
+fn leave_office(cx: &mut Epoch, asked: Instant, flags: ShutdownFlags) {
+    let admin = Admin::of(cx);
+    let earlier = admin.lifecycle.edit(asked, |shutdown| shutdown.handover.take()).flatten();
+    cluster::with_node(admin.cluster, |node| node.set_stopping(true));
+    let is_wanted = flags.contains(ShutdownFlags::FAILOVER) || !flags.contains(ShutdownFlags::NOW);
+    if is_wanted
+        && let Some(mut handover) = earlier.or_else(|| Handover::start(cx))
+        && handover.advance(cx)
+    {
+        admin.lifecycle.edit(asked, |shutdown| shutdown.handover = Some(handover));
+        return proceed_after(admin, POLL_PERIOD, asked);
+    }
+    let has_slots = cluster::with_node(admin.cluster, |node| node.me().is_voter()) == Some(true);
+    if has_slots && flags.contains(ShutdownFlags::SAFE) && !flags.contains(ShutdownFlags::FORCE) {
+        log::warn!("Not shutting down: this master has slots, and SAFE was given without FORCE");
+        cancel(cx);
+    } else {
+        stop_writes(cx, asked, flags);
+    }
 }
 
 /// Saves if that is wanted, and stops the server unless data would be lost. Writes are paused.
@@ -219,6 +245,7 @@ fn cancel(cx: &mut Epoch) -> bool {
     let Some(shutdown) = Admin::of(cx).lifecycle.shutdown.lock().take() else { return false };
     pause::end(cx, Purpose::Shutdown);
     replication::hush(Admin::of(cx).replication, false);
+    cluster::with_node(Admin::of(cx).cluster, |node| node.set_stopping(false));
     cx.outputs.send(shutdown.clients, NoticeKind::Unblocked { wrote: false }, |reply| {
         reply.error("ERR Errors trying to SHUTDOWN. Check logs.");
     });
@@ -231,8 +258,8 @@ const SHUTDOWN: Command = in_epoch!(
     shutdown,
     Command {
         name: "shutdown",
-        syntax: "[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]",
-        summary: "Saves if the configuration says so, and exits.",
+        syntax: "[NOSAVE | SAVE] [NOW] [FORCE] [SAFE] [FAILOVER] [ABORT]",
+        summary: "Hands over to a replica, saves if the configuration says so, and exits.",
         flags: &[
             Flag::Admin,
             Flag::NoScript,
@@ -252,12 +279,22 @@ fn shutdown(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult 
         ("SAVE", ShutdownFlags::SAVE),
         ("NOW", ShutdownFlags::NOW),
         ("FORCE", ShutdownFlags::FORCE),
+        ("SAFE", ShutdownFlags::SAFE),
+        ("FAILOVER", ShutdownFlags::FAILOVER),
     ];
     let (admin, aborts) = (Admin::of(cx), args.keyword("ABORT"));
     let flags: ShutdownFlags = std::iter::from_fn(|| args.choice(OPTIONS)).collect();
     args.finish()?;
     if flags.contains(ShutdownFlags::SAVE | ShutdownFlags::NOSAVE) || aborts && !flags.is_empty() {
         return Err(Error::SYNTAX);
+    }
+    if flags.contains(ShutdownFlags::FAILOVER)
+        && !cx.rules().config.cluster_enabled
+        && handover::sentinels(admin).is_empty()
+    {
+        return Err(Error::new(
+            "SHUTDOWN FAILOVER is only supported in cluster mode, or under Sentinel.",
+        ));
     }
     if let Some(script) =
         admin.runtime.busy.lock().filter(|_| !flags.contains(ShutdownFlags::NOSAVE))

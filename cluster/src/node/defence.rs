@@ -1,0 +1,81 @@
+//! Claims that have the greater config epoch and are wrong all the same.
+//!
+//! A failover gives its winner the greatest epoch, also for a slot that its predecessor had already
+//! handed to another shard. And a deposed master may have raised its epoch without a vote. Giving way
+//! to either would delete keys that exist nowhere else. So **a guarded master gives a slot only to the
+//! shard that it has offered it to, or to a successor with a later term**. Against other claims it
+//! keeps the keys and takes a new epoch.
+//!
+//! Those two claimants then give way. One that outbids the owner again and again has been given the
+//! slot by an operator, and has its way, so that the cluster always comes to agree.
+
+use super::{Node, NodeId, Ranges};
+
+/// How often in a row a master outbids one rival.
+const MAX_DEFENCES: u8 = 4;
+/// Fewer for a slot that it has offered, which the target may have passed on to the rival.
+const MAX_DEFENCES_OF_OFFER: u8 = 2;
+
+impl Node {
+    /// The slots, of those that `rival` has won by its config epoch, that stay with their owners.
+    pub(super) fn contest(&mut self, rival: NodeId, won: &Ranges) -> Ranges {
+        let claimant = &self.members[rival];
+        let successors = self.members.voters().filter(|owner| {
+            let is_unheard = owner.id == self.id && claimant.is_pinion.is_none();
+            owner.shard == claimant.shard
+                && owner.tenure.term > claimant.tenure.term
+                && (claimant.tenure.is_guarded() || is_unheard)
+                // A master that is claiming may have saved a term that it will never hold.
+                && (owner.id == self.id || owner.tenure.is_in_office || !claimant.tenure.is_in_office)
+        });
+        let inherited: Ranges = successors.flat_map(|owner| owner.slots.runs()).collect();
+        let mine = self.me().slots.shared_with(won);
+        if mine.is_empty() || !self.me().tenure.is_guarded() {
+            return inherited;
+        }
+        if claimant.shard == self.me().shard {
+            // One that has not been heard from may as well be a successor.
+            if claimant.tenure.is_guarded() && !inherited.shared_with(&mine).is_empty() {
+                self.outbid(rival, &mine);
+            }
+            return inherited;
+        }
+        let is_defended = |slot: &u16| match self.marks.target_of(*slot) {
+            Some(target) if self.members[target].shard == claimant.shard => false,
+            Some(_) => claimant.defences < MAX_DEFENCES_OF_OFFER,
+            None => claimant.defences < MAX_DEFENCES,
+        };
+        let defended: Ranges = mine.iter().filter(is_defended).collect();
+        if !defended.is_empty() {
+            self.outbid(rival, &defended);
+        }
+        inherited.with(&defended)
+    }
+
+    /// A master that is not sure of its office only keeps the slots. The rival's heartbeats repeat
+    /// its claim, and by one of them it will know.
+    fn outbid(&mut self, rival: NodeId, slots: &Ranges) {
+        if self.office.has_lease {
+            let rival = &mut self.members[rival];
+            rival.defences = rival.defences.saturating_add(1);
+            log::warn!("Node {rival} claims slots that it was never given. Keeping them:{slots}");
+            self.take_new_epoch();
+            self.announce();
+        }
+    }
+
+    /// Notes which of this master's slots another one still claims.
+    pub(super) fn note_disputes(&mut self, rival: NodeId, claimed: &Ranges) {
+        let disputed = self.me().slots.shared_with(claimed);
+        let rival = &mut self.members[rival];
+        if disputed.is_empty() {
+            rival.defences = 0;
+        }
+        rival.disputed = disputed;
+    }
+
+    /// Whether a former owner of any of these slots has yet to let go of it.
+    pub fn is_disputed(&self, slots: &Ranges) -> bool {
+        self.members.voters().any(|rival| !rival.disputed.shared_with(slots).is_empty())
+    }
+}
