@@ -28,6 +28,8 @@ fn parts(bytes: &[u8]) -> Option<[u64; 3]> {
 }
 
 impl Opening {
+    pub const MAX_WORDS: usize = 9;
+
     pub fn of(input: &[u8]) -> Option<Self> {
         let [b'*', count @ b'2'..=b'9', b'\r', b'\n', ..] = *input else { return None };
         let (name, len) = parse_word(input, 4, LIMITS)?;

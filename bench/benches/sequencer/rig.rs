@@ -17,7 +17,7 @@ use pinion_server::features::cluster::slots::Routing;
 use pinion_server::runtime::batch::Replies;
 use pinion_server::runtime::cores::CoreWorker;
 use pinion_server::runtime::plan::{Intake, Roles, Setting};
-use pinion_server::runtime::{Batch, Mail, Profile, Rules, Runtime};
+use pinion_server::runtime::{Batch, Mail, Profile, RecordLog, Rules, Runtime};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 const KEYS: usize = 1 << 20;
@@ -37,10 +37,25 @@ pub fn inputs(command: &str, batch_len: usize) -> Vec<Vec<u8>> {
     numbers.chunks(batch_len).map(input).collect()
 }
 
+/// Has the server log its writes from now on, or no longer.
+pub fn set_log(server: &'static Runtime, log: Option<Arc<dyn RecordLog>>) {
+    let job = server.epoch_job(|cx| {
+        cx.change_rules(|rules| rules.logs = log.is_some());
+        cx.with_log(|writer| writer.switch(log));
+    });
+    let rules = server.rules();
+    let mut batch = Batch::new(0, server.cores.len(), rules.clone());
+    batch.push_job(job, &rules);
+    let (batch, mut worker) = (Arc::new(batch), CoreWorker::new(server, Rc::new(|| {})));
+    assert!(server.sequencer.publish(&batch, rules.epoch));
+    Driver::new(&server.sequencer, 0).start(&batch, &mut worker);
+    server.cores.iter().for_each(|core| _ = core.inbox.collect(&mut Vec::new()));
+}
+
 /// Sends `count` of the batches through one core, then serves until the other cores are done too.
 fn run_core(
     server: &'static Runtime,
-    core: usize,
+    (core, cores): (usize, usize),
     inputs: &[Vec<u8>],
     count: usize,
     busy: &AtomicUsize,
@@ -72,11 +87,12 @@ fn run_core(
             && let Some(input) = inputs.next()
         {
             batch.clear();
+            batch.active_cores = cores;
             intake.receive(input);
             intake.plan(batch, &setting);
             intake.commit();
             let batch = spare.pop().expect("it was just planned");
-            assert!(server.sequencer.publish(&batch, 0));
+            assert!(server.sequencer.publish(&batch, rules.epoch));
             driver.start(&batch, &mut worker);
         }
         if server.cores[core].inbox.collect(&mut mail) {
@@ -109,7 +125,7 @@ pub fn run(server: &'static Runtime, cores: usize, inputs: &[Vec<u8>], count: us
         sched_setaffinity(None, &own).unwrap();
         start.wait();
         let started = Instant::now();
-        run_core(server, core, inputs, count, busy);
+        run_core(server, (core, cores), inputs, count, busy);
         started.elapsed()
     };
     std::thread::scope(|scope| {

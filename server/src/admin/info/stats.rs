@@ -64,6 +64,7 @@ pub fn stats(cx: &mut Context, fields: &mut Fields) {
     let (query, output) =
         (&counters.query_limit_disconnections, &counters.output_limit_disconnections);
     fields
+        .add("total_serial_usec", counters.ordered_nanos.load(Relaxed) / 1000)
         .add("total_error_replies", total(cx, |stats| stats.errors))
         .add("client_query_buffer_limit_disconnections", query.load(Relaxed))
         .add("client_output_buffer_limit_disconnections", output.load(Relaxed));
@@ -90,6 +91,7 @@ pub fn reset_stats(cx: &mut Context) {
     let admin = Admin::of(cx);
     let counters = &admin.runtime.counters;
     let rare = [
+        &counters.ordered_nanos,
         &counters.connections_received,
         &counters.connections_rejected,
         &counters.query_limit_disconnections,

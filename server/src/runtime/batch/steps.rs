@@ -72,6 +72,21 @@ pub struct Shape {
     has_element: bool,
 }
 
+/// The one key of an operation that needs no loan.
+#[derive(Clone, Copy)]
+pub struct Target {
+    hash: u64,
+    db: u16,
+    shard: u8,
+}
+
+impl Target {
+    #[inline(always)]
+    pub fn new(hash: u64, db: usize, shard: usize) -> Self {
+        Self { hash, db: db.try_into().unwrap_or(Step::NO_KEY), shard: shard as u8 }
+    }
+}
+
 impl Shape {
     #[inline]
     pub fn new(command: &'static Registered, word_count: usize) -> Self {
@@ -139,27 +154,50 @@ impl Batch {
 
     /// [`Self::push`] of a call that is a unit by itself, and whose words are the latest spans.
     #[inline(always)]
-    pub fn push_call(&mut self, shape: Shape, first_span: usize, hash: u64, shard: usize, db: u16) {
-        let (index, sender) = (self.ops.len() as u32, self.senders.len() as u32 - 1);
-        let kind = shape.kind(self.spans.last().map_or(0, |span| span.len));
-        let steps = &mut self.steps[shard];
-        if steps.is_empty() {
-            self.shards.insert(shard);
-        }
-        self.has_elements |= shape.has_element;
-        let shard = shard as u8;
-        steps.push(Step { hash, index, db, shard, kind });
-        let words = first_span as u32..self.spans.len() as u32;
-        let action = Action::Call(Call { command: shape.command, words, hash: Some(hash) });
+    pub fn push_call(&mut self, shape: Shape, first_span: usize, target: Target) {
+        let (unit, sender) = (self.ops.len() as u32, self.senders.len() as u32 - 1);
+        let action = Action::Call(self.add_step(shape, first_span, target));
+        let shard = target.shard;
         self.ops.push(Op {
             action,
             sender,
-            unit: index,
+            unit,
             shard,
             is_lent: false,
             join: Join::Whole,
             settles: true,
         });
+    }
+
+    /// Likewise, of a piece of the split command whose words are `whole`, if this is its first.
+    #[inline(always)]
+    pub fn push_piece(
+        &mut self,
+        (shape, first_span, whole): (Shape, usize, Range<u32>),
+        target: Target,
+        unit: u32,
+        join: Join,
+        settles: bool,
+    ) {
+        let (sender, shard) = (self.senders.len() as u32 - 1, target.shard);
+        let action = Action::Piece { call: self.add_step(shape, first_span, target), whole };
+        self.has_joins = true;
+        self.ops.push(Op { action, sender, unit, shard, is_lent: false, join, settles });
+    }
+
+    /// Adds the step of the next operation, and returns its call.
+    #[inline(always)]
+    fn add_step(&mut self, shape: Shape, first_span: usize, target: Target) -> Call {
+        let Target { hash, db, shard } = target;
+        let kind = shape.kind(self.spans.last().map_or(0, |span| span.len));
+        let steps = &mut self.steps[usize::from(shard)];
+        if steps.is_empty() {
+            self.shards.insert(shard.into());
+        }
+        self.has_elements |= shape.has_element;
+        steps.push(Step { hash, index: self.ops.len() as u32, db, shard, kind });
+        let words = first_span as u32..self.spans.len() as u32;
+        Call { command: shape.command, words, hash: Some(hash) }
     }
 
     #[inline(never)]

@@ -17,18 +17,24 @@ use std::cell::RefCell;
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 pub use front::Front;
-use pinion_engine::Shard;
+use pinion_engine::{Host, Shard};
 use pinion_order::{Driver, Loan, WayOut, Worker};
 
 use crate::runtime::batch::Batch;
 use crate::runtime::hub::{CoreHost, Journal, Runtime, Sleepers};
 use crate::runtime::plan::BATCH_BYTES;
 
-/// How many batches a core plans before it sends their replies and reads again.
-const BATCHES_PER_TURN: usize = 8;
+/// How many batches a core plans before it sends their replies and reads again. It may plan many
+/// small ones, since a pipeline takes a batch for each command that ends a share.
+const BATCHES_PER_TURN: usize = 64;
+const LARGE_BATCHES_PER_TURN: usize = 8;
+const LARGE_BATCH_OPS: usize = 128;
+/// The time in the ordered stages is measured for one batch in so many.
+const TIMED_SHARE: u64 = 16;
 
 /// Runs core `index` for the life of the process.
 pub fn run(runtime: &'static Runtime, index: usize) -> io::Result<()> {
@@ -41,12 +47,16 @@ pub fn run(runtime: &'static Runtime, index: usize) -> io::Result<()> {
     loop {
         // Jobs such as the steps of a snapshot come without end, so one batch of them ends a turn.
         // Large replies end it too, so that they are sent while they are in the cache.
-        let mut ran_jobs = false;
+        let (mut ran_jobs, mut large_batches) = (false, 0);
         for _ in 0..BATCHES_PER_TURN {
             let has_part = front.borrow_mut().read_mail();
-            let is_over = ran_jobs || front.borrow().turn_bytes >= BATCH_BYTES;
+            let is_over = ran_jobs
+                || large_batches == LARGE_BATCHES_PER_TURN
+                || front.borrow().turn_bytes >= BATCH_BYTES;
             let batch = if is_over { None } else { front.borrow_mut().publish_batch() };
             ran_jobs |= batch.as_ref().is_some_and(|batch| batch.has_jobs);
+            large_batches +=
+                usize::from(batch.as_ref().is_some_and(|it| it.ops.len() >= LARGE_BATCH_OPS));
             match &batch {
                 Some(batch) => driver.start(batch, &mut worker),
                 None if !has_part => break,
@@ -74,6 +84,18 @@ pub struct CoreWorker {
 impl CoreWorker {
     pub fn new(runtime: &'static Runtime, serve_clients: Rc<dyn Fn()>) -> Self {
         Self { runtime, host: CoreHost::new(runtime, serve_clients), sleepers: Sleepers::default() }
+    }
+
+    /// Runs one of a batch's ordered stages, and counts its time.
+    #[inline(always)]
+    fn in_order<R>(&mut self, ticket: u64, stage: impl FnOnce() -> R) -> R {
+        let started_nanos = ticket.is_multiple_of(TIMED_SHARE).then(|| self.host.nanos());
+        let result = stage();
+        if let Some(started_nanos) = started_nanos {
+            let nanos = self.host.nanos().saturating_sub(started_nanos);
+            self.runtime.counters.ordered_nanos.fetch_add(TIMED_SHARE * nanos, Relaxed);
+        }
+        result
     }
 
     fn wake_sleepers(&mut self) {
@@ -108,7 +130,7 @@ impl WayOut<Arc<Batch>, Journal> for CoreWorker {
     }
 
     fn place(&mut self, journal: &mut Journal, batch: &Arc<Batch>) -> bool {
-        journal.place(batch)
+        self.in_order(batch.ticket(), || journal.place(batch))
     }
 
     fn copy(&mut self, batch: &Arc<Batch>) {
@@ -117,7 +139,8 @@ impl WayOut<Arc<Batch>, Journal> for CoreWorker {
     }
 
     fn hand_back(&mut self, journal: &mut Journal, batch: Arc<Batch>) {
-        journal.hand_back(self.runtime, batch);
+        let runtime = self.runtime;
+        self.in_order(batch.ticket(), || journal.hand_back(runtime, batch));
         self.sleepers.add(journal.take_sleepers());
     }
 }

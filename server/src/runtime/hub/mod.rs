@@ -86,6 +86,8 @@ pub struct Counters {
     pub connections_rejected: AtomicU64,
     pub query_limit_disconnections: AtomicU64,
     pub output_limit_disconnections: AtomicU64,
+    /// The time in the stages that only one core at a time can run, estimated from samples.
+    pub ordered_nanos: AtomicU64,
 }
 
 /// A script that has passed the busy threshold. It holds every shard.

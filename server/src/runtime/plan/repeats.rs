@@ -1,19 +1,19 @@
 //! The short way for most requests: a call on one key that opens as an admitted one did.
 //!
-//! For an unrestricted caller outside a transaction, admitting such a call depends on nothing but its
-//! name and number of words, the rules, the caller's [`Standing`] and, in a cluster, the key's slot.
-//! So each core remembers its verdicts for as long as the epoch lasts.
+//! Outside a transaction, admitting such a call depends on its name and number of words, the rules
+//! and the caller's [`Standing`], so each core remembers its verdicts for as long as the epoch lasts.
+//! Only the key's slot in a cluster, and a restricted user's permissions, are checked each time.
 
 use pinion_engine::keyspace::{hash, shard_of_slot, slot, with_slot_hint};
 use pinion_engine::{CallerFlags, Registered};
-use pinion_resp::{Limits, Opening, Span, parse_word};
+use pinion_resp::{Limits, Opening, Request, Span, parse_word};
 
 use super::routing::is_on_one_key;
 use super::{BATCH_BYTES, BATCH_OPS, Intake, Planner};
 use crate::runtime::batch::LARGE_BYTES;
-use crate::runtime::batch::steps::{Shape, Step};
+use crate::runtime::batch::steps::{Shape, Target};
 use crate::runtime::clients::Modes;
-use crate::runtime::rules::Pause;
+use crate::runtime::rules::{Pause, Permissions};
 
 const PLACES: usize = 64;
 
@@ -58,8 +58,7 @@ impl Planner<'_> {
     #[inline]
     fn standing(&self) -> Option<Standing> {
         let Intake { cursor, profile, .. } = &*self.intake;
-        let is_plain = self.flags.contains(CallerFlags::UNRESTRICTED)
-            && cursor.multi.is_none()
+        let is_plain = cursor.multi.is_none()
             && cursor.one_shot.is_empty()
             && !profile.modes.contains(Modes::REPLY_OFF)
             && self.setting.busy.is_none();
@@ -114,7 +113,8 @@ impl Planner<'_> {
         let (shard_count, links) = (self.setting.runtime.shared.shard_count, &*rules.links);
         let needs_slot = shard_count > 1 || rules.config.cluster_enabled;
         let checks_slot = rules.config.cluster_enabled && !*replays;
-        let db = cursor.db.try_into().unwrap_or(Step::NO_KEY);
+        let restricted =
+            Some(self.user).filter(|_| !self.flags.contains(CallerFlags::UNRESTRICTED));
         let moved = |span: Span| Span { start: span.start + offset as u32, ..span };
         let (mut len, mut first_span) = (0, batch.spans.len());
         'requests: while batch.ops.len() < end_op
@@ -122,13 +122,16 @@ impl Planner<'_> {
             && let Some(Verdict { opening, shape, .. }) = admitted.find(&input[len..], standing)
             && let Some((key, mut end)) = parse_word(input, len + opening.byte_len(), limits)
         {
-            batch.spans.extend([opening.name(offset + len), moved(key)]);
+            batch.spans.push(opening.name(offset + len));
+            batch.spans.push(moved(key));
             for _ in 2..opening.word_count() {
                 let Some((word, next)) = parse_word(input, end, limits) else { break 'requests };
                 batch.spans.push(moved(word));
                 end = next;
             }
-            if end - len >= LARGE_BYTES {
+            let is_refused =
+                |user| !permits(user, shape, input, &batch.spans[first_span..], offset);
+            if end - len >= LARGE_BYTES || restricted.is_some_and(is_refused) {
                 break;
             }
             let (mut hash, mut shard) = (hash(key.of(input)), 0);
@@ -140,7 +143,7 @@ impl Planner<'_> {
                 hash = with_slot_hint(hash, slot);
                 shard = shard_of_slot(slot, shard_count);
             }
-            batch.push_call(*shape, first_span, hash, shard, db);
+            batch.push_call(*shape, first_span, Target::new(hash, cursor.db, shard));
             len = end;
             first_span = batch.spans.len();
             cursor.last_command = Some(shape.command);
@@ -154,4 +157,20 @@ impl Planner<'_> {
             cursor.parser = Default::default();
         }
     }
+}
+
+/// Whether a user may run a request that lies in `input`, and whose spans say `offset` bytes further.
+#[inline(never)]
+fn permits(
+    user: &dyn Permissions,
+    shape: &Shape,
+    input: &[u8],
+    spans: &[Span],
+    offset: usize,
+) -> bool {
+    let mut words = [Span::default(); Opening::MAX_WORDS];
+    for (word, span) in words.iter_mut().zip(spans) {
+        *word = Span { start: span.start - offset as u32, ..*span };
+    }
+    user.admit(shape.command, Request::new(input, &words[..spans.len()])).is_ok()
 }

@@ -1,5 +1,6 @@
 //! Which shards a command needs, and splitting it where it can be split.
 
+use std::iter::once;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -8,6 +9,7 @@ use pinion_engine::{CallerFlags, Flag, Group, Keys, Registered, ShardSet, Split}
 use pinion_resp::Request;
 
 use super::Planner;
+use crate::runtime::batch::steps::{Shape, Target};
 use crate::runtime::batch::{Action, Call, Join};
 use crate::runtime::rules::Route;
 use crate::runtime::rules::links::Linkage;
@@ -121,19 +123,19 @@ impl Planner<'_> {
     ) {
         let (name, end) = (call.words.start as usize, call.words.end as usize);
         let mut whole = call.words.clone();
-        let has_shards = self.setting.runtime.shared.shard_count > 1;
+        let (shard_count, links) =
+            (self.setting.runtime.shared.shard_count, &*self.setting.rules.links);
+        let (shape, db) = (Shape::new(call.command, 1 + step), self.intake.cursor.db);
         if split == Split::Concatenate {
             self.canned(unit, |reply| reply.array((end - name - 1) / step));
         }
         for key in (name + 1..end).step_by(step) {
-            let start = self.batch.spans.len() as u32;
-            self.batch.spans.push(self.batch.spans[name]);
-            self.batch.spans.extend_from_within(key..key + step);
-            let words = start..self.batch.spans.len() as u32;
-            let key_name = self.batch.request(&words).word(1);
-            let slot = known_slot.or_else(|| has_shards.then(|| slot(key_name)));
-            let shards = self.shards_of_key(key_name, slot);
-            let piece = Call { command: call.command, words, hash: Some(key_hash(key_name, slot)) };
+            let spans = &mut self.batch.spans;
+            let first_span = spans.len();
+            once(name).chain(key..key + step).for_each(|word| spans.push(spans[word]));
+            let key_name = spans[key].of(&self.batch.bytes);
+            let slot = known_slot.or_else(|| (shard_count > 1).then(|| slot(key_name)));
+            let (hash, whole) = (key_hash(key_name, slot), std::mem::take(&mut whole));
             let join = match (split, key + step == end) {
                 (Split::Concatenate, _) => Join::Element,
                 (Split::Sum, false) => Join::Addend,
@@ -141,8 +143,16 @@ impl Planner<'_> {
                 (Split::AllOk, false) => Join::Dropped,
                 (Split::AllOk, true) => Join::Whole,
             };
-            let action = Action::Piece { call: piece, whole: std::mem::take(&mut whole) };
-            self.push(action, shards, unit, join, settles);
+            if links.may_span(hash) || self.muted || self.setting.busy.is_some() {
+                let words = first_span as u32..spans.len() as u32;
+                let call = Call { command: call.command, words, hash: Some(hash) };
+                let shards = self.shards_of(&call, slot);
+                self.push(Action::Piece { call, whole }, shards, unit, join, settles);
+            } else {
+                let shard = slot.map_or(0, |slot| shard_of_slot(slot, shard_count));
+                let target = Target::new(hash, db, shard);
+                self.batch.push_piece((shape, first_span, whole), target, unit, join, settles);
+            }
         }
     }
 
@@ -171,7 +181,7 @@ impl Planner<'_> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn key_hash(name: &[u8], slot: Option<u16>) -> u64 {
     let hash = hash(name);
     slot.map_or(hash, |slot| with_slot_hint(hash, slot))
