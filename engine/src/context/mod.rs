@@ -194,12 +194,13 @@ impl<'a> Context<'a> {
         if self.shards.len() == 1 && !cfg!(debug_assertions) {
             return 0;
         }
-        self.find_holder(key)
+        self.find_holder(key.hash, key.name)
     }
 
+    /// A [`Key`] would be passed in memory, and copying it there stalls the caller's look-up.
     #[inline(never)]
-    fn find_holder(&self, key: Key) -> usize {
-        let shard = shard_of_slot(slot_of(key.hash, key.name), self.shared().shard_count);
+    fn find_holder(&self, hash: u64, name: &[u8]) -> usize {
+        let shard = shard_of_slot(slot_of(hash, name), self.shared().shard_count);
         assert!(self.held.contains(shard), "a command touched a key that it did not declare");
         self.rank(shard)
     }

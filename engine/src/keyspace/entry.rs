@@ -320,7 +320,7 @@ impl Named for Entry {
         self.name()
     }
 
-    #[inline]
+    #[inline(always)]
     fn due_ms(&self) -> Option<i64> {
         let field_due_ms = self.boxed_value().and_then(Value::field_due_ms);
         self.deadline_ms().into_iter().chain(field_due_ms).min()

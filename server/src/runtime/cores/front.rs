@@ -63,6 +63,7 @@ pub struct Front {
     pub(super) roles: Roles,
     pub(super) admitted: RefCell<Admitted>,
     pub(super) pace: Pace,
+    pub(super) metering_until_ms: i64,
     pub(super) replies: Replies,
     pub(super) timers: Timers,
     /// The steady clock, as of the latest turn.
@@ -107,6 +108,7 @@ impl Front {
             roles: Roles::new(runtime.shared.commands),
             admitted: RefCell::default(),
             pace,
+            metering_until_ms: 0,
             replies: Replies::new(runtime.cores.len()),
             timers: Timers::default(),
             now_ms: clock::steady_ms(),
@@ -119,6 +121,7 @@ impl Front {
 
     /// Sends, waits for up to `timeout`, and takes in what has arrived.
     pub fn turn(&mut self, timeout: Duration) -> io::Result<()> {
+        self.meter_all_if_filling();
         let Self { reactor, connections, keys, stirred, .. } = self;
         let (mut received_bytes, mut detached) = (0, Vec::new());
         // Other cores must not take a buffer that doubles for data, before it is entered below.
@@ -286,7 +289,11 @@ impl Front {
             .or_else(|| at(self.runtime.clients.get(client.id)?.seat.recipient().connection))
     }
 
-    pub(super) fn note_key(&mut self, conn: ConnId, key: usize) {
+    /// Follows the attaching of a connection's socket.
+    pub(super) fn register(&mut self, conn: ConnId, key: usize) {
+        if self.meters_all() {
+            self.reactor.meter(conn);
+        }
         self.keys.resize(self.keys.len().max(conn.index() + 1), 0);
         self.keys[conn.index()] = key;
     }
@@ -322,7 +329,7 @@ impl Front {
             Ok((conn, addresses)) => {
                 let key = self.add(id, Link::Socket(conn), Some(addresses));
                 *self.connections[key].client.descriptor.lock() = Some(descriptor);
-                self.note_key(conn, key);
+                self.register(conn, key);
             }
             Err(error) => {
                 log::debug!("A new connection failed: {error}");

@@ -2,7 +2,8 @@
 //!
 //! Requests that come faster than they run should wait in the kernel, where they cost no keys. A
 //! connection that has sent a burst is therefore metered, and its input is pulled only as it is about
-//! to be planned. That also saves copying it.
+//! to be planned. That also saves copying it. A first burst does arrive whole, so while clients'
+//! buffers are filling their share of `maxmemory`, all connections are metered beforehand.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -13,6 +14,9 @@ use crate::os::memory::{self, Exemption};
 
 /// With less unplanned input than this, the socket is most likely empty.
 pub const LITTLE_INPUT_BYTES: usize = 2 << 10;
+
+/// How often all connections are metered anew, at most.
+const METERING_PERIOD_MS: i64 = 1000;
 
 #[derive(Clone, Copy)]
 pub struct Pace {
@@ -32,6 +36,23 @@ impl Pace {
 }
 
 impl Front {
+    /// Precedes a turn.
+    #[inline]
+    pub(super) fn meter_all_if_filling(&mut self) {
+        if self.runtime.account.is_filling(&self.rules.config) && !self.meters_all() {
+            self.metering_until_ms = self.now_ms + METERING_PERIOD_MS;
+            for (_, connection) in &self.connections {
+                if let Link::Socket(conn) = connection.link {
+                    self.reactor.meter(conn);
+                }
+            }
+        }
+    }
+
+    pub(super) fn meters_all(&self) -> bool {
+        self.now_ms < self.metering_until_ms
+    }
+
     /// Fetches what a connection's next share can use. Returns false if that has closed it.
     #[inline(never)]
     pub(super) fn pull(&mut self, key: usize) -> bool {

@@ -135,7 +135,9 @@ impl Front {
             Ok(conn) => {
                 connection.link = Link::Socket(conn);
                 entry.insert(connection);
-                self.note_key(conn, key);
+                self.register(conn, key);
+                // It may be in the middle of a burst.
+                self.reactor.meter(conn);
                 self.review(key);
             }
             Err(error) => {

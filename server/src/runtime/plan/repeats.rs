@@ -102,9 +102,7 @@ impl Planner<'_> {
         let Some(standing) = self.standing().filter(|_| admitted.epoch == rules.epoch) else {
             return;
         };
-        if admitted.find(self.intake.unplanned(), standing).is_none() {
-            return;
-        }
+        let Some(mut verdict) = admitted.find(self.intake.unplanned(), standing) else { return };
         self.begin_unit(CallerFlags::empty());
         let (Intake { input, cursor, replays, .. }, batch) = (&mut *self.intake, &mut *self.batch);
         let (input, offset, first_op) =
@@ -117,11 +115,16 @@ impl Planner<'_> {
             Some(self.user).filter(|_| !self.flags.contains(CallerFlags::UNRESTRICTED));
         let moved = |span: Span| Span { start: span.start + offset as u32, ..span };
         let (mut len, mut first_span) = (0, batch.spans.len());
-        'requests: while batch.ops.len() < end_op
-            && len < end_byte
-            && let Some(Verdict { opening, shape, .. }) = admitted.find(&input[len..], standing)
-            && let Some((key, mut end)) = parse_word(input, len + opening.byte_len(), limits)
-        {
+        'requests: while batch.ops.len() < end_op && len < end_byte {
+            // Trying the latest first lets the processor go on while it is still comparing.
+            if !verdict.opening.starts(&input[len..]) {
+                let Some(other) = admitted.find(&input[len..], standing) else { break };
+                verdict = other;
+            }
+            let Verdict { opening, shape, .. } = verdict;
+            let Some((key, mut end)) = parse_word(input, len + opening.byte_len(), limits) else {
+                break;
+            };
             batch.spans.push(opening.name(offset + len));
             batch.spans.push(moved(key));
             for _ in 2..opening.word_count() {
