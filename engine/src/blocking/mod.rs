@@ -48,6 +48,14 @@ pub struct Waiter {
     pub deadline_ms: Option<i64>,
 }
 
+impl Waiter {
+    /// All readers of a group are tried for each new entry, which only one of them gets. So their
+    /// command calls [`Context::waiter_has_left`] itself, and only if it has something to give.
+    fn reads_group(&self) -> bool {
+        self.kind == Kind::Stream && self.wakes_on_loss
+    }
+}
+
 #[derive(Default)]
 struct Queue {
     waiters: VecDeque<Arc<Waiter>>,
@@ -149,6 +157,12 @@ impl Context<'_> {
         self.shards[holder].waiters.by_client.insert(caller.client.id, waiter);
         let shards = self.held;
         self.outputs.send([caller.client], NoticeKind::Blocked { deadline_ms, shards }, |_| {});
+    }
+
+    /// Whether the command runs for a waiter whose socket has closed. That takes a system call. The
+    /// handler then changes nothing and writes no reply, which ends the wait.
+    pub(crate) fn waiter_has_left(&mut self) -> bool {
+        self.running.retrying && !self.host.is_connected(self.caller.client)
     }
 
     /// Ends a client's wait as a timeout does, or with `error`. Returns whether it was waiting.
@@ -260,7 +274,7 @@ impl Context<'_> {
         let earlier_notices = self.outputs.notices.len();
         self.end_unit();
         let mut wrote = false;
-        if self.host.is_connected(waiter.caller.client) {
+        if waiter.reads_group() || self.host.is_connected(waiter.caller.client) {
             let started_nanos = self.host.nanos();
             match self.readmit(waiter.command, request) {
                 Err(error) => self.reject(Some(waiter.command), &error, &mut reply),

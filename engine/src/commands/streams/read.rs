@@ -226,11 +226,17 @@ fn xreadgroup(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult 
     let options = Options::parse(cx, args.clone(), true)?;
     let (group, consumer) =
         options.reader.ok_or(Error::fixed("ERR Missing GROUP option for XREADGROUP"))?;
+    let mut may_deliver = options.min_idle_ms.is_some();
     for (key, id) in options.streams() {
-        if cx.read::<Stream>(key)?.and_then(|stream| stream.group(group)).is_none() {
-            return Err(no_key_or_group(key, group, " in XREADGROUP with GROUP option"));
-        }
+        let is_behind = cx.read::<Stream>(key)?.and_then(|stream| {
+            Some(stream.group(group)?.progress.last_id < stream.log().history().last_id)
+        });
+        let missing = || no_key_or_group(key, group, " in XREADGROUP with GROUP option");
+        may_deliver |= is_behind.ok_or_else(missing)?;
         history_start(id)?;
+    }
+    if may_deliver && cx.waiter_has_left() {
+        return Ok(());
     }
     let mut min_idle_ms = options.min_idle_ms;
     let mut claim_times = Vec::new();

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use crate::{CallerFlags, NoticeKind, Settings, Standalone};
+use crate::{CallerFlags, Context, Host, Moment, NoticeKind, Recipient, Settings, Standalone};
 
 const START_MS: i64 = 1000;
 
@@ -54,6 +54,37 @@ fn a_limit_from_a_master_is_ignored() {
     engine.caller.flags |= CallerFlags::REPLAY;
     (0..3).for_each(|_| _ = engine.run("XADD s * a 1"));
     assert_eq!(engine.run("XTRIM s MAXLEN = 0 LIMIT 1"), "3");
+}
+
+#[test]
+fn a_blocked_reader_who_has_left_gets_no_entry_and_only_those_who_might_are_checked() {
+    /// Lists the clients that it is asked about, of whom the first has left.
+    struct Sockets(Vec<Recipient>);
+
+    impl Host for Sockets {
+        fn is_connected(&mut self, client: Recipient) -> bool {
+            self.0.push(client);
+            self.0.len() > 1
+        }
+    }
+
+    let engine = &mut engine(100);
+    engine.run("XGROUP CREATE s g $ MKSTREAM");
+    for name in ["gone", "next", "third", "fourth"] {
+        block(engine, &format!("XREADGROUP GROUP g {name} BLOCK 0 STREAMS s >"));
+    }
+    let mut sockets = Sockets(Vec::new());
+    let shards = std::slice::from_mut(&mut engine.shard);
+    let mut cx = Context::new(shards, &mut engine.outputs, &mut sockets, Moment::default());
+    let request = pinion_resp::split_words(b"XADD s 1-1 a 1").unwrap();
+    let command = cx.commands().resolve_as(cx.caller.flags, request.as_request()).ok().unwrap();
+    let mut out = Vec::new();
+    let reply = &mut pinion_resp::Reply::new(&mut out, cx.caller.protocol);
+    assert!(cx.execute(command, request.as_request(), None, reply));
+    cx.serve_waiters();
+    assert_eq!(cx.waiters().count(), 2);
+    assert_eq!(sockets.0.len(), 2);
+    assert_eq!(engine.run("XPENDING s g"), r#"[1, "1-1", "1-1", [["next", "1"]]]"#);
 }
 
 #[test]
