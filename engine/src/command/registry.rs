@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use pinion_resp::{Reply, Request};
 
 use super::names::Names;
-use super::{Args, Arity, Command, CommandResult, Flag, FlagSet, Keys};
+use super::{Args, Arity, Command, CommandResult, Flag, FlagSet, Group, Keys};
 use crate::commands::support::until_nul;
 use crate::{CallerFlags, Context, Error};
 
@@ -31,7 +31,7 @@ pub struct Registered {
     pub name_words: usize,
     /// Whether word 1 is always the command's only key.
     pub has_single_key: bool,
-    /// The word that names a member, field or item of that key, in a request with no options.
+    /// The word to prefetch in that key's value: its member, field or item, if it has no options.
     pub element_at: Option<usize>,
     pub subcommands: Vec<&'static Registered>,
     /// Whether it, or its parent, has a public name other than the declared one.
@@ -135,7 +135,11 @@ impl Registry {
             && !flag_set.has(Flag::AllShards);
         let name_words = declaration.name.split('|').count();
         let id = self.by_id.len();
-        let element_at = element_position(declaration.syntax).filter(|_| has_single_key);
+        // A small collection is loaded whole, whatever the element, so the key serves as well.
+        let is_packable =
+            matches!(declaration.group, Group::Hash | Group::List | Group::Set | Group::SortedSet);
+        let element_at = element_position(declaration.syntax).or(is_packable.then_some(1));
+        let element_at = element_at.filter(|_| has_single_key);
         let command = Registered {
             declaration,
             id,
