@@ -112,6 +112,12 @@ impl<T: Named, S: Storage<T>> Table<T, S> {
         }
     }
 
+    /// A table that takes `capacity` items, or as many as fill a segment, before it first grows.
+    pub fn with_capacity(capacity: usize) -> Self {
+        let segments = vec![Segment::new(0, 0, 0, capacity.min(SEGMENT_ITEMS))];
+        Self { directory: Directory::new(false), segments, len: 0 }
+    }
+
     pub fn len(&self) -> usize {
         self.len
     }

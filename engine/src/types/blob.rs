@@ -21,7 +21,8 @@ const SHORT_HEADER_LEN: usize = 2;
 const LONG_HEADER_LEN: usize = 10;
 
 /// The pointer is a leaked `Box<[u8]>` or, with a long header, `Arc<[u8]>`. Its length follows from
-/// the header.
+/// the header. Like the owners in `buffer`, it has no alignment.
+#[repr(C, packed)]
 pub struct Blob(NonNull<u8>);
 
 // SAFETY: a blob owns its bytes as the box or the `Arc` did.

@@ -6,9 +6,11 @@
 pub mod array;
 mod blob;
 pub mod bloom;
+mod buffer;
 mod chunks;
 pub mod count_min;
 pub mod cuckoo;
+mod element;
 pub mod extension;
 pub mod hash;
 pub mod json;
@@ -27,10 +29,10 @@ pub mod vector_set;
 pub use array::Array;
 pub use blob::Blob;
 pub use chunks::{CHUNK_LEN, Chunks};
+pub use element::{Element, Stored};
 use extension::{About, Extension};
 pub use hash::Hash;
 pub use list::List;
-pub use pack::{Pack, PackItems};
 pub use set::Set;
 pub use sorted_set::SortedSet;
 pub use stream::Stream;
@@ -192,8 +194,8 @@ value_types! {
     }
 }
 
-// Every collection's entry holds one, so a larger type must box its parts.
-const _: () = assert!(size_of::<Value>() <= 24);
+// Every collection's entry holds one, so a type is one pointer, or is made of the owners in `buffer`.
+const _: () = assert!(size_of::<Value>() == 16);
 
 impl Value {
     /// No field of a hash expires before this.

@@ -1,140 +1,256 @@
-//! A short sequence of byte strings in one allocation, the form of small collections.
+//! A short sequence of strings in one allocation, the form of small collections.
 //!
 //! ```text
-//! | count u32 | length | bytes | length | bytes | …
+//! short bytes   | length, up to 126 | bytes |
+//! longer bytes  | 127 | length u32 | bytes |
+//! integer       | 128 + width | 1 to 8 bytes |
 //! ```
 //!
-//! A length is one byte or, from 255 up, that byte and a `u32`.
+//! The low bits of a tag are the length of either kind, so a search passes an item with one addition.
 
-use crate::table::prefetch;
+use std::ops::Range;
 
-const COUNT_LEN: usize = size_of::<u32>();
-const LONG: u8 = u8::MAX;
+use smallvec::SmallVec;
 
-/// Items are addressed by their offset, which holds until the next change.
-#[derive(Clone, Default)]
-pub struct Pack(Box<[u8]>);
+use super::buffer::Buffer;
+use super::element::{Stored, integer_width, is_same, read_integer};
+use crate::PackLimits;
 
-impl Pack {
-    /// The offset of the first item.
-    pub const START: usize = 0;
+const LONG: u8 = 127;
+const INTEGER: u8 = 128;
 
-    #[inline]
-    pub fn len(&self) -> usize {
-        self.0.first_chunk().map_or(0, |count| u32::from_ne_bytes(*count) as usize)
-    }
+/// No setting keeps more than this in a pack, as in Redis.
+const MAX_BYTES: usize = 1 << 30;
+/// A collection with a long string stays in its pack up to these sizes; see [`Fit::Outgrown`].
+const MAX_OUTGROWN_LEN: usize = 64;
+const MAX_OUTGROWN_BYTES: usize = 4096;
 
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
-    pub fn heap_bytes(&self) -> usize {
-        self.0.len()
-    }
-
-    /// Starts loading the first cache lines. The processor follows a walk from there by itself.
-    #[inline]
-    pub fn prefetch(&self) {
-        self.0.chunks(64).take(4).for_each(|line| prefetch(line.as_ptr().addr()));
-    }
-
-    /// The offset after the last item.
-    #[inline]
-    pub fn end(&self) -> usize {
-        self.0.len().saturating_sub(COUNT_LEN)
-    }
-
-    #[inline]
-    pub fn iter(&self) -> PackItems<'_> {
-        self.iter_from(Self::START)
-    }
-
-    #[inline]
-    pub fn iter_from(&self, offset: usize) -> PackItems<'_> {
-        PackItems { rest: self.0.get(COUNT_LEN + offset..).unwrap_or_default(), end: self.end() }
-    }
-
-    pub fn push(&mut self, items: &[&[u8]]) {
-        self.splice(self.end(), 0, items);
-    }
-
-    /// Replaces the `removed` items from `offset` on with `items`.
-    pub fn splice(&mut self, offset: usize, removed: usize, items: &[&[u8]]) {
-        let mut following = self.iter_from(offset);
-        assert_eq!(following.by_ref().take(removed).count(), removed);
-        let (start, old_end) = (COUNT_LEN + offset, COUNT_LEN + following.offset());
-        let new_end = start + items.iter().map(|item| encoded_len(item)).sum::<usize>();
-        let (count, old_len) = (self.len() + items.len() - removed, COUNT_LEN + self.end());
-        let new_len = old_len - old_end + new_end;
-
-        let mut bytes = std::mem::take(&mut self.0).into_vec();
-        bytes.reserve_exact(new_len.saturating_sub(bytes.len()));
-        bytes.resize(old_len.max(new_len), 0);
-        bytes.copy_within(old_end..old_len, new_end);
-        bytes.truncate(new_len);
-        bytes[..COUNT_LEN].copy_from_slice(&(count as u32).to_ne_bytes());
-        items.iter().fold(&mut bytes[start..], |out, item| encode(item, out));
-        self.0 = bytes.into_boxed_slice();
-    }
+/// The form that a collection needs. It never returns to an earlier one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Fit {
+    Packed,
+    /// It has had a string that is too long for Redis's packed form, so it reports the large one. But
+    /// a table takes some hundred bytes of its own, and this little is quick to search and to move.
+    Outgrown,
+    Large,
 }
 
-impl<W: AsRef<[u8]>> FromIterator<W> for Pack {
-    fn from_iter<I: IntoIterator<Item = W>>(items: I) -> Self {
-        let (mut bytes, mut count) = (vec![0; COUNT_LEN], 0u32);
-        for item in items {
-            let start = bytes.len();
-            bytes.resize(start + encoded_len(item.as_ref()), 0);
-            encode(item.as_ref(), &mut bytes[start..]);
-            count += 1;
+impl Fit {
+    /// The form once the collection has `len` elements in `bytes`, and a string `longest` long.
+    #[inline]
+    pub fn grown(self, len: usize, bytes: usize, longest: usize, limits: PackLimits) -> Self {
+        if self == Self::Large || len > limits.max_entries || bytes > MAX_BYTES {
+            Self::Large
+        } else if self == Self::Packed && longest <= limits.max_value_len {
+            Self::Packed
+        } else if len <= MAX_OUTGROWN_LEN && bytes <= MAX_OUTGROWN_BYTES {
+            Self::Outgrown
+        } else {
+            Self::Large
         }
-        bytes[..COUNT_LEN].copy_from_slice(&count.to_ne_bytes());
-        Self(bytes[..].into())
     }
 }
 
-fn encoded_len(item: &[u8]) -> usize {
-    item.len() + if item.len() < LONG.into() { 1 } else { 1 + size_of::<u32>() }
-}
+/// Items on their way into a pack.
+pub(super) type Draft = SmallVec<[u8; 512]>;
 
-/// Writes an item at the start of `out`, and returns the rest.
-fn encode<'a>(item: &[u8], out: &'a mut [u8]) -> &'a mut [u8] {
-    let (encoded, rest) = out.split_at_mut(encoded_len(item));
-    let (prefix, bytes) = encoded.split_at_mut(encoded.len() - item.len());
-    prefix[0] = item.len().min(LONG.into()) as u8;
-    if prefix[0] == LONG {
-        prefix[1..].copy_from_slice(&(item.len() as u32).to_ne_bytes());
+impl Stored<'_> {
+    #[inline]
+    pub(super) fn packed_len(self) -> usize {
+        match self {
+            Self::Integer(value) => 1 + integer_width(value),
+            Self::Bytes(bytes) if bytes.len() < LONG.into() => 1 + bytes.len(),
+            Self::Bytes(bytes) => 1 + size_of::<u32>() + bytes.len(),
+        }
     }
-    bytes.copy_from_slice(item);
-    rest
+
+    /// Gives `write` the [`Self::packed_len`] bytes of the item, in pieces.
+    #[inline(always)]
+    pub(super) fn write_packed(self, mut write: impl FnMut(&[u8])) {
+        match self {
+            Self::Integer(value) => {
+                write(&[INTEGER | integer_width(value) as u8]);
+                write(&value.to_le_bytes()[..integer_width(value)]);
+            }
+            Self::Bytes(bytes) if bytes.len() < LONG.into() => {
+                write(&[bytes.len() as u8]);
+                write(bytes);
+            }
+            Self::Bytes(bytes) => {
+                write(&[LONG]);
+                write(&u32::try_from(bytes.len()).expect("a string is under 4 GiB").to_ne_bytes());
+                write(bytes);
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn append_to(self, draft: &mut Draft) {
+        self.write_packed(|part| draft.extend_from_slice(part));
+    }
 }
 
+/// Puts `items` in place of the bytes in `old`.
+#[inline]
+pub(super) fn splice(buffer: &mut Buffer, old: Range<usize>, items: &[Stored]) {
+    let mut out = buffer.splice(old, items.iter().map(|item| item.packed_len()).sum());
+    for item in items {
+        item.write_packed(|part| {
+            let place = out.split_off_mut(..part.len()).expect("the lengths are the items'");
+            place.copy_from_slice(part);
+        });
+    }
+}
+
+/// A walk over packed items.
 #[derive(Clone)]
-pub struct PackItems<'a> {
+pub(super) struct Items<'a> {
     rest: &'a [u8],
     end: usize,
 }
 
-impl PackItems<'_> {
+impl<'a> Items<'a> {
+    /// The items from `offset` on.
+    #[inline]
+    pub fn new(bytes: &'a [u8], offset: usize) -> Self {
+        Self { rest: &bytes[offset..], end: bytes.len() }
+    }
+
     /// The offset of the item that comes next.
     #[inline]
     pub fn offset(&self) -> usize {
         self.end - self.rest.len()
     }
+
+    /// Whether the next item is an integer, and its bytes.
+    #[inline(always)]
+    fn next_raw(&mut self) -> Option<(bool, &'a [u8])> {
+        let (&tag, mut rest) = self.rest.split_first()?;
+        let mut len = usize::from(tag & !INTEGER);
+        if tag == LONG {
+            // As a branch, the test stays out of the chain of loads that a walk waits for.
+            std::hint::cold_path();
+            let (length, body) = rest.split_first_chunk().expect("a whole length");
+            len = u32::from_ne_bytes(*length) as usize;
+            rest = body;
+        }
+        let (body, rest) = rest.split_at(len);
+        self.rest = rest;
+        Some((tag >= INTEGER, body))
+    }
+
+    /// Passes `count` items without decoding them.
+    #[inline]
+    pub fn pass(&mut self, count: usize) {
+        for _ in 0..count {
+            self.next_raw().expect("the pack has that many items");
+        }
+    }
+
+    /// Searches the first of every `STRIDE` items for `wanted`, which is canonical. Returns the number
+    /// of its group and its offset, and stops behind it.
+    #[inline]
+    pub fn search<const STRIDE: usize>(&mut self, wanted: Stored) -> Option<(usize, usize)> {
+        let number;
+        let (wants_integer, wanted) = match wanted {
+            Stored::Bytes(bytes) => (false, bytes),
+            Stored::Integer(value) => {
+                number = value.to_le_bytes();
+                (true, &number[..integer_width(value)])
+            }
+        };
+        let mut index = 0;
+        loop {
+            let offset = self.offset();
+            let (is_integer, body) = self.next_raw()?;
+            if is_same(body, wanted) && is_integer == wants_integer {
+                return Some((index, offset));
+            }
+            self.pass(STRIDE - 1);
+            index += 1;
+        }
+    }
 }
 
-impl<'a> Iterator for PackItems<'a> {
-    type Item = &'a [u8];
+impl<'a> Iterator for Items<'a> {
+    type Item = Stored<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Stored<'a>> {
+        let (is_integer, body) = self.next_raw()?;
+        Some(if is_integer { Stored::Integer(read_integer(body)) } else { Stored::Bytes(body) })
+    }
+}
+
+/// Items and their count. They are addressed by their offset, which holds until the next change.
+#[derive(Clone, Default)]
+pub(super) struct Pack {
+    /// A `u16` with no alignment. Like Redis, only a walk can count more, which takes unusual settings.
+    count: [u8; 2],
+    bytes: Buffer,
+}
+
+impl Pack {
+    /// Of the `count` items in a draft.
+    pub fn of(draft: &Draft, count: usize) -> Self {
+        Self { count: count_bytes(count), bytes: draft[..].into() }
+    }
 
     #[inline]
-    fn next(&mut self) -> Option<&'a [u8]> {
-        let (len, rest) = match *self.rest {
-            [LONG, a, b, c, d, ref rest @ ..] => (u32::from_ne_bytes([a, b, c, d]) as usize, rest),
-            [len, ref rest @ ..] => (len.into(), rest),
-            [] => return None,
-        };
-        let item;
-        (item, self.rest) = rest.split_at(len);
-        Some(item)
+    pub fn len(&self) -> usize {
+        match u16::from_ne_bytes(self.count) {
+            u16::MAX => self.iter().count(),
+            count => count.into(),
+        }
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.bytes.is_empty()
+    }
+
+    /// Also the offset after the last item.
+    #[inline]
+    pub fn heap_bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
+    #[inline]
+    pub fn prefetch(&self) {
+        self.bytes.prefetch();
+    }
+
+    #[inline]
+    pub fn iter(&self) -> Items<'_> {
+        Items::new(&self.bytes, 0)
+    }
+
+    #[inline]
+    pub fn push(&mut self, items: &[Stored]) {
+        self.splice(self.bytes.len(), 0, items);
+    }
+
+    /// Replaces the `removed` items from `offset` on with `items`.
+    #[inline]
+    pub fn splice(&mut self, offset: usize, removed: usize, items: &[Stored]) {
+        let mut following = Items::new(&self.bytes, offset);
+        following.pass(removed);
+        let old = offset..following.offset();
+        self.count = count_bytes(self.len() - removed + items.len());
+        splice(&mut self.bytes, old, items);
+    }
+}
+
+#[inline]
+fn count_bytes(count: usize) -> [u8; 2] {
+    u16::try_from(count).unwrap_or(u16::MAX).to_ne_bytes()
+}
+
+impl<'a> FromIterator<Stored<'a>> for Pack {
+    fn from_iter<I: IntoIterator<Item = Stored<'a>>>(items: I) -> Self {
+        let mut draft = Draft::new();
+        let count = items.into_iter().map(|item| item.append_to(&mut draft)).count();
+        Self::of(&draft, count)
     }
 }
 
@@ -142,28 +258,46 @@ impl<'a> Iterator for PackItems<'a> {
 mod tests {
     use super::*;
 
+    fn stored(texts: &[Vec<u8>]) -> Vec<Stored<'_>> {
+        texts.iter().map(|text| Stored::from(&text[..])).collect()
+    }
+
     #[test]
-    fn splices_match_a_vector() {
+    fn splices_and_searches_match_a_vector() {
         for seed in 0..20 {
             let mut rng = fastrand::Rng::with_seed(seed);
-            let (mut pack, mut model) = (Pack::default(), Vec::<Vec<u8>>::new());
+            let mut pack = Pack::default();
+            let mut model = Vec::<Vec<u8>>::new();
             for _ in 0..50 {
                 let index = rng.usize(..=model.len());
                 let removed = rng.usize(..=(model.len() - index).min(2));
-                let new: Vec<_> = (0..rng.usize(..4))
-                    .map(|_| vec![rng.u8(..); rng.choice([0, 3, 254, 255, 256]).unwrap()])
-                    .collect();
+                // A byte and a small integer can have the same body.
+                let text = |_| match rng.u8(..3) {
+                    0 => (rng.i64(..) >> rng.u8(..64)).to_string().into_bytes(),
+                    1 => rng.u8(..3).to_string().into_bytes(),
+                    _ => vec![rng.u8(..3); rng.choice([0, 1, 126, 127, 128, 300]).unwrap()],
+                };
+                let new: Vec<_> = (0..index % 4).map(text).chain([vec![1]]).collect();
                 let mut items = pack.iter();
-                items.by_ref().take(index).count();
-                pack.splice(
-                    items.offset(),
-                    removed,
-                    &new.iter().map(Vec::as_slice).collect::<Vec<_>>(),
-                );
+                items.pass(index);
+                pack.splice(items.offset(), removed, &stored(&new));
                 model.splice(index..index + removed, new);
-                assert!(pack.iter().eq(&model) && pack.len() == model.len(), "seed {seed}");
+                assert!(pack.iter().eq(stored(&model)) && pack.len() == model.len(), "seed {seed}");
+                let wanted = rng.choice(&model).unwrap();
+                let found = pack.iter().search::<1>(wanted[..].into()).map(|found| found.0);
+                assert_eq!(found, model.iter().position(|text| text == wanted), "seed {seed}");
             }
-            assert!(model.iter().collect::<Pack>().iter().eq(&model), "seed {seed}");
+            let built: Pack = stored(&model).into_iter().collect();
+            assert!(built.iter().eq(stored(&model)), "seed {seed}");
         }
+    }
+
+    #[test]
+    fn the_count_is_right_beyond_its_field() {
+        let mut pack: Pack = (0..65_534).map(Stored::Integer).collect();
+        pack.push(&[Stored::Integer(0); 3]);
+        assert_eq!(pack.len(), 65_537);
+        pack.splice(0, 4, &[]);
+        assert_eq!(pack.len(), 65_533);
     }
 }

@@ -20,7 +20,9 @@ const SLOW_TO_FREE_LEN: usize = 32 << 20;
 #[derive(Clone)]
 pub struct Text(Form);
 
+/// With a tag of one byte, a [`super::Value`] can lay any other type over the other 15.
 #[derive(Clone)]
+#[repr(u8)]
 enum Form {
     /// At most [`CHUNK_LEN`] bytes.
     Whole(Chunk),

@@ -41,7 +41,9 @@ fn geoadd(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult 
     }
     let places = (args.next_position()..args.request().len()).step_by(3);
     let elements: Result<Vec<_>, Error> = (0..args.len() / 3)
-        .map(|_| Ok(Element { score: score_of(parse_point(&mut args)?), member: args.bytes()? }))
+        .map(|_| {
+            Ok(Element { score: score_of(parse_point(&mut args)?), member: args.bytes()?.into() })
+        })
         .collect();
     add(cx, key, options, &elements?, reply)?;
     portable_effect(cx, &args, places.flat_map(|place| [place, place + 1]));

@@ -6,7 +6,7 @@ use pinion_resp::{Reply, Request};
 use super::deadlines::{Fate, hash_key};
 use super::field_args::{field_count, field_deadline_ms, fields_among_options, trailing_fields};
 use super::write::pairs;
-use super::{DELETE_EVENT, EXPIRE_EVENT, HASH, SET_EVENT, record, record_deadline};
+use super::{DELETE_EVENT, EXPIRE_EVENT, HASH, SET_EVENT, record, record_deadline, reply_value};
 use crate::commands::keys::TimeForm;
 use crate::commands::support::first_key;
 use crate::types::Hash;
@@ -64,11 +64,11 @@ fn get_and_apply(
     reply.array(names.len());
     let Some(fate) = fate else {
         let hash = cx.read_fields(key)?;
-        names.iter().for_each(|name| reply.bulk_or_null(hash.and_then(|hash| hash.get(name))));
+        names.iter().for_each(|name| reply_value(reply, hash.and_then(|hash| hash.get(name))));
         return Ok(());
     };
     fate.apply(cx, key, names, |field| {
-        reply.bulk_or_null(field.map(|field| field.value));
+        reply_value(reply, field.map(|field| field.value));
         field.is_some_and(|field| fate != Fate::Persist || field.deadline_ms.is_some())
     })
 }
@@ -173,18 +173,18 @@ impl<'a> Setting<'a> {
         self.key_must_exist.is_none_or(|must| hash.is_empty() != must)
             && self
                 .must_exist
-                .is_none_or(|must| self.names().all(|name| hash.get(name).is_some() == must))
+                .is_none_or(|must| self.names().all(|name| hash.contains(name) == must))
     }
 
     /// Returns the deadlines that fields have kept.
     fn store(&self, hash: &mut Hash, limits: HashLimits) -> Vec<(&'a [u8], i64)> {
         let mut kept = Vec::new();
-        for field in pairs(self.words.iter()) {
+        for (name, field) in self.names().zip(pairs(self.words.iter())) {
             let deadline_ms = match self.deadline {
                 Deadline::Never => None,
                 Deadline::AtMs(deadline_ms) => Some(deadline_ms),
-                Deadline::Keep => (hash.field(field.name).and_then(|old| old.deadline_ms))
-                    .inspect(|&deadline_ms| kept.push((field.name, deadline_ms))),
+                Deadline::Keep => (hash.field(name).and_then(|old| old.deadline_ms))
+                    .inspect(|&deadline_ms| kept.push((name, deadline_ms))),
             };
             hash.insert(Field { deadline_ms, ..field }, limits);
         }

@@ -8,6 +8,9 @@ mod read;
 mod tests;
 mod write;
 
+use pinion_resp::Reply;
+
+use crate::types::Stored;
 use crate::{Command, Context, Event, Group, Key};
 
 pub const COMMANDS: &[&[Command]] =
@@ -17,6 +20,15 @@ const HASH: Command = Command { group: Group::Hash, ..Command::BASE };
 const SET_EVENT: Event = Event::hash("hset");
 const DELETE_EVENT: Event = Event::hash("hdel");
 const EXPIRE_EVENT: Event = Event::hash("hexpire");
+
+/// Replies with the value of a field, or that there is none.
+#[inline]
+fn reply_value(reply: &mut Reply, value: Option<Stored>) {
+    match value {
+        Some(value) => value.reply(reply),
+        None => reply.null(),
+    }
+}
 
 /// Records an effect: `command`, the key, and then `words`.
 fn record<'a>(

@@ -2,11 +2,11 @@
 
 use pinion_resp::Reply;
 
-use super::HASH;
+use super::{HASH, reply_value};
 use crate::commands::picks::PickedReply;
 use crate::commands::support::{Picks, first_key, reply_scan};
-use crate::types::Kind;
 use crate::types::hash::{Field, LiveFields};
+use crate::types::{Kind, Stored};
 use crate::{Access, Args, Arity, Command, CommandResult, Context, Error, Flag};
 
 pub const COMMANDS: &[Command] =
@@ -24,12 +24,12 @@ const HGET: Command = Command {
 };
 
 fn hget(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult {
-    reply.bulk_or_null(named_value(cx, args)?);
+    reply_value(reply, named_value(cx, args)?);
     Ok(())
 }
 
 #[inline]
-fn named_value<'a>(cx: &'a mut Context, mut args: Args) -> Result<Option<&'a [u8]>, Error> {
+fn named_value<'a>(cx: &'a mut Context, mut args: Args<'a>) -> Result<Option<Stored<'a>>, Error> {
     let (key, name) = (args.key()?, args.bytes()?);
     Ok(cx.read_fields(key)?.and_then(|hash| hash.get(name)))
 }
@@ -46,7 +46,7 @@ const HMGET: Command = Command {
 fn hmget(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let hash = cx.read_fields(args.key()?)?;
     reply.array(args.len());
-    args.for_each(|name| reply.bulk_or_null(hash.and_then(|hash| hash.get(name))));
+    args.for_each(|name| reply_value(reply, hash.and_then(|hash| hash.get(name))));
     Ok(())
 }
 
@@ -71,7 +71,7 @@ const HSTRLEN: Command = Command {
 };
 
 fn hstrlen(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult {
-    reply.count(named_value(cx, args)?.map_or(0, <[u8]>::len));
+    reply.count(named_value(cx, args)?.map_or(0, Stored::text_len));
     Ok(())
 }
 
@@ -104,8 +104,8 @@ fn hgetall(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult
     let hash = cx.read_fields(args.key()?)?;
     reply.map(hash.map_or(0, LiveFields::len));
     hash.into_iter().flat_map(LiveFields::iter).for_each(|field| {
-        reply.bulk(field.name);
-        reply.bulk(field.value);
+        field.name.reply(reply);
+        field.value.reply(reply);
     });
     Ok(())
 }
@@ -128,11 +128,11 @@ fn reply_each(
     cx: &mut Context,
     mut args: Args,
     reply: &mut Reply,
-    part: impl Fn(Field<'_>) -> &[u8],
+    part: impl Fn(Field<'_>) -> Stored<'_>,
 ) -> CommandResult {
     let hash = cx.read_fields(args.key()?)?;
     reply.array(hash.map_or(0, LiveFields::len));
-    hash.into_iter().flat_map(LiveFields::iter).for_each(|field| reply.bulk(part(field)));
+    hash.into_iter().flat_map(LiveFields::iter).for_each(|field| part(field).reply(reply));
     Ok(())
 }
 
@@ -157,7 +157,7 @@ fn hrandfield(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandRes
         (None, None) => reply.null(),
         (None, Some(_)) => reply.array(0),
         (Some(hash), None) => {
-            hash.pick(Picks::Distinct(1), &mut rng, |field| reply.bulk(field.name))
+            hash.pick(Picks::Distinct(1), &mut rng, |field| field.name.reply(reply))
         }
         (Some(hash), Some(picks)) => {
             let elements_per_pick = if with_values && !reply.is_resp3() { 2 } else { 1 };
@@ -175,9 +175,9 @@ fn reply_pick(reply: &mut Reply, field: Field, with_value: bool) {
     if with_value && reply.is_resp3() {
         reply.array(2);
     }
-    reply.bulk(field.name);
+    field.name.reply(reply);
     if with_value {
-        reply.bulk(field.value);
+        field.value.reply(reply);
     }
 }
 
@@ -196,9 +196,10 @@ fn hscan(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     if let Some(hash) = cx.read_fields(key)? {
         let options = args.scan_options(Some(Kind::Hash))?;
         next_cursor = hash.scan(cursor, options.count, |field| {
-            if options.matches(field.name) {
-                words.push(field.name);
-                words.extend((!options.names_only).then_some(field.value));
+            let name = field.name.text();
+            if options.matches(&name) {
+                words.push(name);
+                words.extend((!options.names_only).then(|| field.value.text()));
             }
         });
     }

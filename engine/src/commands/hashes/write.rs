@@ -1,13 +1,12 @@
 //! Setting, incrementing and deleting fields.
 
 use pinion_resp::Reply;
-use pinion_resp::number::parse_i64;
 
 use super::{DELETE_EVENT, HASH, SET_EVENT, record_deadline};
 use crate::commands::strings::LongDouble;
 use crate::commands::support::first_key;
-use crate::types::Hash;
 use crate::types::hash::{Field, HashLimits};
+use crate::types::{Hash, Stored};
 use crate::{Access, Args, Arity, Change, Command, CommandResult, Context, Error, Event, Flag};
 
 pub const COMMANDS: &[Command] = &[HSET, HMSET, HSETNX, HINCRBY, HINCRBYFLOAT, HDEL];
@@ -39,8 +38,8 @@ fn set(cx: &mut Context, mut args: Args) -> Result<usize, Error> {
     }
     let added = cx.upsert(key, SET_EVENT, |hash: &mut Hash| {
         let given = args.len() / 2;
-        let added = pairs(args.clone()).filter(|&field| hash.insert(field, limits)).count();
-        Ok(Change::Counted(given, added))
+        hash.reserve(given, limits);
+        Ok(Change::Counted(given, hash.insert_all(pairs(args.clone()), limits)))
     })?;
     cx.notify_fields(SET_EVENT, key, args.step_by(2));
     Ok(added)
@@ -49,8 +48,8 @@ fn set(cx: &mut Context, mut args: Args) -> Result<usize, Error> {
 /// Fields from names and values in turn.
 #[inline]
 pub(super) fn pairs<'a>(
-    mut words: impl Iterator<Item = &'a [u8]>,
-) -> impl Iterator<Item = Field<'a>> {
+    mut words: impl Iterator<Item = &'a [u8]> + Clone,
+) -> impl Iterator<Item = Field<'a>> + Clone {
     std::iter::from_fn(move || Some(Field::new(words.next()?, words.next()?)))
 }
 
@@ -65,13 +64,13 @@ const HSETNX: Command = Command {
 };
 
 fn hsetnx(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    let (key, field) = (args.key()?, Field::new(args.bytes()?, args.bytes()?));
+    let (key, name, value) = (args.key()?, args.bytes()?, args.bytes()?);
     let limits = HashLimits::from(cx.settings());
     let added = cx.upsert(key, SET_EVENT, |hash: &mut Hash| {
-        let added = hash.get(field.name).is_none() && hash.insert(field, limits);
+        let added = !hash.contains(name) && hash.insert(Field::new(name, value), limits);
         Ok(Change::when(added, added))
     })?;
-    cx.notify_fields(SET_EVENT, key, added.then_some(field.name));
+    cx.notify_fields(SET_EVENT, key, added.then_some(name));
     reply.flag(added);
     Ok(())
 }
@@ -91,13 +90,12 @@ fn hincrby(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult
     let (key, name, step) = (args.key()?, args.bytes()?, args.integer()?);
     let limits = HashLimits::from(cx.settings());
     reply.integer(cx.upsert(key, EVENT, |hash: &mut Hash| {
-        let old = hash.field(name).unwrap_or(Field::new(name, b"0"));
-        let base = parse_i64(old.value).ok_or(Error::fixed("ERR hash value is not an integer"))?;
-        let (total, mut digits) =
-            (base.checked_add(step).ok_or(Error::OVERFLOW)?, itoa::Buffer::new());
-        let value = digits.format(total).as_bytes();
-        hash.insert(Field { name, value, deadline_ms: old.deadline_ms }, limits);
-        Ok(Change::Made(total))
+        let total = hash.update_integer(name, limits, |old| {
+            let base = old.map_or(Some(0), Stored::integer);
+            let base = base.ok_or(Error::fixed("ERR hash value is not an integer"))?;
+            base.checked_add(step).ok_or(Error::OVERFLOW)
+        });
+        total.map(Change::Made)
     })?);
     cx.notify_fields(EVENT, key, [name]);
     Ok(())
@@ -120,9 +118,10 @@ fn hincrbyfloat(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandR
     let limits = HashLimits::from(cx.settings());
     let (total, deadline_ms) = cx.upsert(key, EVENT, |hash: &mut Hash| {
         let Field { value, deadline_ms, .. } = hash.field(name).unwrap_or(Field::new(name, b"0"));
-        let base = LongDouble::parse(value).ok_or(Error::fixed("ERR hash value is not a float"))?;
+        let base = LongDouble::parse(&value.text())
+            .ok_or(Error::fixed("ERR hash value is not a float"))?;
         let total = base.checked_add(step).ok_or(Error::NOT_FINITE)?.to_text();
-        hash.insert(Field { name, value: &total, deadline_ms }, limits);
+        hash.insert(Field { deadline_ms, ..Field::new(name, &total) }, limits);
         Ok(Change::Made((total, deadline_ms)))
     })?;
     cx.notify_fields(EVENT, key, [name]);

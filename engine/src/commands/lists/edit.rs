@@ -48,7 +48,7 @@ fn linsert(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult
     let shift = args.choice(&[("BEFORE", 0), ("AFTER", 1)]).ok_or(Error::SYNTAX)?;
     let (pivot, element, limits) = (args.bytes()?, args.bytes()?, cx.settings().into());
     let len = cx.update(key, Event::list("linsert"), |list: &mut List| {
-        let Some(index) = list.compare_each(pivot).position(|equal| equal) else {
+        let Some(index) = list.indexes_of(pivot, End::Front, usize::MAX).next() else {
             return Ok(Change::None(-1));
         };
         list.insert(index + shift, element, limits);

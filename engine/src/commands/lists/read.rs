@@ -43,12 +43,13 @@ const LINDEX: Command = Command {
 };
 
 fn lindex(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    let element = match cx.read::<List>(args.key()?)? {
-        Some(list) => absolute_index(args.integer()?, list.len())
-            .and_then(|index| list.range(index..index + 1).next()),
-        None => None,
-    };
-    reply.bulk_or_null(element);
+    if let Some(list) = cx.read::<List>(args.key()?)?
+        && let Some(index) = absolute_index(args.integer()?, list.len())
+    {
+        list.stored(index..index + 1).for_each(|element| element.reply(reply));
+    } else {
+        reply.null();
+    }
     Ok(())
 }
 
@@ -67,7 +68,7 @@ fn lrange(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult 
     let indexes = index_range(start, stop, list.map_or(0, List::len));
     reply.array(indexes.len());
     if let Some(list) = list {
-        list.range(indexes).for_each(|element| reply.bulk(element));
+        list.stored(indexes).for_each(|element| element.reply(reply));
     }
     Ok(())
 }
@@ -128,16 +129,7 @@ impl Search {
     }
 
     fn indexes(&self, list: &List, element: &[u8]) -> Vec<usize> {
-        let (comparisons, indexes) = (list.compare_each(element), 0..list.len());
-        match self.from {
-            End::Front => self.select(comparisons.zip(indexes)),
-            End::Back => self.select(comparisons.rev().zip(indexes.rev())),
-        }
-    }
-
-    fn select(&self, compared: impl Iterator<Item = (bool, usize)>) -> Vec<usize> {
-        let matches =
-            compared.take(self.max_compared).filter_map(|(equal, index)| equal.then_some(index));
+        let matches = list.indexes_of(element, self.from, self.max_compared);
         matches.skip(self.rank - 1).take(self.count.unwrap_or(1)).collect()
     }
 }

@@ -1,17 +1,36 @@
 //! Intersections, unions and differences of sets. A missing key is an empty set.
 
+use ahash::AHashSet;
 use pinion_resp::Reply;
 
 use super::{SET, reply_members};
 use crate::commands::support::{first_key, keys_from};
-use crate::types::Set;
-use crate::types::set::{Element, SetLimits};
+use crate::types::set::SetLimits;
+use crate::types::{Set, Stored};
 use crate::{Access, Args, Arity, Command, CommandResult, Context, Error, Event, Flag, Keys};
 
 pub const COMMANDS: &[Command] =
     &[SINTER, SINTERCARD, SUNION, SDIFF, SINTERSTORE, SUNIONSTORE, SDIFFSTORE];
 
-type Operation = fn(Vec<Option<&Set>>, SetLimits) -> Set;
+/// A union of more sets than this remembers the members that it has met.
+const MAX_PROBED_SETS: usize = 2;
+
+type Operation = for<'a> fn(Vec<Option<&'a Set>>, SetLimits) -> Outcome<'a>;
+
+enum Outcome<'a> {
+    /// Each member once. A long reply needs no set made of them.
+    Members(Vec<Stored<'a>>),
+    Set(Set),
+}
+
+impl Outcome<'_> {
+    fn into_set(self, limits: SetLimits) -> Set {
+        match self {
+            Self::Members(members) => set_of(members, limits),
+            Self::Set(set) => set,
+        }
+    }
+}
 
 const SINTER: Command = Command {
     name: "sinter",
@@ -27,7 +46,7 @@ const SINTER: Command = Command {
 fn sinter(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let sets = read_sets(cx, args.len(), &mut args)?;
     let deferred = reply.defer();
-    let count = common_members(sets).map(|member| reply.bulk(member)).count();
+    let count = common_members(sets).map(|member| member.reply(reply)).count();
     reply.close_set(deferred, count);
     Ok(())
 }
@@ -68,8 +87,21 @@ const SDIFF: Command = Command {
     ..SINTER
 };
 
-fn combine(cx: &mut Context, args: Args, reply: &mut Reply, operation: Operation) -> CommandResult {
-    reply_members(reply, Some(&evaluate(cx, args, operation)?));
+fn combine(
+    cx: &mut Context,
+    mut args: Args,
+    reply: &mut Reply,
+    operation: Operation,
+) -> CommandResult {
+    let limits = SetLimits::from(cx.settings());
+    match operation(read_sets(cx, args.len(), &mut args)?, limits) {
+        Outcome::Members(members) if limits.is_beyond(members.len()) => {
+            reply.set(members.len());
+            members.into_iter().for_each(|member| member.reply(reply));
+        }
+        // A small result has the order that it would have if it were stored.
+        outcome => reply_members(reply, Some(&outcome.into_set(limits))),
+    }
     Ok(())
 }
 
@@ -105,15 +137,11 @@ fn store(
     operation: Operation,
 ) -> CommandResult {
     let (destination, event) = (args.key()?, Event::set(args.command().name));
-    let result = evaluate(cx, args, operation)?;
+    let limits = cx.settings().into();
+    let result = operation(read_sets(cx, args.len(), &mut args)?, limits).into_set(limits);
     reply.count(result.len());
     cx.store(destination, result, event);
     Ok(())
-}
-
-fn evaluate(cx: &mut Context, mut keys: Args, operation: Operation) -> Result<Set, Error> {
-    let limits = cx.settings().into();
-    Ok(operation(read_sets(cx, keys.len(), &mut keys)?, limits))
 }
 
 /// The sets that the next `count` arguments name.
@@ -136,41 +164,58 @@ fn distinct<'a>(sets: impl Iterator<Item = &'a Set>) -> Vec<&'a Set> {
     sets
 }
 
-fn common_members(sets: Vec<Option<&Set>>) -> impl Iterator<Item = Element<'_>> {
+fn common_members(sets: Vec<Option<&Set>>) -> impl Iterator<Item = Stored<'_>> {
     let sets: Option<Vec<&Set>> = sets.into_iter().collect();
     let sets = distinct(sets.into_iter().flatten());
-    let candidates = sets.first().copied().into_iter().flat_map(Set::iter);
-    candidates.filter(move |member| sets[1..].iter().all(|set| set.contains(member)))
+    let candidates = sets.first().copied().into_iter().flat_map(Set::members);
+    candidates.filter(move |&member| sets[1..].iter().all(|set| set.contains(member)))
 }
 
-fn intersection(sets: Vec<Option<&Set>>, limits: SetLimits) -> Set {
-    collect(common_members(sets), limits)
+fn intersection(sets: Vec<Option<&Set>>, _: SetLimits) -> Outcome<'_> {
+    let mut members = Vec::new();
+    common_members(sets).for_each(|member| members.push(member));
+    Outcome::Members(members)
 }
 
-fn union(sets: Vec<Option<&Set>>, limits: SetLimits) -> Set {
+/// Looks each member up in the sets before its own if those are few, and otherwise remembers all.
+fn union(sets: Vec<Option<&Set>>, _: SetLimits) -> Outcome<'_> {
     let sets = distinct(sets.into_iter().flatten());
-    collect(sets.into_iter().flat_map(Set::iter), limits)
+    let largest_len = sets.last().map_or(0, |set| set.len());
+    let mut seen = (sets.len() > MAX_PROBED_SETS).then(|| AHashSet::with_capacity(largest_len));
+    let mut members = Vec::with_capacity(largest_len);
+    for (earlier, set) in sets.iter().enumerate() {
+        let new = set.members().filter(|&member| match &mut seen {
+            Some(seen) => seen.insert(member),
+            None => !sets[..earlier].iter().any(|other| other.contains(member)),
+        });
+        new.for_each(|member| members.push(member));
+    }
+    Outcome::Members(members)
 }
 
 /// Looks each member of the first set up in the others, or else removes the others' members from a
 /// copy of it, whichever is less work.
-fn difference(sets: Vec<Option<&Set>>, limits: SetLimits) -> Set {
-    let Some(first) = sets[0] else { return Set::default() };
+fn difference(sets: Vec<Option<&Set>>, limits: SetLimits) -> Outcome<'_> {
+    let Some(first) = sets[0] else { return Outcome::Set(Set::default()) };
     let others = distinct(sets.into_iter().skip(1).flatten());
     let total: usize = others.iter().map(|set| set.len()).sum();
     if first.len().saturating_mul(others.len()) / 2 <= first.len() + total {
-        let is_kept = |member: &Element| !others.iter().rev().any(|set| set.contains(member));
-        return collect(first.iter().filter(is_kept), limits);
+        let is_kept = |member: &Stored| !others.iter().rev().any(|set| set.contains(*member));
+        let mut members = Vec::new();
+        first.members().filter(is_kept).for_each(|member| members.push(member));
+        return Outcome::Members(members);
     }
-    let mut rest = collect(first.iter(), limits);
-    for member in others.into_iter().flat_map(Set::iter) {
-        rest.remove(&member);
-    }
-    rest
+    let mut rest = set_of(first.members().collect(), limits);
+    others.into_iter().flat_map(Set::members).for_each(|member| _ = rest.remove(member));
+    Outcome::Set(rest)
 }
 
-fn collect<'a>(members: impl Iterator<Item = Element<'a>>, limits: SetLimits) -> Set {
-    let mut set = Set::default();
-    members.for_each(|member| _ = set.insert(&member, limits));
-    set
+/// The set that adding `members`, which differ, one by one would give: the integers that come before
+/// the first other member are sorted.
+fn set_of(mut members: Vec<Stored>, limits: SetLimits) -> Set {
+    let leading = members.iter().take_while(|member| matches!(member, Stored::Integer(_))).count();
+    if leading < members.len() {
+        members[..leading].sort_unstable_by_key(|member| member.integer());
+    }
+    Set::from_distinct(members.into_iter(), limits)
 }

@@ -5,7 +5,7 @@ use pinion_resp::Reply;
 use super::{SET, reply_members};
 use crate::commands::support::{first_key, reply_scan};
 use crate::types::set::SetLimits;
-use crate::types::{Kind, Set};
+use crate::types::{Kind, Set, Stored};
 use crate::{
     Access, Args, Arity, Change, Command, CommandResult, Context, Error, Event, Flag, Key, Keys,
 };
@@ -33,12 +33,11 @@ fn sadd(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
 fn add<'a>(
     cx: &mut Context,
     key: Key,
-    members: impl ExactSizeIterator<Item = &'a [u8]>,
+    members: impl ExactSizeIterator<Item = &'a [u8]> + Clone,
 ) -> Result<usize, Error> {
     let limits = SetLimits::from(cx.settings());
     cx.upsert(key, Event::set("sadd"), |set: &mut Set| {
-        set.reserve(members.len(), limits);
-        let added = members.filter(|member| set.insert(member, limits)).count();
+        let added = set.insert_all(members.map(Stored::from), limits);
         Ok(Change::of_elements(added, added))
     })
 }
@@ -64,7 +63,7 @@ fn remove<'a>(
     members: impl Iterator<Item = &'a [u8]>,
 ) -> Result<usize, Error> {
     let removed = cx.update(key, Event::set("srem"), |set: &mut Set| {
-        let removed = members.filter(|member| set.remove(member)).count();
+        let removed = members.filter(|&member| set.remove(member.into())).count();
         Ok(Change::of_elements(removed, removed))
     })?;
     Ok(removed.unwrap_or(0))
@@ -83,7 +82,7 @@ const SMOVE: Command = Command {
 
 fn smove(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let (source, destination, member) = (args.key()?, args.key()?, args.bytes()?);
-    let found = cx.read::<Set>(source)?.map(|set| set.contains(member));
+    let found = cx.read::<Set>(source)?.map(|set| set.contains(member.into()));
     if found.is_some() {
         cx.read::<Set>(destination)?;
     }
@@ -123,7 +122,7 @@ const SISMEMBER: Command = Command {
 /// Writes one answer for each member that is asked about.
 fn sismember(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let set = cx.read::<Set>(args.key()?)?;
-    args.for_each(|member| reply.flag(set.is_some_and(|set| set.contains(member))));
+    args.for_each(|member| reply.flag(set.is_some_and(|set| set.contains(member.into()))));
     Ok(())
 }
 

@@ -17,5 +17,7 @@ const SET: Command = Command { group: Group::Set, ..Command::BASE };
 
 fn reply_members(reply: &mut Reply, set: Option<&Set>) {
     reply.set(set.map_or(0, Set::len));
-    set.into_iter().flat_map(Set::iter).for_each(|member| reply.bulk(member));
+    if let Some(set) = set {
+        set.members().for_each(|member| member.reply(reply));
+    }
 }

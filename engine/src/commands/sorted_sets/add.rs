@@ -92,7 +92,7 @@ fn zadd(cx: &mut Context, mut args: Args, reply: &mut Reply, implied: Options) -
     let count = args.len() / 2;
     options.check(count)?;
     let (request, first) = (args.request(), args.next_position());
-    let mut element = || Ok(Element { score: args.float()?, member: args.bytes()? });
+    let mut element = || Ok(Element { score: args.float()?, member: args.bytes()?.into() });
     if count == 1 {
         add(cx, key, options, &[element()?], reply)?;
     } else {
@@ -117,7 +117,7 @@ pub fn add(
     cx.upsert(key, event, |set: &mut SortedSet| {
         set.expect(elements.len(), limits);
         for element in elements {
-            set.update(element.member, limits, |old| {
+            set.update(&element.member, limits, |old| {
                 latest = options.score(old, element.score);
                 let new = latest.filter(|&new| !new.is_nan() && old != Some(new))?;
                 *if old.is_some() { &mut updated } else { &mut added } += 1;

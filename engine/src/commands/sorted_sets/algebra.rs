@@ -3,14 +3,15 @@
 //! A sum of floats depends on its order. Redis adds from the smallest input to the largest, and
 //! inputs of one size in the order given, so this does too.
 
-use ahash::{AHashMap, AHashSet};
+use ahash::AHashSet;
+use either::Either;
+use hashbrown::HashTable;
+use hashbrown::hash_table::Entry as Slot;
 
-use crate::types::set::Element as Name;
-use crate::types::{Set, SortedSet};
+use crate::keyspace::hash;
+use crate::types::sorted_set::Element;
+use crate::types::{Element as Name, Set, SortedSet};
 use crate::{Entry, Error};
-
-/// A member and its score.
-pub type Scored<'a> = (Name<'a>, f64);
 
 /// The value of an input key. Each member of a plain set scores 1.
 #[derive(Clone, Copy)]
@@ -38,16 +39,17 @@ impl<'a> Source<'a> {
     fn score(self, member: &[u8]) -> Option<f64> {
         match self {
             Self::Missing => None,
-            Self::Plain(set) => set.contains(member).then_some(1.0),
+            Self::Plain(set) => set.contains(member.into()).then_some(1.0),
             Self::Sorted(set) => set.score(member),
         }
     }
 
-    fn iter(self) -> Box<dyn Iterator<Item = Scored<'a>> + 'a> {
+    fn iter(self) -> impl Iterator<Item = Element<'a>> {
+        let scored = |member| Element { member, score: 1.0 };
         match self {
-            Self::Missing => Box::new(std::iter::empty()),
-            Self::Plain(set) => Box::new(set.iter().map(|member| (member, 1.0))),
-            Self::Sorted(set) => Box::new(set.iter().map(|e| (e.member.into(), e.score))),
+            Self::Missing => Either::Left(std::iter::empty()),
+            Self::Plain(set) => Either::Right(Either::Left(set.iter().map(scored))),
+            Self::Sorted(set) => Either::Right(Either::Right(set.iter())),
         }
     }
 }
@@ -97,7 +99,7 @@ pub enum Operation {
 
 impl Operation {
     /// The result, in no particular order, for at least one input.
-    pub fn apply<'a>(self, inputs: &mut [Input<'a>], aggregate: Aggregate) -> Vec<Scored<'a>> {
+    pub fn apply<'a>(self, inputs: &mut [Input<'a>], aggregate: Aggregate) -> Vec<Element<'a>> {
         match self {
             Self::Union => union(inputs, aggregate),
             Self::Intersection => intersection(inputs, aggregate).collect(),
@@ -106,43 +108,57 @@ impl Operation {
     }
 }
 
-fn union<'a>(inputs: &mut [Input<'a>], aggregate: Aggregate) -> Vec<Scored<'a>> {
+fn union<'a>(inputs: &mut [Input<'a>], aggregate: Aggregate) -> Vec<Element<'a>> {
     inputs.sort_by_key(|input| input.source.len());
-    let mut totals = AHashMap::with_capacity(inputs.last().map_or(0, |input| input.source.len()));
+    // Two inputs seldom overlap so much that twice the larger is far too many.
+    let capacity = inputs.iter().rev().take(2).map(|input| input.source.len()).sum();
+    let mut totals: Vec<Element> = Vec::with_capacity(capacity);
+    let mut indexes = HashTable::with_capacity(capacity);
     for input in inputs {
-        for (member, score) in input.source.iter() {
+        input.source.iter().for_each(|Element { member, score }| {
             let score = zero_if_nan(aggregate.term(input, score));
-            let total = totals.entry(member);
-            total.and_modify(|total| *total = aggregate.join(*total, score)).or_insert(score);
-        }
+            let is_same = |&index: &usize| totals[index].member == member;
+            match indexes.entry(hash(&member), is_same, |&index| hash(&totals[index].member)) {
+                Slot::Occupied(slot) => {
+                    let total = &mut totals[*slot.get()].score;
+                    *total = aggregate.join(*total, score);
+                }
+                Slot::Vacant(slot) => {
+                    slot.insert(totals.len());
+                    totals.push(Element { member, score });
+                }
+            }
+        });
     }
-    totals.into_iter().collect()
+    totals
 }
 
 /// The members that all inputs have, found as they are asked for. There is at least one input.
 pub fn intersection<'a>(
     inputs: &mut [Input<'a>],
     aggregate: Aggregate,
-) -> impl Iterator<Item = Scored<'a>> {
+) -> impl Iterator<Item = Element<'a>> {
     inputs.sort_by_key(|input| input.source.len());
     let (smallest, others) = (&inputs[0], &inputs[1..]);
-    smallest.source.iter().filter_map(move |(member, score)| {
+    smallest.source.iter().filter_map(move |Element { member, score }| {
         let first = zero_if_nan(aggregate.term(smallest, score));
         let total = others.iter().try_fold(first, |total, other| {
             Some(aggregate.join(total, aggregate.term(other, other.source.score(&member)?)))
         });
-        Some((member, total?))
+        Some(Element { member, score: total? })
     })
 }
 
 /// Either looks up each member in every other input or walks those once, whichever is less work.
-fn difference<'a>(first: Source<'a>, others: &[Input<'a>]) -> Vec<Scored<'a>> {
+fn difference<'a>(first: Source<'a>, others: &[Input<'a>]) -> Vec<Element<'a>> {
     let others = || others.iter().map(|input| input.source);
     let lookups = first.len().saturating_mul(others().len());
     if lookups / 2 <= first.len() + others().map(Source::len).sum::<usize>() {
-        let is_absent = |(member, _): &Scored| others().all(|other| other.score(member).is_none());
+        let is_absent =
+            |element: &Element| others().all(|other| other.score(&element.member).is_none());
         return first.iter().filter(is_absent).collect();
     }
-    let excluded: AHashSet<Name> = others().flat_map(Source::iter).map(|pair| pair.0).collect();
-    first.iter().filter(|(member, _)| !excluded.contains(member)).collect()
+    let excluded: AHashSet<Name> =
+        others().flat_map(Source::iter).map(|element| element.member).collect();
+    first.iter().filter(|element| !excluded.contains(&element.member)).collect()
 }

@@ -2,7 +2,7 @@
 
 use pinion_resp::Reply;
 
-use super::algebra::{Aggregate, Input, Operation, Scored, Source, intersection};
+use super::algebra::{Aggregate, Input, Operation, Source, intersection};
 use super::{Layout, READER};
 use crate::commands::support::first_key;
 use crate::types::SortedSet;
@@ -39,7 +39,7 @@ fn combine<'a>(
     operation: Operation,
     mut with_scores: Option<&mut bool>,
     weights: &mut Vec<usize>,
-) -> Result<(Vec<Scored<'a>>, Aggregate), Error> {
+) -> Result<(Vec<Element<'a>>, Aggregate), Error> {
     let (mut inputs, mut aggregate) = (read_inputs(cx, args)?, Aggregate::Sum);
     let is_weighted = operation != Operation::Difference;
     while !args.is_done() {
@@ -61,10 +61,6 @@ fn combine<'a>(
         }
     }
     Ok((operation.apply(&mut inputs, aggregate), aggregate))
-}
-
-fn elements<'a>(result: &'a [Scored]) -> Vec<Element<'a>> {
-    result.iter().map(|(member, score)| Element { member, score: *score }).collect()
 }
 
 const ZUNION: Command = Command {
@@ -100,8 +96,8 @@ fn show(
     operation: Operation,
 ) -> CommandResult {
     let mut with_scores = false;
-    let (result, _) = combine(cx, &mut args, operation, Some(&mut with_scores), &mut Vec::new())?;
-    let mut elements = elements(&result);
+    let (mut elements, _) =
+        combine(cx, &mut args, operation, Some(&mut with_scores), &mut Vec::new())?;
     elements.sort_unstable_by(Element::order);
     Layout::of(with_scores, reply).write(reply, elements.into_iter());
     Ok(())
@@ -143,7 +139,7 @@ fn store(
     let (destination, limits) = (args.key()?, cx.settings().sorted_set);
     let mut weights = Vec::new();
     let (result, aggregate) = combine(cx, &mut args, operation, None, &mut weights)?;
-    let stored = SortedSet::from_distinct(elements(&result), limits);
+    let stored = SortedSet::from_distinct(result, limits);
     reply.count(stored.len());
     let event = Event::sorted_set(args.command().name);
     if aggregate == Aggregate::Count {

@@ -1,7 +1,6 @@
 //! Reading members in no particular order: at random, or by a scan.
 
-use std::borrow::Cow;
-
+use either::Either;
 use pinion_resp::Reply;
 use pinion_resp::number::{format_f64, write_general_float};
 
@@ -69,9 +68,11 @@ fn zscan(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     if let Some(set) = cx.read::<SortedSet>(key)? {
         let options = args.scan_options(Some(Kind::SortedSet))?;
         next_cursor = set.scan(cursor, options.count, |element| {
-            if options.matches(element.member) {
-                items.push(Cow::Borrowed(element.member));
-                items.extend((!options.names_only).then(|| score_text(set, element.score).into()));
+            if options.matches(&element.member) {
+                items.push(Either::Left(element.member));
+                items.extend(
+                    (!options.names_only).then(|| Either::Right(score_text(set, element.score))),
+                );
             }
         });
     }

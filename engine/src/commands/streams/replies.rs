@@ -18,8 +18,8 @@ pub fn reply_id_and_fields(reply: &mut Reply, entry: &StreamEntry) {
     let fields = entry.fields();
     reply.array(fields.len() * 2);
     for (name, value) in fields {
-        reply.bulk(name);
-        reply.bulk(value);
+        name.reply(reply);
+        value.reply(reply);
     }
 }
 

@@ -9,6 +9,7 @@ use fastrand::Rng;
 
 use super::{Field, Hash};
 use crate::commands::support::Picks;
+use crate::types::Stored;
 use crate::types::set::sampling;
 
 #[derive(Clone, Copy)]
@@ -41,13 +42,13 @@ impl<'a> LiveFields<'a> {
     }
 
     #[inline]
-    pub fn field(self, name: &[u8]) -> Option<Field<'a>> {
+    pub fn field(self, name: &'a [u8]) -> Option<Field<'a>> {
         self.hash.field(name).filter(|field| self.shows(field))
     }
 
     /// The value of a field.
     #[inline]
-    pub fn get(self, name: &[u8]) -> Option<&'a [u8]> {
+    pub fn get(self, name: &'a [u8]) -> Option<Stored<'a>> {
         self.field(name).map(|field| field.value)
     }
 

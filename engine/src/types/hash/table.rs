@@ -16,17 +16,18 @@ use super::timers::Timers;
 use crate::commands::support::Picks;
 use crate::keyspace::hash;
 use crate::table::{Pass, SharedTable};
-use crate::types::Blob;
 use crate::types::set::sampling;
+use crate::types::{Blob, Stored};
 
 const MARKER: u8 = 0xf7;
 
 #[inline]
 fn with_payload<R>(field: Field, action: impl FnOnce(&[&[u8]]) -> R) -> R {
+    let value = &*field.value.text();
     match field.deadline_ms {
-        Some(deadline_ms) => action(&[field.value, &deadline_ms.to_ne_bytes(), &[1, MARKER]]),
-        None if field.value.last() == Some(&MARKER) => action(&[field.value, &[0, MARKER]]),
-        None => action(&[field.value]),
+        Some(deadline_ms) => action(&[value, &deadline_ms.to_ne_bytes(), &[1, MARKER]]),
+        None if value.last() == Some(&MARKER) => action(&[value, &[0, MARKER]]),
+        None => action(&[value]),
     }
 }
 
@@ -40,7 +41,7 @@ fn decode(blob: &Blob) -> Field<'_> {
         }
         value => (value, None),
     };
-    Field { name: blob.name(), value, deadline_ms }
+    Field { name: Stored::Bytes(blob.name()), value: Stored::Bytes(value), deadline_ms }
 }
 
 /// Stores a field in the blob of its name, in the same allocation if the size allows.
@@ -49,7 +50,7 @@ fn overwrite(blob: &mut Blob, field: Field) {
     with_payload(field, |parts| {
         let len: usize = parts.iter().map(|part| part.len()).sum();
         let Some(payload) = blob.payload_mut().filter(|payload| payload.len() == len) else {
-            return *blob = Blob::new(field.name, parts);
+            return *blob = Blob::new(blob.name(), parts);
         };
         parts.iter().fold(payload, |out, part| {
             let (filled, rest) = out.split_at_mut(part.len());
@@ -59,13 +60,17 @@ fn overwrite(blob: &mut Blob, field: Field) {
     });
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(super) struct FieldTable {
     blobs: SharedTable<Blob>,
     timers: Timers,
 }
 
 impl FieldTable {
+    pub fn with_capacity(capacity: usize) -> Self {
+        Self { blobs: SharedTable::with_capacity(capacity), timers: Timers::default() }
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.blobs.len()
@@ -92,16 +97,17 @@ impl FieldTable {
     /// Returns whether the field is new.
     #[inline]
     pub fn insert(&mut self, field: Field) -> bool {
-        let hash = hash(field.name);
-        let Some(place) = self.blobs.find(hash, field.name) else {
-            self.blobs.insert(hash, with_payload(field, |parts| Blob::new(field.name, parts)));
-            self.reschedule(field.name, None, field.deadline_ms);
+        let name = &*field.name.text();
+        let hash = hash(name);
+        let Some(place) = self.blobs.find(hash, name) else {
+            self.blobs.insert(hash, with_payload(field, |parts| Blob::new(name, parts)));
+            self.reschedule(name, None, field.deadline_ms);
             return true;
         };
         let blob = self.blobs.at_mut(place);
         let old_ms = decode(blob).deadline_ms;
         overwrite(blob, field);
-        self.reschedule(field.name, old_ms, field.deadline_ms);
+        self.reschedule(name, old_ms, field.deadline_ms);
         false
     }
 

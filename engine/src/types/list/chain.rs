@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::chunk::Chunk;
-use super::element::Stored;
+use super::encoding::Run;
 use super::{ChunkLimits, End};
+use crate::types::Stored;
 
 /// No chunk is empty. One that is beyond the limits holds a single element, unless they were lowered.
 #[derive(Clone)]
@@ -17,9 +18,9 @@ pub(super) struct Chain {
 }
 
 impl Chain {
-    pub fn new(first: Chunk, limits: ChunkLimits) -> Self {
-        let len = first.len();
-        Self { chunks: (len > 0).then_some(first).into_iter().collect(), len, limits }
+    pub fn new(Run { bytes, len }: Run, limits: ChunkLimits) -> Self {
+        let first = (len > 0).then(|| Chunk::join(&[bytes], len, 0, End::Back));
+        Self { chunks: first.into_iter().collect(), len, limits }
     }
 
     #[inline]
@@ -65,17 +66,15 @@ impl Chain {
 
     #[inline]
     pub fn push(&mut self, end: End, element: Stored) {
-        let (limits, others) = (self.limits, self.chunks.len().saturating_sub(1));
+        let limits = self.limits;
+        // Spare room is in proportion to the list, but only as much as can be filled.
+        let share = self.chunks.len().saturating_sub(1) * (limits.max_bytes / 16);
+        let spare = |bytes: usize| (share + bytes / 8).min(limits.max_bytes.saturating_sub(bytes));
         self.len += 1;
         if let Some(chunk) = self.chunk_at(end) {
             let bytes = chunk.bytes().len() + element.encoded_len();
             if limits.allow(chunk.len() + 1, bytes) {
-                // Spare room is in proportion to the list, but only as much as can be filled.
-                let spare = match others {
-                    0 => bytes / 4,
-                    _ => (others * limits.max_bytes / 4).min(limits.max_bytes - bytes),
-                };
-                return chunk.push(end, element, spare);
+                return chunk.push(end, element, spare(bytes));
             }
             chunk.shrink(chunk.bytes().len() / 32);
         }
@@ -102,7 +101,7 @@ impl Chain {
         let (number, index) = self.locate(index);
         self.len = self.len + 1 - removed;
         let chunk = &mut self.chunks[number];
-        let old = chunk.offset_of(index)..chunk.offset_of(index + removed);
+        let old = chunk.run().extent(index, removed);
         let bytes = chunk.bytes().len() - old.len() + element.encoded_len();
         if self.limits.allow(chunk.len() + 1 - removed, bytes) {
             chunk.splice(old, removed, element);
@@ -122,10 +121,10 @@ impl Chain {
         let (mut removed, mut changed) = (0, None::<Range<usize>>);
         for step in 0..self.chunks.len() {
             let number = if end == End::Front { step } else { self.chunks.len() - 1 - step };
-            let chunk = &mut self.chunks[number];
-            let Some(rest) = chunk.without(unwanted, end, limit - removed) else { continue };
-            removed += chunk.len() - rest.len();
-            *chunk = rest;
+            match self.chunks[number].remove_equal(unwanted, end, limit - removed) {
+                0 => continue,
+                count => removed += count,
+            }
             let span = changed.get_or_insert(number..number);
             *span = span.start.min(number)..span.end.max(number + 1);
             if removed == limit {

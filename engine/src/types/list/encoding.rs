@@ -7,7 +7,12 @@
 //! the longest   | 255 | length u32 | bytes | length u32 | 255 |
 //! ```
 
-use super::element::{Stored, integer_width, read_integer};
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::End;
+use crate::types::element::{Stored, integer_width, is_same, read_integer};
 
 const MAX_SHORT: u8 = 245;
 const MEDIUM: u8 = 254;
@@ -71,7 +76,7 @@ impl<'a> Stored<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn decode(tag: u8, body: &'a [u8]) -> Self {
         match tag {
             ..=MAX_SHORT | MEDIUM.. => Self::Bytes(body),
@@ -81,29 +86,150 @@ impl<'a> Stored<'a> {
 }
 
 /// A run of whole elements. As an iterator it shrinks from either end.
-#[derive(Clone, Copy)]
-pub(super) struct Run<'a>(pub &'a [u8]);
+#[derive(Clone, Copy, Default)]
+pub(super) struct Run<'a> {
+    pub bytes: &'a [u8],
+    pub len: usize,
+}
+
+impl<'a> Run<'a> {
+    /// Takes the element at one end, and returns its tag and its body.
+    #[inline(always)]
+    fn take_raw(&mut self, end: End) -> Option<(u8, &'a [u8])> {
+        let tag = *if end == End::Front { self.bytes.first() } else { self.bytes.last() }?;
+        // A branch for each kind of tag leaves a walk one load and one addition to wait for.
+        let body = match tag {
+            ..=MAX_SHORT => self.take_framed(end, 1, tag.into()),
+            MEDIUM.. => {
+                let frame = frame_len(tag);
+                let length = match end {
+                    End::Front => &self.bytes[1..frame],
+                    End::Back => &self.bytes[self.bytes.len() - frame..self.bytes.len() - 1],
+                };
+                self.take_framed(end, frame, body_len(tag, length))
+            }
+            _ => self.take_framed(end, 1, body_len(tag, &[])),
+        };
+        Some((tag, body))
+    }
+
+    #[inline(always)]
+    fn take_framed(&mut self, end: End, frame: usize, body_len: usize) -> &'a [u8] {
+        let size = body_len + 2 * frame;
+        let element = match end {
+            End::Front => self.bytes.split_off(..size),
+            End::Back => self.bytes.split_off(self.bytes.len() - size..),
+        };
+        self.len -= 1;
+        &element.expect("a whole element")[frame..frame + body_len]
+    }
+
+    /// Takes `count` elements from one end without decoding them.
+    #[inline(always)]
+    fn pass(&mut self, end: End, count: usize) {
+        for _ in 0..count {
+            self.take_raw(end);
+        }
+    }
+
+    /// Where the element at `index` starts, or the run ends.
+    #[inline]
+    pub fn offset_of(mut self, index: usize) -> usize {
+        let total = self.bytes.len();
+        if index <= self.len / 2 {
+            self.pass(End::Front, index);
+            total - self.bytes.len()
+        } else {
+            self.pass(End::Back, self.len - index);
+            self.bytes.len()
+        }
+    }
+
+    /// The elements from `index` on.
+    #[inline]
+    pub fn starting_at(self, index: usize) -> Self {
+        Self { bytes: &self.bytes[self.offset_of(index)..], len: self.len - index }
+    }
+
+    /// Where the `count` elements from `index` on lie.
+    #[inline]
+    pub fn extent(self, index: usize, count: usize) -> Range<usize> {
+        let rest = self.starting_at(index);
+        let start = self.bytes.len() - rest.bytes.len();
+        start..start + rest.offset_of(count)
+    }
+
+    /// Where the `count` elements at one end lie.
+    #[inline]
+    pub fn extent_at(self, end: End, count: usize) -> Range<usize> {
+        match end {
+            End::Front => 0..self.offset_of(count),
+            End::Back => self.offset_of(self.len - count)..self.bytes.len(),
+        }
+    }
+
+    /// Takes up to `limit` elements from one end, and stops after one that equals `wanted`. Returns
+    /// whether it met one.
+    #[inline]
+    pub fn seek(&mut self, wanted: Stored, end: End, limit: usize) -> bool {
+        let (wanted_tag, len) = wanted.shape();
+        let number;
+        let wanted = match wanted {
+            Stored::Bytes(bytes) => bytes,
+            Stored::Integer(value) => {
+                number = value.to_le_bytes();
+                &number[..len]
+            }
+        };
+        let is_wanted = |(tag, body): (u8, &[u8])| tag == wanted_tag && is_same(body, wanted);
+        let mut steps = 0..limit.min(self.len);
+        let mut rest = *self;
+        let is_met = match end {
+            End::Front => steps.any(|_| rest.take_raw(End::Front).is_some_and(is_wanted)),
+            End::Back => steps.any(|_| rest.take_raw(End::Back).is_some_and(is_wanted)),
+        };
+        *self = rest;
+        is_met
+    }
+
+    /// In rising order, where up to `limit` elements that equal `wanted` start: the first from `end`.
+    pub fn offsets_of(mut self, wanted: Stored, end: End, limit: usize) -> SmallVec<[usize; 4]> {
+        let total = self.bytes.len();
+        let mut offsets = SmallVec::new();
+        while offsets.len() < limit && self.seek(wanted, end, usize::MAX) {
+            offsets.push(match end {
+                End::Front => total - self.bytes.len() - wanted.encoded_len(),
+                End::Back => self.bytes.len(),
+            });
+        }
+        if end == End::Back {
+            offsets.reverse();
+        }
+        offsets
+    }
+}
 
 impl<'a> Iterator for Run<'a> {
     type Item = Stored<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Stored<'a>> {
-        let tag = *self.0.first()?;
-        let (frame, rest) = self.0.split_at(frame_len(tag));
-        let (body, rest) = rest.split_at(body_len(tag, &frame[1..]));
-        self.0 = &rest[frame.len()..];
-        Some(Stored::decode(tag, body))
+        self.take_raw(End::Front).map(|(tag, body)| Stored::decode(tag, body))
     }
 }
 
 impl<'a> DoubleEndedIterator for Run<'a> {
-    #[inline]
+    #[inline(always)]
     fn next_back(&mut self) -> Option<Stored<'a>> {
-        let tag = *self.0.last()?;
-        let (rest, frame) = self.0.split_at(self.0.len() - frame_len(tag));
-        let (rest, body) = rest.split_at(rest.len() - body_len(tag, &frame[..frame.len() - 1]));
-        self.0 = &rest[..rest.len() - frame.len()];
-        Some(Stored::decode(tag, body))
+        self.take_raw(End::Back).map(|(tag, body)| Stored::decode(tag, body))
     }
+}
+
+/// Closes the gaps of `size` bytes at the rising `offsets`, and returns how many bytes are left.
+pub(super) fn cut(bytes: &mut [u8], offsets: &[usize], size: usize) -> usize {
+    for (earlier, &offset) in offsets.iter().enumerate() {
+        let next = offsets.get(earlier + 1).copied().unwrap_or(bytes.len());
+        bytes.copy_within(offset + size..next, offset - earlier * size);
+    }
+    bytes.len() - offsets.len() * size
 }

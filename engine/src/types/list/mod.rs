@@ -1,9 +1,9 @@
-//! The List type: one chunk of packed elements, or a deque of them.
+//! The List type: one run of packed elements, or a deque of chunks of them.
 
 mod chain;
 mod chunk;
-pub(super) mod element;
 mod encoding;
+mod single;
 #[cfg(test)]
 mod tests;
 
@@ -11,12 +11,14 @@ use std::ops::Range;
 
 use chain::Chain;
 use chunk::Chunk;
-pub use element::Element;
-use element::Stored;
+use either::Either;
 use encoding::Run;
+use single::Single;
 
-use super::Contents;
+use super::buffer::Boxed;
+use super::{Contents, Element, Stored};
 use crate::Settings;
+use crate::table::Pass;
 
 /// A list with more chunks than this is freed off the data cores.
 const CHUNKS_SLOW_TO_FREE: usize = 64;
@@ -63,8 +65,8 @@ impl ChunkLimits {
 
 #[derive(Clone)]
 enum Form {
-    Single(Chunk),
-    Chained(Box<Chain>),
+    Single(Single),
+    Chained(Boxed<Chain>),
 }
 
 #[derive(Clone)]
@@ -72,7 +74,7 @@ pub struct List(Form);
 
 impl Default for List {
     fn default() -> Self {
-        Self(Form::Single(Chunk::default()))
+        Self(Form::Single(Single::default()))
     }
 }
 
@@ -80,7 +82,7 @@ impl List {
     #[inline]
     pub fn len(&self) -> usize {
         match &self.0 {
-            Form::Single(chunk) => chunk.len(),
+            Form::Single(single) => single.len(),
             Form::Chained(chain) => chain.len,
         }
     }
@@ -91,36 +93,62 @@ impl List {
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = Element<'_>> + Clone {
-        self.stored().map(Element::from)
+        self.runs_from(0).flatten().map(Stored::text)
     }
 
     /// The elements at `indexes`, which are in the list.
-    pub fn range(&self, indexes: Range<usize>) -> impl Iterator<Item = Element<'_>> {
+    #[inline]
+    pub fn stored(&self, indexes: Range<usize>) -> impl Iterator<Item = Stored<'_>> {
         let (number, index) = match &self.0 {
-            Form::Chained(chain) if !indexes.is_empty() => chain.locate(indexes.start),
-            Form::Chained(_) => (0, 0),
+            _ if indexes.is_empty() => (0, 0),
             Form::Single(_) => (0, indexes.start),
+            Form::Chained(chain) => chain.locate(indexes.start),
         };
-        let mut chunks = self.chunks().skip(number);
-        let first = chunks.next().map(|chunk| Run(&chunk.bytes()[chunk.offset_of(index)..]));
-        let runs = first.into_iter().chain(chunks.map(Chunk::run));
-        runs.flatten().take(indexes.len()).map(Element::from)
+        let mut runs = self.runs_from(number);
+        let mut run = runs.next().unwrap_or_default().starting_at(index);
+        indexes.map(move |_| {
+            if run.len == 0 {
+                run = runs.next().unwrap_or_default();
+            }
+            run.next().expect("the index is in the list")
+        })
+    }
+
+    /// The texts of [`Self::stored`].
+    pub fn range(&self, indexes: Range<usize>) -> impl Iterator<Item = Element<'_>> {
+        self.stored(indexes).map(Stored::text)
     }
 
     /// The element at one end.
     #[inline]
     pub fn peek(&self, end: End) -> Option<Element<'_>> {
         let element = match end {
-            End::Front => self.chunks().next()?.run().next(),
-            End::Back => self.chunks().next_back()?.run().next_back(),
+            End::Front => self.runs_from(0).next()?.next(),
+            End::Back => self.runs_from(0).next_back()?.next_back(),
         };
-        element.map(Element::from)
+        element.map(Stored::text)
     }
 
-    /// For each element in turn, whether it equals `wanted`.
-    pub fn compare_each(&self, wanted: &[u8]) -> impl DoubleEndedIterator<Item = bool> {
+    /// The indexes of the elements that equal `wanted`, among the first `limit` from `end`.
+    pub fn indexes_of(&self, wanted: &[u8], end: End, limit: usize) -> impl Iterator<Item = usize> {
         let wanted = Stored::from(wanted);
-        self.stored().map(move |element| element == wanted)
+        let mut runs = self.runs_from(0);
+        let mut run = Run::default();
+        let mut passed = 0;
+        std::iter::from_fn(move || {
+            while passed < limit {
+                if run.len == 0 {
+                    run = if end == End::Front { runs.next() } else { runs.next_back() }?;
+                }
+                let len = run.len;
+                let is_met = run.seek(wanted, end, limit - passed);
+                passed += len - run.len;
+                if is_met {
+                    return Some(if end == End::Front { passed - 1 } else { self.len() - passed });
+                }
+            }
+            None
+        })
     }
 
     pub fn push_back(&mut self, element: &[u8], limits: impl Into<ChunkLimits>) {
@@ -130,10 +158,11 @@ impl List {
     #[inline]
     pub fn push(&mut self, end: End, element: &[u8], limits: ChunkLimits) {
         let element = Stored::from(element);
-        if let Form::Single(chunk) = &mut self.0 {
-            let bytes = chunk.bytes().len() + element.encoded_len();
-            if limits.allow(chunk.len() + 1, bytes) {
-                return chunk.push(end, element, bytes / 4);
+        if let Form::Single(single) = &mut self.0 {
+            let Run { bytes, len } = single.run();
+            let offset = if end == End::Front { 0 } else { bytes.len() };
+            if limits.allow(len + 1, bytes.len() + element.encoded_len()) {
+                return single.splice(offset..offset, 0, element);
             }
         }
         self.chain(limits).push(end, element);
@@ -143,10 +172,7 @@ impl List {
     #[inline]
     pub fn remove(&mut self, end: End, count: usize) {
         match &mut self.0 {
-            Form::Single(chunk) => {
-                chunk.remove(end, count);
-                chunk.shrink_if_sparse();
-            }
+            Form::Single(single) => single.remove(end, count),
             Form::Chained(chain) => {
                 chain.remove(end, count);
                 self.unchain_if_small();
@@ -172,11 +198,7 @@ impl List {
     pub fn remove_equal(&mut self, unwanted: &[u8], end: End, limit: usize) -> usize {
         let len = self.len();
         match &mut self.0 {
-            Form::Single(chunk) => {
-                if let Some(rest) = chunk.without(unwanted.into(), end, limit) {
-                    *chunk = rest;
-                }
-            }
+            Form::Single(single) => single.remove_equal(unwanted.into(), end, limit),
             Form::Chained(chain) => {
                 if chain.remove_equal(unwanted.into(), end, limit) > 0 {
                     self.unchain_if_small();
@@ -186,37 +208,34 @@ impl List {
         len - self.len()
     }
 
+    #[inline]
     fn splice(&mut self, index: usize, removed: usize, element: Stored, limits: ChunkLimits) {
-        if let Form::Single(chunk) = &mut self.0 {
-            let old = chunk.offset_of(index)..chunk.offset_of(index + removed);
-            let bytes = chunk.bytes().len() - old.len() + element.encoded_len();
-            if limits.allow(chunk.len() + 1 - removed, bytes) {
-                chunk.splice(old, removed, element);
-                return chunk.shrink_if_sparse();
+        if let Form::Single(single) = &mut self.0 {
+            let run = single.run();
+            let old = run.extent(index, removed);
+            let bytes = run.bytes.len() - old.len() + element.encoded_len();
+            if limits.allow(run.len + 1 - removed, bytes) {
+                return single.splice(old, removed, element);
             }
         }
         self.chain(limits).splice(index, removed, element);
         self.unchain_if_small();
     }
 
+    /// The elements of each chunk from the one with this number on.
     #[inline]
-    fn chunks(&self) -> impl DoubleEndedIterator<Item = &Chunk> + Clone {
-        let (first, second) = match &self.0 {
-            Form::Single(chunk) => (std::slice::from_ref(chunk), &[][..]),
-            Form::Chained(chain) => chain.chunks.as_slices(),
-        };
-        first.iter().chain(second)
-    }
-
-    fn stored(&self) -> impl DoubleEndedIterator<Item = Stored<'_>> + Clone {
-        self.chunks().flat_map(Chunk::run)
+    fn runs_from(&self, number: usize) -> impl DoubleEndedIterator<Item = Run<'_>> + Clone {
+        match &self.0 {
+            Form::Single(single) => Either::Left(std::iter::once(single.run())),
+            Form::Chained(chain) => Either::Right(chain.chunks.range(number..).map(Chunk::run)),
+        }
     }
 
     /// The list as a chain, which it becomes if it is not one.
     #[inline]
     fn chain(&mut self, limits: ChunkLimits) -> &mut Chain {
-        if let Form::Single(chunk) = &self.0 {
-            self.0 = Form::Chained(Box::new(Chain::new(chunk.clone(), limits)));
+        if let Form::Single(single) = &self.0 {
+            self.0 = Form::Chained(Boxed::new(Chain::new(single.run(), limits)));
         }
         let Form::Chained(chain) = &mut self.0 else { unreachable!("it was just chained") };
         chain.limits = limits;
@@ -226,13 +245,11 @@ impl List {
     /// Waits until the last chunk is half empty, so that a list at the limit keeps its form.
     #[inline]
     fn unchain_if_small(&mut self) {
-        if let Form::Chained(chain) = &mut self.0
+        if let Form::Chained(chain) = &self.0
             && chain.chunks.len() == 1
             && chain.limits.allow(2 * chain.len, 2 * chain.chunks[0].bytes().len())
-            && let Some(mut chunk) = chain.chunks.pop_back()
         {
-            chunk.shrink_if_sparse();
-            self.0 = Form::Single(chunk);
+            self.0 = Form::Single(Single::of(chain.chunks[0].run()));
         }
     }
 }
@@ -249,7 +266,7 @@ impl Contents for List {
 
     fn heap_bytes(&self, samples: usize) -> usize {
         match &self.0 {
-            Form::Single(chunk) => chunk.heap_bytes(),
+            Form::Single(single) => single.run().bytes.len(),
             Form::Chained(chain) => {
                 let sizes = chain.chunks.iter().map(Chunk::heap_bytes);
                 size_of::<Chain>()
@@ -263,6 +280,13 @@ impl Contents for List {
         match self.0 {
             Form::Single(_) => "listpack",
             Form::Chained(_) => "quicklist",
+        }
+    }
+
+    #[inline]
+    fn prefetch(&self, _element: &[u8], _pass: Pass) {
+        if let Form::Single(single) = &self.0 {
+            single.prefetch();
         }
     }
 }

@@ -72,7 +72,12 @@ fn agrees(list: &List, model: &Model, rng: &mut Rng) -> bool {
                 || chunk.len() > 1 && chain.limits.allow(chunk.len(), chunk.bytes().len())
         }),
     };
+    let wanted = random_element(rng);
+    let equal = |index: &usize| model[*index] == wanted;
+    let all = 0..model.len();
     chunks_are_valid
+        && list.indexes_of(&wanted, End::Front, start).eq(all.clone().take(start).filter(equal))
+        && list.indexes_of(&wanted, End::Back, start).eq(all.rev().take(start).filter(equal))
         && list.len() == model.len()
         && list.iter().eq(expected())
         && list.iter().rev().eq(expected().rev())
@@ -110,7 +115,7 @@ fn memory_follows_the_contents() {
     (0..10_000).for_each(|_| list.push(End::Front, &[b'x'; 32], limits(-2)));
     assert!(list.heap_bytes(0) < 10_000 * 35, "{}", list.heap_bytes(0));
     list.remove(End::Back, 9_999);
-    assert_eq!((list.encoding(), list.heap_bytes(0)), ("listpack", 64));
+    assert_eq!((list.encoding(), list.heap_bytes(0)), ("listpack", 34));
 }
 
 #[test]
@@ -118,18 +123,23 @@ fn thinned_chunks_merge() {
     let mut list = List::default();
     (0..100).for_each(|i| list.push_back(if i % 10 == 0 { b"keep" } else { b"drop" }, limits(10)));
     assert_eq!(list.remove_equal(b"drop", End::Back, usize::MAX), 90);
-    assert_eq!(list.chunks().count(), 1);
+    assert_eq!(list.runs_from(0).count(), 1);
 }
 
 #[test]
-fn a_steady_queue_keeps_its_allocation() {
+fn a_steady_queue_takes_no_more_than_its_elements() {
     let mut list = List::default();
-    let cycle = |list: &mut List| {
+    (0..500).for_each(|_| list.push_back(b"element", limits(-2)));
+    for _ in 0..2000 {
         list.push(End::Front, b"element", limits(-2));
         list.remove(End::Back, 1);
-        list.heap_bytes(0)
-    };
-    (0..500).for_each(|_| list.push_back(b"element", limits(-2)));
-    let settled = (0..500).map(|_| cycle(&mut list)).last().unwrap();
-    assert!((0..2000).all(|_| cycle(&mut list) == settled));
+        assert_eq!(list.heap_bytes(0), 500 * 9);
+    }
+}
+
+#[test]
+fn the_largest_limit_leaves_the_count_in_range() {
+    let mut list = List::default();
+    (0..40_000).for_each(|_| list.push_back(b"", limits(-5)));
+    assert_eq!((list.len(), list.iter().count()), (40_000, 40_000));
 }

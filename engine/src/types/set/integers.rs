@@ -1,87 +1,103 @@
 //! A small set of integers, sorted, each as wide as the widest that was ever in it.
-//!
-//! ```text
-//! | width u8 | integer | integer | …
-//! ```
 
-use std::cmp::Ordering;
+use crate::types::buffer::Buffer;
+use crate::types::element::{integer_width, read_integer};
 
-use crate::types::list::element::{integer_width, read_integer};
+#[derive(Clone)]
+pub(super) struct Integers {
+    width: u8,
+    bytes: Buffer,
+}
 
-#[derive(Clone, Default)]
-pub(super) struct Integers(Box<[u8]>);
+impl Default for Integers {
+    fn default() -> Self {
+        Self { width: 1, bytes: Buffer::default() }
+    }
+}
 
 impl Integers {
-    /// Of values that differ, in any order.
-    pub fn of(mut values: Vec<i64>) -> Self {
+    /// Of values in any order, which may repeat.
+    pub fn of(values: &mut [i64]) -> Self {
         values.sort_unstable();
-        let width = values.iter().map(|&value| integer_width(value)).max().unwrap_or(1);
-        Self(encode(values.into_iter(), width).into())
+        let ends = values.first().into_iter().chain(values.last());
+        let width = ends.map(|&value| integer_width(value)).max().unwrap_or(1);
+        let distinct = values.chunk_by(i64::eq).map(|run| run[0]);
+        Self::encoded(distinct.clone(), distinct.count(), width)
+    }
+
+    fn encoded(values: impl Iterator<Item = i64>, len: usize, width: usize) -> Self {
+        let mut bytes = Buffer::default();
+        for (place, value) in bytes.splice(0..0, len * width).chunks_exact_mut(width).zip(values) {
+            place.copy_from_slice(&value.to_le_bytes()[..width]);
+        }
+        Self { width: width as u8, bytes }
     }
 
     #[inline]
-    fn parts(&self) -> (usize, &[u8]) {
-        self.0.split_first().map_or((1, &[]), |(&width, values)| (width.into(), values))
+    fn width(&self) -> usize {
+        self.width.into()
     }
 
     #[inline]
     pub fn len(&self) -> usize {
-        let (width, values) = self.parts();
-        values.len() / width
+        self.bytes.len() / self.width()
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.bytes.is_empty()
     }
 
     pub fn heap_bytes(&self) -> usize {
-        self.0.len()
+        self.bytes.len()
+    }
+
+    #[inline]
+    pub fn prefetch(&self) {
+        self.bytes.prefetch();
     }
 
     #[inline]
     pub fn get(&self, index: usize) -> i64 {
-        let (width, values) = self.parts();
-        read_integer(&values[index * width..][..width])
+        read_integer(&self.bytes[index * self.width()..][..self.width()])
     }
 
+    #[inline]
     pub fn iter(&self) -> impl Iterator<Item = i64> + Clone {
-        let (width, values) = self.parts();
-        values.chunks_exact(width).map(read_integer)
+        self.bytes.chunks_exact(self.width()).map(read_integer)
     }
 
     /// The index of `value`, or else where it belongs.
     pub fn search(&self, value: i64) -> Result<usize, usize> {
-        let (mut low, mut high) = (0, self.len());
-        while low < high {
-            let middle = low.midpoint(high);
-            match self.get(middle).cmp(&value) {
-                Ordering::Less => low = middle + 1,
-                Ordering::Equal => return Ok(middle),
-                Ordering::Greater => high = middle,
-            }
+        /// With the width known, a step is one load and no branch.
+        fn at_width<const WIDTH: usize>(bytes: &[u8], value: i64) -> Result<usize, usize> {
+            let (items, _) = bytes.as_chunks::<WIDTH>();
+            items.binary_search_by_key(&value, |item| read_integer(item))
         }
-        Err(low)
+        match self.width {
+            1 => at_width::<1>(&self.bytes, value),
+            2 => at_width::<2>(&self.bytes, value),
+            3 => at_width::<3>(&self.bytes, value),
+            4 => at_width::<4>(&self.bytes, value),
+            5 => at_width::<5>(&self.bytes, value),
+            6 => at_width::<6>(&self.bytes, value),
+            7 => at_width::<7>(&self.bytes, value),
+            _ => at_width::<8>(&self.bytes, value),
+        }
     }
 
     /// Adds `value` where [`Self::search`] says that it belongs.
     pub fn insert(&mut self, index: usize, value: i64) {
-        let width = self.parts().0.max(integer_width(value));
-        let mut bytes = if self.0.first() == Some(&(width as u8)) {
-            std::mem::take(&mut self.0).into_vec()
-        } else {
-            encode(self.iter(), width)
-        };
-        let offset = 1 + index * width;
-        bytes.reserve_exact(width);
-        bytes.splice(offset..offset, value.to_le_bytes()[..width].iter().copied());
-        self.0 = bytes.into_boxed_slice();
+        if integer_width(value) > self.width() {
+            *self = Self::encoded(self.iter(), self.len(), integer_width(value));
+        }
+        let width = self.width();
+        let place = self.bytes.splice(index * width..index * width, width);
+        place.copy_from_slice(&value.to_le_bytes()[..width]);
     }
 
     pub fn remove(&mut self, index: usize) {
-        let width = self.parts().0;
-        let mut bytes = std::mem::take(&mut self.0).into_vec();
-        bytes.drain(1 + index * width..1 + (index + 1) * width);
-        self.0 = bytes.into_boxed_slice();
+        let width = self.width();
+        self.bytes.splice(index * width..(index + 1) * width, 0);
     }
-}
-
-fn encode(values: impl Iterator<Item = i64>, width: usize) -> Vec<u8> {
-    let bytes = values.flat_map(|value| value.to_le_bytes().into_iter().take(width));
-    std::iter::once(width as u8).chain(bytes).collect()
 }

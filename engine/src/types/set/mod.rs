@@ -1,23 +1,31 @@
-//! The Set type: sorted integers, a pack of members in order of arrival, or a table.
+//! The Set type: sorted integers, a pack of members in order of arrival, or tables.
+//!
+//! Members go in and come out as canonical [`Stored`], so sets of integers never print or parse one
+//! among themselves.
 
 mod integers;
+mod large;
 pub(super) mod sampling;
 #[cfg(test)]
 mod tests;
 
+use either::Either;
 use fastrand::Rng;
 use integers::Integers;
-use pinion_resp::number::parse_i64;
+use large::Large;
+use smallvec::SmallVec;
 
-pub use super::list::Element;
-use super::{Blob, Contents, Pack};
+use super::buffer::Boxed;
+use super::pack::{Fit, Pack};
+use super::{Contents, Element, Stored};
 use crate::commands::support::Picks;
-use crate::keyspace::hash;
-use crate::table::{Pass, SharedTable};
+use crate::table::Pass;
 use crate::{PackLimits, Settings};
 
 /// A table with more items than this is freed off the data cores.
 pub(super) const ITEMS_SLOW_TO_FREE: usize = 64;
+/// No setting keeps more than 1 GiB of integers sorted.
+const MAX_SORTED_INTEGERS: usize = 1 << 27;
 
 /// How large a set may grow in each small form. Methods that take this also take `&Settings`.
 #[derive(Clone, Copy, Debug)]
@@ -29,7 +37,15 @@ pub struct SetLimits {
 impl From<&Settings> for SetLimits {
     #[inline]
     fn from(settings: &Settings) -> Self {
-        Self { max_integers: settings.set_max_intset_entries, packed: settings.set }
+        let max_integers = settings.set_max_intset_entries.min(MAX_SORTED_INTEGERS);
+        Self { max_integers, packed: settings.set }
+    }
+}
+
+impl SetLimits {
+    /// Whether a set of `len` members is in tables, whatever they are, and so has no order.
+    pub fn is_beyond(self, len: usize) -> bool {
+        len > self.max_integers.max(self.packed.max_entries)
     }
 }
 
@@ -37,7 +53,15 @@ impl From<&Settings> for SetLimits {
 enum Form {
     Integers(Integers),
     Packed(Pack),
-    Table(Box<SharedTable<Blob>>),
+    /// See [`Fit::Outgrown`].
+    Outgrown(Pack),
+    Large(Boxed<Large>),
+}
+
+impl Form {
+    fn large<'a>(members: impl Iterator<Item = Stored<'a>> + Clone) -> Self {
+        Self::Large(Boxed::new(Large::of(members)))
+    }
 }
 
 #[derive(Clone)]
@@ -52,23 +76,21 @@ impl Default for Set {
 impl Set {
     /// A set of `members`, which differ.
     pub fn from_distinct<'a>(
-        members: impl ExactSizeIterator<Item = &'a [u8]> + Clone,
+        members: impl ExactSizeIterator<Item = Stored<'a>> + Clone,
         limits: SetLimits,
     ) -> Self {
-        let PackLimits { max_entries, max_value_len } = limits.packed;
-        if let Some(values) = members.clone().map(parse_i64).collect() {
-            return Self::from_distinct_integers(values, limits);
+        if let Some(mut values) = integers_of(members.clone()) {
+            return Self::from_integers(&mut values, limits);
         }
-        let fits = members.len() <= max_entries
-            && members.clone().all(|member| member.len() <= max_value_len);
-        Self(if fits { Form::Packed(members.collect()) } else { table_of(members) })
+        Self(form_of_texts(members.clone(), members.len(), limits))
     }
 
-    pub fn from_distinct_integers(values: Vec<i64>, limits: SetLimits) -> Self {
+    /// A set of `values`, which may repeat if they are few enough for the sorted form.
+    pub fn from_integers(values: &mut [i64], limits: SetLimits) -> Self {
         Self(if values.len() <= limits.max_integers {
             Form::Integers(Integers::of(values))
         } else {
-            table_of(values.into_iter().map(Element::from))
+            Form::large(values.iter().copied().map(Stored::Integer))
         })
     }
 
@@ -76,33 +98,40 @@ impl Set {
     pub fn len(&self) -> usize {
         match &self.0 {
             Form::Integers(integers) => integers.len(),
-            Form::Packed(pack) => pack.len(),
-            Form::Table(table) => table.len(),
+            Form::Packed(pack) | Form::Outgrown(pack) => pack.len(),
+            Form::Large(large) => large.len(),
         }
     }
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = Element<'_>> + Clone {
-        let (mut integers, mut packed, mut blobs) = (None, None, None);
         match &self.0 {
-            Form::Integers(set) => integers = Some(set.iter().map(Element::from)),
-            Form::Packed(pack) => packed = Some(pack.iter().map(Element::from)),
-            Form::Table(table) => blobs = Some(table.iter().map(|blob| blob.name().into())),
+            Form::Integers(integers) => integers.is_empty(),
+            Form::Packed(pack) | Form::Outgrown(pack) => pack.is_empty(),
+            Form::Large(large) => large.len() == 0,
         }
-        let small = integers.into_iter().flatten().chain(packed.into_iter().flatten());
-        small.chain(blobs.into_iter().flatten())
     }
 
     #[inline]
-    pub fn contains(&self, member: &[u8]) -> bool {
+    pub fn members(&self) -> impl Iterator<Item = Stored<'_>> + Clone {
+        match &self.0 {
+            Form::Integers(set) => Either::Left(Either::Left(set.iter().map(Stored::Integer))),
+            Form::Packed(pack) | Form::Outgrown(pack) => Either::Left(Either::Right(pack.iter())),
+            Form::Large(large) => Either::Right(large.iter()),
+        }
+    }
+
+    /// The texts of [`Self::members`].
+    pub fn iter(&self) -> impl Iterator<Item = Element<'_>> + Clone {
+        self.members().map(Stored::text)
+    }
+
+    #[inline]
+    pub fn contains(&self, member: Stored) -> bool {
         match &self.0 {
             Form::Integers(integers) => index_of(integers, member).is_some(),
-            Form::Packed(pack) => offset_of(pack, member).is_some(),
-            Form::Table(table) => table.get(hash(member), member).is_some(),
+            Form::Packed(pack) | Form::Outgrown(pack) => offset_of(pack, member).is_some(),
+            Form::Large(large) => large.contains(member),
         }
     }
 
@@ -112,57 +141,85 @@ impl Set {
         let packable = count <= limits.packed.max_entries;
         match &self.0 {
             Form::Integers(_) if count <= limits.max_integers => {}
-            Form::Integers(_) if packable && self.is_empty() => self.become_packed(),
-            Form::Packed(_) if packable => {}
-            Form::Table(_) => {}
-            _ => self.become_table(),
+            Form::Integers(_) if packable && self.is_empty() => {
+                self.0 = Form::Packed(Pack::default());
+            }
+            Form::Packed(_) | Form::Outgrown(_) if packable => {}
+            Form::Large(_) => {}
+            _ => self.become_large(),
         }
+    }
+
+    /// [`Self::reserve`] and [`Self::insert`]. Returns how many members are new.
+    #[inline]
+    pub fn insert_all<'a>(
+        &mut self,
+        members: impl ExactSizeIterator<Item = Stored<'a>> + Clone,
+        limits: SetLimits,
+    ) -> usize {
+        if (2..=limits.max_integers).contains(&members.len())
+            && self.is_empty()
+            && let Some(mut values) = integers_of(members.clone())
+        {
+            *self = Self::from_integers(&mut values, limits);
+            return self.len();
+        }
+        self.reserve(members.len(), limits);
+        members.filter(|&member| self.insert(member, limits)).count()
     }
 
     /// Returns whether the member is new.
-    pub fn insert(&mut self, member: &[u8], limits: impl Into<SetLimits>) -> bool {
-        let SetLimits { max_integers, packed } = limits.into();
-        let fits = |member: &[u8]| member.len() <= packed.max_value_len;
-        loop {
-            match &mut self.0 {
-                Form::Integers(integers) => match parse_i64(member) {
-                    Some(value) => {
-                        let Err(index) = integers.search(value) else { return false };
-                        if integers.len() < max_integers {
-                            integers.insert(index, value);
-                            return true;
-                        }
-                        self.become_table();
-                    }
-                    None if self.iter().all(|member| fits(&member)) => self.become_packed(),
-                    None => self.become_table(),
-                },
-                Form::Packed(pack) if offset_of(pack, member).is_some() => return false,
-                Form::Packed(pack) if pack.len() < packed.max_entries && fits(member) => {
-                    pack.push(&[member]);
-                    return true;
-                }
-                Form::Packed(_) => self.become_table(),
-                Form::Table(table) => {
-                    let hash = hash(member);
-                    let is_new = table.find(hash, member).is_none();
-                    if is_new {
-                        table.insert(hash, Blob::new(member, &[]));
-                    }
-                    return is_new;
+    #[inline]
+    pub fn insert(&mut self, member: Stored, limits: impl Into<SetLimits>) -> bool {
+        if let Form::Large(large) = &mut self.0 {
+            return large.insert(member);
+        }
+        self.insert_into_small(member, limits.into())
+    }
+
+    fn insert_into_small(&mut self, member: Stored, limits: SetLimits) -> bool {
+        let old_fit = if let Form::Outgrown(_) = self.0 { Fit::Outgrown } else { Fit::Packed };
+        match (&mut self.0, member) {
+            (Form::Integers(integers), Stored::Integer(value)) => {
+                let Err(index) = integers.search(value) else { return false };
+                integers.insert(index, value);
+                if integers.len() > limits.max_integers {
+                    self.become_large();
                 }
             }
+            (Form::Integers(integers), _) => {
+                let members = integers.iter().map(Stored::Integer).chain([member]);
+                self.0 = form_of_texts(members, integers.len() + 1, limits);
+            }
+            (Form::Packed(pack) | Form::Outgrown(pack), _) => {
+                if offset_of(pack, member).is_some() {
+                    return false;
+                }
+                let bytes = pack.heap_bytes() + member.packed_len();
+                let fit = old_fit.grown(pack.len() + 1, bytes, member.text_len(), limits.packed);
+                if fit == Fit::Large {
+                    self.0 = Form::large(pack.iter().chain([member]));
+                    return true;
+                }
+                pack.push(&[member]);
+                if fit != old_fit {
+                    self.0 = Form::Outgrown(std::mem::take(pack));
+                }
+            }
+            (Form::Large(_), _) => unreachable!("the set is small"),
         }
+        true
     }
 
     /// Returns whether the member was there.
-    pub fn remove(&mut self, member: &[u8]) -> bool {
+    #[inline]
+    pub fn remove(&mut self, member: Stored) -> bool {
         match &mut self.0 {
             Form::Integers(set) => index_of(set, member).map(|index| set.remove(index)).is_some(),
-            Form::Packed(pack) => {
-                offset_of(pack, member).map(|at| pack.splice(at, 1, &[])).is_some()
+            Form::Packed(pack) | Form::Outgrown(pack) => {
+                offset_of(pack, member).map(|offset| pack.splice(offset, 1, &[])).is_some()
             }
-            Form::Table(table) => table.remove(hash(member), member).is_some(),
+            Form::Large(large) => large.remove(member),
         }
     }
 
@@ -175,88 +232,81 @@ impl Set {
                 visit(&Element::from(integers.get(index)));
                 integers.remove(index);
             }
-            Form::Packed(pack) => {
+            Form::Packed(pack) | Form::Outgrown(pack) => {
                 let mut members = pack.iter();
-                members.by_ref().take(rng.usize(..pack.len())).for_each(drop);
+                members.pass(rng.usize(..pack.len()));
                 let offset = members.offset();
-                visit(members.next().expect("the set is not empty"));
+                visit(&members.next().expect("the set is not empty").text());
                 pack.splice(offset, 1, &[]);
             }
-            Form::Table(table) => {
-                let place = table.random(rng).expect("the set is not empty");
-                visit(table.remove_at(place).name());
-            }
+            Form::Large(large) => large.pop(rng, |member| visit(&member.text())),
         }
     }
 
     /// Visits random members of a set that is not empty.
     pub fn pick(&self, picks: Picks, rng: &mut Rng, mut visit: impl FnMut(&[u8])) {
+        let mut visit = |member: Stored| visit(&member.text());
         match &self.0 {
             Form::Integers(integers) => sampling::pick_indexes(self.len(), picks, rng, |index| {
-                visit(&Element::from(integers.get(index)));
+                visit(Stored::Integer(integers.get(index)));
             }),
-            Form::Packed(pack) => {
-                sampling::pick_walking(pack.len(), pack.iter(), picks, rng, visit)
+            Form::Packed(pack) | Form::Outgrown(pack) => {
+                sampling::pick_walking(pack.len(), pack.iter(), picks, rng, visit);
             }
-            Form::Table(table) => {
-                sampling::pick_blobs(table, picks, rng, |blob| visit(blob.name()))
-            }
+            Form::Large(large) => large.pick(picks, rng, visit),
         }
     }
 
-    /// One step of a scan; see [`SharedTable::scan`]. A small set is visited whole.
+    /// One step of a scan; see [`crate::table::Table::scan`]. A small set is visited whole.
     pub fn scan<'a>(
         &'a self,
         cursor: u64,
         count: usize,
         mut visit: impl FnMut(Element<'a>),
     ) -> u64 {
-        if let Form::Table(table) = &self.0 {
-            return table.scan(cursor, count, |blob| visit(blob.name().into()));
+        if let Form::Large(large) = &self.0 {
+            return large.scan(cursor, count, |member| visit(member.text()));
         }
         self.iter().for_each(visit);
         0
     }
 
-    fn become_packed(&mut self) {
-        let pack = if self.is_empty() { Pack::default() } else { self.iter().collect() };
-        self.0 = Form::Packed(pack);
-    }
-
     #[cold]
-    fn become_table(&mut self) {
-        self.0 = table_of(self.iter());
+    fn become_large(&mut self) {
+        self.0 = Form::large(self.members());
     }
 }
 
-fn table_of(members: impl Iterator<Item = impl AsRef<[u8]>>) -> Form {
-    let mut table = Box::<SharedTable<Blob>>::default();
-    for member in members {
-        table.insert(hash(member.as_ref()), Blob::new(member.as_ref(), &[]));
-    }
-    Form::Table(table)
+/// The values, if all members are integers.
+#[inline]
+fn integers_of<'a>(members: impl Iterator<Item = Stored<'a>>) -> Option<SmallVec<[i64; 32]>> {
+    members.map(Stored::integer).collect()
 }
 
-#[inline]
-fn index_of(integers: &Integers, member: &[u8]) -> Option<usize> {
-    integers.search(parse_i64(member)?).ok()
-}
-
-#[inline]
-fn offset_of(pack: &Pack, member: &[u8]) -> Option<usize> {
-    let mut members = pack.iter();
-    loop {
-        let offset = members.offset();
-        if is_same(members.next()?, member) {
-            return Some(offset);
-        }
+/// The form of `len` members that differ, and are not all integers.
+fn form_of_texts<'a>(
+    members: impl Iterator<Item = Stored<'a>> + Clone,
+    len: usize,
+    limits: SetLimits,
+) -> Form {
+    let bytes = members.clone().map(Stored::packed_len).sum();
+    let longest = members.clone().map(Stored::text_len).max().unwrap_or(0);
+    match Fit::Packed.grown(len, bytes, longest, limits.packed) {
+        Fit::Packed => Form::Packed(members.collect()),
+        Fit::Outgrown => Form::Outgrown(members.collect()),
+        Fit::Large => Form::large(members),
     }
 }
 
-/// Equality for a linear search. Names tend to differ at the end, which saves calling `memcmp`.
 #[inline]
-pub(super) fn is_same(name: &[u8], wanted: &[u8]) -> bool {
-    name.last() == wanted.last() && name == wanted
+fn index_of(integers: &Integers, member: Stored) -> Option<usize> {
+    let Stored::Integer(value) = member else { return None };
+    integers.search(value).ok()
+}
+
+#[inline]
+fn offset_of(pack: &Pack, member: Stored) -> Option<usize> {
+    pack.iter().search::<1>(member).map(|(_, offset)| offset)
 }
 
 impl Contents for Set {
@@ -266,14 +316,14 @@ impl Contents for Set {
     }
 
     fn is_slow_to_free(&self) -> bool {
-        matches!(&self.0, Form::Table(table) if table.len() > ITEMS_SLOW_TO_FREE)
+        matches!(&self.0, Form::Large(large) if large.len() > ITEMS_SLOW_TO_FREE)
     }
 
     fn heap_bytes(&self, samples: usize) -> usize {
         match &self.0 {
             Form::Integers(integers) => integers.heap_bytes(),
-            Form::Packed(pack) => pack.heap_bytes(),
-            Form::Table(table) => size_of_val(&**table) + sampling::table_bytes(table, samples),
+            Form::Packed(pack) | Form::Outgrown(pack) => pack.heap_bytes(),
+            Form::Large(large) => large.heap_bytes(samples),
         }
     }
 
@@ -281,16 +331,16 @@ impl Contents for Set {
         match self.0 {
             Form::Integers(_) => "intset",
             Form::Packed(_) => "listpack",
-            Form::Table(_) => "hashtable",
+            Form::Outgrown(_) | Form::Large(_) => "hashtable",
         }
     }
 
     #[inline]
     fn prefetch(&self, member: &[u8], pass: Pass) {
         match &self.0 {
-            Form::Integers(_) => {}
-            Form::Packed(pack) => pack.prefetch(),
-            Form::Table(table) => table.prefetch(member, pass),
+            Form::Integers(integers) => integers.prefetch(),
+            Form::Packed(pack) | Form::Outgrown(pack) => pack.prefetch(),
+            Form::Large(large) => large.prefetch(member.into(), pass),
         }
     }
 }

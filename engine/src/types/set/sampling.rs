@@ -53,7 +53,7 @@ pub fn pick_blobs<'a, T: Named + Clone>(
 }
 
 /// Every choice is equally likely, and the time is in proportion to the number of picks.
-fn pick<T, Identity: Eq + Hash>(
+pub(super) fn pick<T, Identity: Eq + Hash>(
     len: usize,
     all: impl Iterator<Item = T>,
     draw: impl Fn(&mut Rng) -> T,

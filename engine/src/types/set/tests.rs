@@ -17,7 +17,7 @@ fn every_form(len: usize) -> [Set; 3] {
     [limits(len, 0), limits(0, len), limits(0, 0)].map(|limits| {
         let mut set = Set::default();
         set.reserve(len, limits);
-        (0..len).for_each(|n| assert!(set.insert(n.to_string().as_bytes(), limits)));
+        (0..len).for_each(|n| assert!(set.insert(Stored::Integer(n as i64), limits)));
         set
     })
 }
@@ -33,23 +33,26 @@ fn changes_match_a_set_and_leave_clones_alone() {
             for _ in 0..10 {
                 let member = match rng.u8(..100) {
                     0..5 if round > 8 => format!("0{}", rng.u8(..9)).into_bytes(),
+                    5 if round > 12 => vec![b'x'; rng.choice([65, 3000, 5000]).unwrap()],
                     _ => (rng.i64(-2..2) << (7 * rng.u8(..9))).to_string().into_bytes(),
                 };
-                assert_eq!(set.contains(&member), model.contains(&member), "seed {seed}");
+                let stored = Stored::from(&member[..]);
+                assert_eq!(set.contains(stored), model.contains(&member), "seed {seed}");
                 match rng.u8(..8) {
                     0 if !set.is_empty() => {
                         set.pop(rng, |m| assert!(model.remove(m), "seed {seed}"))
                     }
-                    1 => assert_eq!(set.remove(&member), model.remove(&member), "seed {seed}"),
+                    1 => assert_eq!(set.remove(stored), model.remove(&member), "seed {seed}"),
                     _ => {
-                        assert_eq!(set.insert(&member, limits), model.insert(member), "seed {seed}")
+                        let is_new = model.insert(member.clone());
+                        assert_eq!(set.insert(stored, limits), is_new, "seed {seed}");
                     }
                 }
             }
             assert_eq!((set.len(), members(&set)), (model.len(), model.clone()), "seed {seed}");
             assert_eq!(members(&clone.0), clone.1, "seed {seed}");
             if set.encoding() == "intset" {
-                assert!(set.iter().map(|member| parse_i64(&member)).is_sorted(), "seed {seed}");
+                assert!(set.members().map(Stored::integer).is_sorted(), "seed {seed}");
             }
         }
     }
@@ -98,8 +101,66 @@ fn a_set_built_at_once_takes_the_smallest_form_that_fits() {
         (&["1", &long], "hashtable"),
     ];
     for (words, encoding) in cases {
-        let set = Set::from_distinct(words.iter().map(|word| word.as_bytes()), limits(3, 2));
+        let set = Set::from_distinct(words.iter().map(|word| word.as_bytes().into()), limits(3, 2));
         assert_eq!((set.len(), set.encoding()), (words.len(), encoding), "{words:?}");
-        assert!(words.iter().all(|word| set.contains(word.as_bytes())), "{words:?}");
+        assert!(words.iter().all(|word| set.contains(word.as_bytes().into())), "{words:?}");
     }
+}
+
+#[test]
+fn members_added_at_once_are_like_those_added_one_by_one() {
+    for seed in 0..200 {
+        let rng = &mut Rng::with_seed(seed);
+        let limits = limits(rng.usize(..12), rng.usize(..12));
+        let member = |rng: &mut Rng| match rng.u8(..12) {
+            0 => Stored::Bytes(b"text"),
+            _ => Stored::Integer(rng.i64(-3..3) << (8 * rng.u8(..3))),
+        };
+        let given: Vec<_> = (0..rng.usize(1..10)).map(|_| member(rng)).collect();
+        let mut grown = Set::default();
+        grown.reserve(given.len(), limits);
+        let added = given.iter().filter(|&&member| grown.insert(member, limits)).count();
+        let mut set = Set::default();
+        assert_eq!(set.insert_all(given.into_iter(), limits), added, "seed {seed}");
+        assert_eq!(set.encoding(), grown.encoding(), "seed {seed}");
+        assert_eq!(members(&set), members(&grown), "seed {seed}");
+    }
+}
+
+fn mixed_member(number: usize) -> Vec<u8> {
+    format!("{}{number}", if number.is_multiple_of(4) { "m" } else { "" }).into_bytes()
+}
+
+#[test]
+fn a_scan_meets_every_integer_and_text_while_others_come_and_go() {
+    for (seed, count) in [1, 10, 1000].into_iter().enumerate() {
+        let rng = &mut Rng::with_seed(seed as u64);
+        let mut set = Set::default();
+        let mut unseen: BTreeSet<_> = (0..6000).map(mixed_member).collect();
+        unseen.iter().for_each(|member| assert!(set.insert(member[..].into(), limits(0, 0))));
+        let mut cursor = 0;
+        loop {
+            cursor = set.scan(cursor, count, |member| _ = unseen.remove(&*member));
+            if cursor == 0 {
+                break;
+            }
+            let passing = mixed_member(rng.usize(6000..9000));
+            _ = set.remove(passing[..].into()) || set.insert(passing[..].into(), limits(0, 0));
+        }
+        assert!(unseen.is_empty(), "seed {seed}");
+    }
+}
+
+#[test]
+fn integers_and_texts_of_one_set_are_picked_alike() {
+    let rng = &mut Rng::with_seed(0);
+    let texts: Vec<_> = (0..40).map(mixed_member).collect();
+    let set = Set::from_distinct(texts.iter().map(|text| text[..].into()), limits(0, 0));
+    let mut picked_texts = 0;
+    set.pick(Picks::Repeated(2000), rng, |member| picked_texts += usize::from(member[0] == b'm'));
+    for _ in 0..2000 {
+        set.clone().pop(rng, |member| picked_texts += usize::from(member[0] == b'm'));
+    }
+    // Six standard deviations around a quarter.
+    assert!((835..1165).contains(&picked_texts), "{picked_texts}");
 }

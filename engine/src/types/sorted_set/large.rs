@@ -9,7 +9,7 @@ use crate::keyspace::hash;
 use crate::table::{Named, Pass, SharedTable};
 use crate::types::set::sampling::estimate_sum;
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(super) struct Large {
     pub table: SharedTable<Member>,
     pub tree: Tree,
@@ -27,7 +27,7 @@ impl Large {
         let hash = hash(name);
         let place = self.table.find(hash, name);
         let Some(score) = decide(place.map(|place| self.table.at(place).score())) else { return };
-        let Some(place) = place else { return self.add(hash, Element { member: name, score }) };
+        let Some(place) = place else { return self.add(hash, name, score) };
         let member = self.table.at_mut(place);
         let rank = self.tree.rank(member);
         self.tree.remove(rank..rank + 1, drop);
@@ -69,8 +69,8 @@ impl Large {
         size_of::<Self>() + self.table.overhead_bytes() + self.tree.overhead_bytes(len) + members
     }
 
-    fn add(&mut self, hash: u64, element: Element) {
-        let member = Member::new(element);
+    fn add(&mut self, hash: u64, name: &[u8], score: f64) {
+        let member = Member::new(name, score);
         self.tree.insert(member.clone());
         self.table.insert(hash, member);
     }
@@ -79,9 +79,41 @@ impl Large {
 /// The members must differ.
 impl<'a> FromIterator<Element<'a>> for Large {
     fn from_iter<I: IntoIterator<Item = Element<'a>>>(elements: I) -> Self {
-        let mut large = Self::default();
-        elements.into_iter().for_each(|element| large.add(hash(element.member), element));
-        large
+        let elements = elements.into_iter();
+        let mut unsorted = Unsorted::with_capacity(elements.size_hint().0);
+        elements.for_each(|element| assert!(unsorted.add(&element.member, element.score)));
+        unsorted.sorted()
+    }
+}
+
+/// A large set while it is built: the table, and the members that the tree will be made of.
+pub(super) struct Unsorted {
+    table: SharedTable<Member>,
+    members: Vec<Member>,
+}
+
+impl Unsorted {
+    pub fn with_capacity(capacity: usize) -> Self {
+        Self { table: SharedTable::with_capacity(capacity), members: Vec::new() }
+    }
+
+    /// Adds a member unless it is there, and returns whether it did.
+    #[inline]
+    pub fn add(&mut self, name: &[u8], score: f64) -> bool {
+        let hash = hash(name);
+        let is_new = self.table.find(hash, name).is_none();
+        if is_new {
+            let member = Member::new(name, score);
+            self.members.push(member.clone());
+            self.table.insert(hash, member);
+        }
+        is_new
+    }
+
+    /// Takes one pass if the members came in rising or in falling order, as those of a snapshot do.
+    pub fn sorted(mut self) -> Large {
+        self.members.sort_unstable_by(|a, b| a.element().order(&b.element()));
+        Large { table: self.table, tree: Tree::from_sorted(self.members) }
     }
 }
 

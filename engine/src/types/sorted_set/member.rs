@@ -46,7 +46,7 @@ fn layout(name_len: usize) -> Layout {
 }
 
 impl Member {
-    pub fn new(Element { member: name, score }: Element) -> Self {
+    pub fn new(name: &[u8], score: f64) -> Self {
         let long_len = u32::try_from(name.len()).expect("a member is under 4 GiB");
         let len = u16::try_from(long_len).unwrap_or(LONG);
         let layout = layout(name.len());
@@ -80,7 +80,7 @@ impl Member {
 
     #[inline]
     pub fn element(&self) -> Element<'_> {
-        Element { member: self.name(), score: self.score() }
+        Element::new(self.name(), self.score())
     }
 
     /// Changes the score for this owner alone.
@@ -89,7 +89,7 @@ impl Member {
             // SAFETY: there is no other owner, and `self` is exclusive.
             unsafe { self.0.as_mut().score = score.to_ne_bytes() };
         } else {
-            *self = Self::new(Element { member: self.name(), score });
+            *self = Self::new(self.name(), score);
         }
     }
 
@@ -130,7 +130,7 @@ impl Clone for Member {
     fn clone(&self) -> Self {
         let owners = &self.header().owners;
         if owners.load(Ordering::Relaxed) >= MAX_OWNERS {
-            return Self::new(self.element());
+            return Self::new(self.name(), self.score());
         }
         owners.fetch_add(1, Ordering::Relaxed);
         Self(self.0)
@@ -155,14 +155,14 @@ mod tests {
     #[test]
     fn a_name_comes_back_at_any_length() {
         for len in [0, 1, 65_534, 65_535, 70_000] {
-            let element = Element { member: &vec![7; len], score: 1.5 };
-            assert_eq!(Member::new(element).element(), element);
+            let name = vec![7; len];
+            assert_eq!(Member::new(&name, 1.5).element(), Element::new(&name, 1.5));
         }
     }
 
     #[test]
     fn a_new_score_leaves_other_owners_alone() {
-        let mut member = Member::new(Element { member: b"m", score: 1.0 });
+        let mut member = Member::new(b"m", 1.0);
         member.set_score(2.0);
         let clone = member.clone();
         member.set_score(3.0);
@@ -171,7 +171,7 @@ mod tests {
 
     #[test]
     fn the_count_of_owners_does_not_overflow() {
-        let member = Member::new(Element { member: b"m", score: 1.0 });
+        let member = Member::new(b"m", 1.0);
         let clones = vec![member.clone(); 70_000];
         assert!(clones[0].is(&member) && !clones[60_000].is(&member));
         assert!(clones.iter().all(|clone| clone.element() == member.element()));

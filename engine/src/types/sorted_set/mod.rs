@@ -3,6 +3,7 @@
 //! A score is never NaN. A member's *rank* is its index in that order. Every range, whether of
 //! scores or of names, is first turned into ranks.
 
+mod builder;
 mod large;
 mod member;
 mod packed;
@@ -13,28 +14,39 @@ mod tree;
 use std::cmp::Ordering;
 use std::ops::Range;
 
+pub use builder::Builder;
 use large::{Large, Walk};
 use packed::{Packed, Pairs};
 
-use super::Contents;
+use super::buffer::Boxed;
+use super::pack::Fit;
 use super::set::ITEMS_SLOW_TO_FREE;
 use super::set::sampling::{pick_blobs, pick_walking};
+use super::{Contents, Element as Text};
 use crate::PackLimits;
 use crate::commands::support::Picks;
 use crate::table::{Named, Pass};
 
+/// The most that a pack adds to the bytes of a member: its length, and its score.
+const MAX_PACKED_OVERHEAD: usize = 14;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Element<'a> {
-    pub member: &'a [u8],
+    pub member: Text<'a>,
     pub score: f64,
 }
 
-impl Element<'_> {
+impl<'a> Element<'a> {
+    #[inline]
+    pub fn new(member: &'a [u8], score: f64) -> Self {
+        Self { member: member.into(), score }
+    }
+
     /// The order within a set.
     #[inline]
     pub fn order(&self, other: &Element) -> Ordering {
         let by_score = self.score.partial_cmp(&other.score).unwrap_or(Ordering::Equal);
-        by_score.then_with(|| self.member.cmp(other.member))
+        by_score.then_with(|| (*self.member).cmp(&other.member))
     }
 }
 
@@ -62,7 +74,9 @@ pub struct SortedSet(Form);
 #[derive(Clone)]
 enum Form {
     Packed(Packed),
-    Large(Box<Large>),
+    /// See [`Fit::Outgrown`].
+    Outgrown(Packed),
+    Large(Boxed<Large>),
 }
 
 impl Default for SortedSet {
@@ -75,19 +89,20 @@ impl SortedSet {
     /// A set of `elements`, in any order, whose members differ.
     pub fn from_distinct(mut elements: Vec<Element>, limits: PackLimits) -> Self {
         elements.sort_unstable_by(Element::order);
-        let fits = elements.len() <= limits.max_entries
-            && elements.iter().all(|element| element.member.len() <= limits.max_value_len);
-        Self(if fits {
-            Form::Packed(elements.into_iter().collect())
-        } else {
-            Form::Large(Box::new(elements.into_iter().collect()))
+        let lens = elements.iter().map(|element| element.member.len());
+        let bytes = lens.clone().map(|len| len + MAX_PACKED_OVERHEAD).sum();
+        let fit = Fit::Packed.grown(elements.len(), bytes, lens.max().unwrap_or(0), limits);
+        Self(match fit {
+            Fit::Packed => Form::Packed(Packed::of(&elements, fit)),
+            Fit::Outgrown => Form::Outgrown(Packed::of(&elements, fit)),
+            Fit::Large => Form::Large(Boxed::new(elements.into_iter().collect())),
         })
     }
 
     #[inline]
     pub fn len(&self) -> usize {
         match &self.0 {
-            Form::Packed(packed) => packed.len(),
+            Form::Packed(packed) | Form::Outgrown(packed) => packed.len(),
             Form::Large(large) => large.table.len(),
         }
     }
@@ -96,6 +111,7 @@ impl SortedSet {
         self.len() == 0
     }
 
+    /// Whether it reports the packed form.
     pub fn is_packed(&self) -> bool {
         matches!(self.0, Form::Packed(_))
     }
@@ -103,7 +119,9 @@ impl SortedSet {
     #[inline]
     pub fn score(&self, member: &[u8]) -> Option<f64> {
         match &self.0 {
-            Form::Packed(packed) => packed.find(member).map(|found| found.score),
+            Form::Packed(packed) | Form::Outgrown(packed) => {
+                packed.find(member).map(|found| found.score)
+            }
             Form::Large(large) => large.get(member).map(|member| member.score()),
         }
     }
@@ -111,7 +129,9 @@ impl SortedSet {
     /// A member's rank and score.
     pub fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
         match &self.0 {
-            Form::Packed(packed) => packed.find(member).map(|found| (found.rank, found.score)),
+            Form::Packed(packed) | Form::Outgrown(packed) => {
+                packed.find(member).map(|found| (found.rank, found.score))
+            }
             Form::Large(large) => large.get(member).map(|m| (large.tree.rank(m), m.score())),
         }
     }
@@ -119,7 +139,9 @@ impl SortedSet {
     /// How many scores are `before`, which must hold for a prefix of the set.
     pub fn count_scores(&self, before: impl Fn(f64) -> bool) -> usize {
         match &self.0 {
-            Form::Packed(packed) => packed.iter_from(0).take_while(|e| before(e.score)).count(),
+            Form::Packed(packed) | Form::Outgrown(packed) => {
+                packed.scores().take_while(|&score| before(score)).count()
+            }
             Form::Large(large) => large.tree.count_before(|score, _| before(score)),
         }
     }
@@ -127,7 +149,9 @@ impl SortedSet {
     /// How many members are `before`. Unless that holds for a prefix, the result is any rank.
     pub fn count_members(&self, before: impl Fn(&[u8]) -> bool) -> usize {
         match &self.0 {
-            Form::Packed(packed) => packed.iter_from(0).take_while(|e| before(e.member)).count(),
+            Form::Packed(packed) | Form::Outgrown(packed) => {
+                packed.iter_from(0).take_while(|e| before(&e.member)).count()
+            }
             Form::Large(large) => large.tree.count_before(|_, member| before(member.name())),
         }
     }
@@ -142,12 +166,16 @@ impl SortedSet {
     pub fn range(&self, ranks: Range<usize>, direction: Direction) -> Elements<'_> {
         let len = ranks.len();
         let source = match &self.0 {
-            Form::Packed(packed) if direction == Direction::Falling && len > 1 => {
+            Form::Packed(packed) | Form::Outgrown(packed)
+                if direction == Direction::Falling && len > 1 =>
+            {
                 let mut stack = Vec::with_capacity(len);
                 stack.extend(packed.iter_from(ranks.start).take(len));
                 Source::Stack(stack)
             }
-            Form::Packed(packed) => Source::Packed(packed.iter_from(ranks.start)),
+            Form::Packed(packed) | Form::Outgrown(packed) => {
+                Source::Packed(packed.iter_from(ranks.start))
+            }
             Form::Large(large) => Source::Tree(Walk::new(&large.tree, ranks, direction)),
         };
         Elements { source, len }
@@ -156,7 +184,7 @@ impl SortedSet {
     /// Visits random elements of a set that is not empty.
     pub fn pick(&self, picks: Picks, rng: &mut fastrand::Rng, mut visit: impl FnMut(Element)) {
         match &self.0 {
-            Form::Packed(packed) => {
+            Form::Packed(packed) | Form::Outgrown(packed) => {
                 pick_walking(self.len(), packed.iter_from(0), picks, rng, visit)
             }
             Form::Large(large) => pick_blobs(&large.table, picks, rng, |m| visit(m.element())),
@@ -171,7 +199,7 @@ impl SortedSet {
         mut visit: impl FnMut(Element<'a>),
     ) -> u64 {
         match &self.0 {
-            Form::Packed(packed) => {
+            Form::Packed(packed) | Form::Outgrown(packed) => {
                 packed.iter_from(0).for_each(visit);
                 0
             }
@@ -197,34 +225,44 @@ impl SortedSet {
         limits: PackLimits,
         decide: impl FnOnce(Option<f64>) -> Option<f64>,
     ) {
+        let old_fit = if self.is_packed() { Fit::Packed } else { Fit::Outgrown };
         let packed = match &mut self.0 {
-            Form::Packed(packed) => packed,
+            Form::Packed(packed) | Form::Outgrown(packed) => packed,
             Form::Large(large) => return large.update(member, decide),
         };
         let found = packed.find(member);
         let Some(score) = decide(found.map(|found| found.score)) else { return };
-        let element = Element { member, score };
+        let element = Element::new(member, score);
         if let Some(found) = found {
             packed.remove(found);
-        } else if packed.len() >= limits.max_entries || member.len() > limits.max_value_len {
-            self.0 = Form::Large(Box::new(packed.iter_from(0).chain([element]).collect()));
+            return packed.add(element, old_fit);
+        }
+        let bytes = packed.heap_bytes() + member.len() + MAX_PACKED_OVERHEAD;
+        let fit = old_fit.grown(packed.len() + 1, bytes, member.len(), limits);
+        if fit == Fit::Large {
+            self.0 = Form::Large(Boxed::new(packed.iter_from(0).chain([element]).collect()));
             return;
         }
-        packed.add(element);
+        packed.add(element, fit);
+        if fit != old_fit {
+            self.0 = Form::Outgrown(std::mem::take(packed));
+        }
     }
 
     /// Takes the large form at once if `count` members would not fit the packed one.
     #[inline]
     pub fn expect(&mut self, count: usize, limits: PackLimits) {
-        if count > limits.max_entries && self.is_packed() {
-            self.0 = Form::Large(Box::new(self.iter().collect()));
+        if count > limits.max_entries && !matches!(self.0, Form::Large(_)) {
+            self.0 = Form::Large(Boxed::new(self.iter().collect()));
         }
     }
 
     /// Returns whether the member was there.
     pub fn remove(&mut self, member: &[u8]) -> bool {
         match &mut self.0 {
-            Form::Packed(packed) => packed.find(member).map(|at| packed.remove(at)).is_some(),
+            Form::Packed(packed) | Form::Outgrown(packed) => {
+                packed.find(member).map(|at| packed.remove(at)).is_some()
+            }
             Form::Large(large) => large.remove(member),
         }
     }
@@ -232,7 +270,7 @@ impl SortedSet {
     /// Removes the elements at `ranks`, all of which exist.
     pub fn remove_range(&mut self, ranks: Range<usize>) {
         match &mut self.0 {
-            Form::Packed(packed) => packed.remove_range(ranks),
+            Form::Packed(packed) | Form::Outgrown(packed) => packed.remove_range(ranks),
             Form::Large(large) => large.remove_range(ranks),
         }
     }
@@ -245,12 +283,12 @@ impl Contents for SortedSet {
     }
 
     fn is_slow_to_free(&self) -> bool {
-        !self.is_packed() && self.len() > ITEMS_SLOW_TO_FREE
+        matches!(self.0, Form::Large(_)) && self.len() > ITEMS_SLOW_TO_FREE
     }
 
     fn heap_bytes(&self, samples: usize) -> usize {
         match &self.0 {
-            Form::Packed(packed) => packed.heap_bytes(),
+            Form::Packed(packed) | Form::Outgrown(packed) => packed.heap_bytes(),
             Form::Large(large) => large.heap_bytes(samples),
         }
     }
@@ -262,7 +300,7 @@ impl Contents for SortedSet {
     #[inline]
     fn prefetch(&self, member: &[u8], pass: Pass) {
         match &self.0 {
-            Form::Packed(packed) => packed.prefetch(),
+            Form::Packed(packed) | Form::Outgrown(packed) => packed.prefetch(),
             Form::Large(large) => large.table.prefetch(member, pass),
         }
     }

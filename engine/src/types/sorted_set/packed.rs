@@ -1,14 +1,12 @@
 //! The form of small sorted sets: a [`Pack`] of member, score, member, score, in order.
 //!
-//! A whole score takes as few bytes as hold it, from none for zero to seven. Any other takes the
-//! eight of its `f64`. As in Redis, this form turns -0 into 0.
+//! A whole score is an integer item. Any other is the eight bytes of its `f64`.
 
 use std::ops::Range;
 
 use super::Element;
-use crate::types::{Pack, PackItems};
-
-const FLOAT_LEN: usize = size_of::<f64>();
+use crate::types::Stored;
+use crate::types::pack::{Draft, Fit, Items, Pack};
 
 #[derive(Clone, Default)]
 pub(super) struct Packed(Pack);
@@ -22,11 +20,21 @@ pub(super) struct Found {
 }
 
 impl Packed {
+    /// The elements must be in order, and their members differ.
+    pub fn of(elements: &[Element], fit: Fit) -> Self {
+        let mut draft = Draft::new();
+        for element in elements {
+            with_items(element, fit, |items| items.map(|item| item.append_to(&mut draft)));
+        }
+        Self(Pack::of(&draft, 2 * elements.len()))
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.0.len() / 2
     }
 
+    #[inline]
     pub fn heap_bytes(&self) -> usize {
         self.0.heap_bytes()
     }
@@ -39,31 +47,35 @@ impl Packed {
     #[inline]
     pub fn iter_from(&self, rank: usize) -> Pairs<'_> {
         let mut items = self.0.iter();
-        items.by_ref().take(rank * 2).for_each(drop);
+        items.pass(rank * 2);
         Pairs(items)
+    }
+
+    /// The scores in order, for which no member is printed.
+    #[inline]
+    pub fn scores(&self) -> impl Iterator<Item = f64> {
+        let mut pairs = self.iter_from(0);
+        std::iter::from_fn(move || pairs.next_stored().map(|(_, score)| score))
     }
 
     #[inline]
     pub fn find(&self, member: &[u8]) -> Option<Found> {
-        let (mut items, mut rank) = (self.0.iter(), 0);
-        loop {
-            let (offset, name, score) = (items.offset(), items.next()?, items.next()?);
-            // Members tend to share a prefix, so the last byte spares most comparisons.
-            if name.last() == member.last() && name == member {
-                return Some(Found { offset, rank, score: decode(score) });
-            }
-            rank += 1;
-        }
+        let mut items = self.0.iter();
+        let (rank, offset) = items.search::<2>(member.into())?;
+        Some(Found { offset, rank, score: decode(items.next()?) })
     }
 
     /// Adds an element whose member is not present.
-    pub fn add(&mut self, element: Element) {
+    pub fn add(&mut self, element: Element, fit: Fit) {
+        let is_before = |(member, score): (Stored, f64)| {
+            score < element.score || score == element.score && *member.text() < *element.member
+        };
         let mut pairs = self.iter_from(0);
-        let mut offset = Pack::START;
-        while pairs.next().is_some_and(|other| other.order(&element).is_lt()) {
+        let mut offset = 0;
+        while pairs.next_stored().is_some_and(is_before) {
             offset = pairs.0.offset();
         }
-        self.0.splice(offset, 0, &[element.member, Item::score(element.score).as_ref()]);
+        with_items(&element, fit, |items| self.0.splice(offset, 0, &items));
     }
 
     pub fn remove(&mut self, found: Found) {
@@ -75,67 +87,42 @@ impl Packed {
     }
 }
 
-/// The elements must be in order, and their members differ.
-impl<'a> FromIterator<Element<'a>> for Packed {
-    fn from_iter<I: IntoIterator<Item = Element<'a>>>(elements: I) -> Self {
-        let items =
-            |element: Element<'a>| [Item::Member(element.member), Item::score(element.score)];
-        Self(elements.into_iter().flat_map(items).collect())
+#[derive(Clone)]
+pub(super) struct Pairs<'a>(Items<'a>);
+
+impl<'a> Pairs<'a> {
+    #[inline(always)]
+    fn next_stored(&mut self) -> Option<(Stored<'a>, f64)> {
+        Some((self.0.next()?, decode(self.0.next()?)))
     }
 }
-
-#[derive(Clone)]
-pub(super) struct Pairs<'a>(PackItems<'a>);
 
 impl<'a> Iterator for Pairs<'a> {
     type Item = Element<'a>;
 
     #[inline]
     fn next(&mut self) -> Option<Element<'a>> {
-        Some(Element { member: self.0.next()?, score: decode(self.0.next()?) })
+        self.next_stored().map(|(member, score)| Element { member: member.text(), score })
     }
 }
 
-/// An item of the pack, ready to be written.
-enum Item<'a> {
-    Member(&'a [u8]),
-    /// The last `len` bytes.
-    Score {
-        bytes: [u8; FLOAT_LEN],
-        len: usize,
-    },
-}
-
-impl Item<'_> {
-    fn score(score: f64) -> Self {
-        let whole = score as i64;
-        // The sign goes into the lowest bit, so that small numbers have leading zeros.
-        let zigzag = (whole << 1 ^ whole >> 63) as u64;
-        let len = FLOAT_LEN - zigzag.leading_zeros() as usize / 8;
-        if whole as f64 == score && len < FLOAT_LEN {
-            Self::Score { bytes: zigzag.to_be_bytes(), len }
-        } else {
-            Self::Score { bytes: score.to_ne_bytes(), len: FLOAT_LEN }
-        }
-    }
-}
-
-impl AsRef<[u8]> for Item<'_> {
-    fn as_ref(&self) -> &[u8] {
-        match self {
-            Self::Member(member) => member,
-            Self::Score { bytes, len } => &bytes[FLOAT_LEN - len..],
-        }
-    }
-}
-
+/// Gives `action` the two items of an element. Redis turns -0 into 0 in its packed form only.
 #[inline]
-fn decode(score: &[u8]) -> f64 {
-    if let Ok(bytes) = score.try_into() {
-        return f64::from_ne_bytes(bytes);
+fn with_items<R>(element: &Element, fit: Fit, action: impl FnOnce([Stored; 2]) -> R) -> R {
+    let whole = element.score as i64;
+    let float = element.score.to_ne_bytes();
+    let keeps_sign = whole == 0 && element.score.is_sign_negative() && fit != Fit::Packed;
+    let is_whole = whole as f64 == element.score && !keeps_sign;
+    let score = if is_whole { Stored::Integer(whole) } else { Stored::Bytes(&float) };
+    action([Stored::from(&*element.member), score])
+}
+
+#[inline(always)]
+fn decode(score: Stored) -> f64 {
+    match score {
+        Stored::Integer(whole) => whole as f64,
+        Stored::Bytes(bytes) => f64::from_ne_bytes(bytes.try_into().expect("a whole float")),
     }
-    let zigzag = score.iter().fold(0, |high, &byte| high << 8 | i64::from(byte));
-    (zigzag >> 1 ^ -(zigzag & 1)) as f64
 }
 
 #[cfg(test)]
@@ -144,12 +131,20 @@ mod tests {
 
     #[test]
     fn scores_are_short_and_exact() {
-        let edge = (1u64 << 55) as f64;
-        let wholes = [(0.0, 0), (127.0, 1), (-128.0, 1), (128.0, 2), (1.7e12, 6), (-edge, 7)];
-        let floats = [edge, 0.5, 1e300, i64::MIN as f64, f64::INFINITY, f64::NEG_INFINITY];
-        for (score, len) in wholes.into_iter().chain(floats.map(|score| (score, FLOAT_LEN))) {
-            let item = Item::score(score);
-            assert_eq!((decode(item.as_ref()), item.as_ref().len()), (score, len));
+        let wholes = [(0.0, 1), (127.0, 1), (-128.0, 1), (128.0, 2), (1.7e12, 6)];
+        let edges = [i64::MIN as f64, i64::MAX as f64, f64::INFINITY, f64::NEG_INFINITY];
+        let floats = edges.into_iter().chain([0.5, 1e300]).map(|score| (score, 8));
+        for (score, len) in wholes.into_iter().chain(floats) {
+            let packed = Packed::of(&[Element::new(b"", score)], Fit::Packed);
+            assert_eq!((packed.scores().next(), packed.heap_bytes()), (Some(score), 2 + len));
+        }
+    }
+
+    #[test]
+    fn a_set_that_reports_the_large_form_keeps_the_sign_of_zero() {
+        for (fit, expected) in [(Fit::Packed, 0.0f64), (Fit::Outgrown, -0.0)] {
+            let packed = Packed::of(&[Element::new(b"", -0.0)], fit);
+            assert_eq!(packed.scores().next().map(f64::to_bits), Some(expected.to_bits()));
         }
     }
 }

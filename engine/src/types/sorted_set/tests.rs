@@ -10,7 +10,7 @@ struct Model(Vec<(f64, Vec<u8>)>);
 
 impl Model {
     fn elements(&self) -> impl DoubleEndedIterator<Item = Element<'_>> + ExactSizeIterator {
-        self.0.iter().map(|(score, member)| Element { member, score: *score })
+        self.0.iter().map(|(score, member)| Element::new(member, *score))
     }
 
     fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
@@ -32,7 +32,7 @@ fn assert_same(set: &SortedSet, model: &Model, seed: u64) {
     assert!(set.iter().eq(model.elements()), "seed {seed}");
     if let Form::Large(large) = &set.0 {
         assert_eq!(large.tree.check(), model.0.len(), "seed {seed}");
-        assert!(model.elements().all(|e| set.score(e.member) == Some(e.score)), "seed {seed}");
+        assert!(model.elements().all(|e| set.score(&e.member) == Some(e.score)), "seed {seed}");
     }
 }
 
@@ -40,7 +40,8 @@ fn run_against_model(seed: u64, limits: PackLimits, names: u32, steps: usize) {
     let mut rng = fastrand::Rng::with_seed(seed);
     let (mut set, mut model, mut clones) = (SortedSet::default(), Model::default(), Vec::new());
     for step in 0..steps {
-        let member = rng.u32(..names).to_string().into_bytes();
+        let number = rng.u32(..names);
+        let member = format!("{}{number}", if number % 3 == 0 { "m" } else { "" }).into_bytes();
         let score = match seed % 3 {
             0 => f64::from(rng.i8(-9..9)) / 2.0,
             1 => step as f64,
@@ -71,6 +72,15 @@ fn run_against_model(seed: u64, limits: PackLimits, names: u32, steps: usize) {
         }
         if step % 150 == 0 {
             clones.push((set.clone(), model.clone()));
+            // The steps that follow then change a set that was built at once.
+            if step % 600 == 0 {
+                let mut builder = Builder::new(set.len(), limits);
+                let mut pairs = model.0.clone();
+                rng.shuffle(&mut pairs);
+                assert!(pairs.iter().all(|(score, member)| builder.add(member, *score)));
+                set = builder.finish();
+                assert_same(&set, &model, seed);
+            }
         }
     }
     assert_same(&set, &model, seed);
@@ -87,6 +97,12 @@ fn a_large_set_and_its_clones_match_the_model() {
 #[test]
 fn a_packed_set_matches_the_model() {
     (0..6).for_each(|seed| run_against_model(seed, PACKED, 60, 600));
+}
+
+#[test]
+fn a_set_with_long_members_matches_the_model_before_and_after_it_leaves_its_pack() {
+    let limits = PackLimits { max_entries: 128, max_value_len: 1 };
+    (0..6).for_each(|seed| run_against_model(seed, limits, 50 + 10 * seed as u32, 700));
 }
 
 #[test]
@@ -109,15 +125,10 @@ fn a_set_outgrows_either_limit() {
 fn members_with_one_score_are_counted_by_name() {
     let names: Vec<_> = (0..200u8).map(|name| [name]).collect();
     for limits in [PACKED, LARGE] {
-        let elements = names.iter().rev().map(|member| Element { member, score: 0.0 });
+        let elements = names.iter().rev().map(|member| Element::new(member, 0.0));
         let set = SortedSet::from_distinct(elements.collect(), limits);
         for name in &names {
             assert_eq!(set.count_members(|member| member < &name[..]), usize::from(name[0]));
         }
     }
-}
-
-#[test]
-fn a_set_fits_into_a_key_entry() {
-    assert_eq!(size_of::<SortedSet>(), 16);
 }

@@ -52,6 +52,15 @@ impl Default for Tree {
 }
 
 impl Tree {
+    /// A tree of members that are in order, built from the leaves up.
+    pub fn from_sorted(members: Vec<Member>) -> Self {
+        let mut level: Vec<_> = divide(members).map(Node::Leaf).collect();
+        while level.len() > 1 {
+            level = divide(level.into_iter().map(Child::new).collect()).map(Node::Branch).collect();
+        }
+        level.pop().map_or_else(Self::default, |root| Self { root })
+    }
+
     /// How many members are `before`, which is given a score and holds for a prefix of them.
     pub fn count_before(&self, before: impl Fn(f64, &Member) -> bool) -> usize {
         let (skipped, leaf) = self.last_leaf_starting(&before);
@@ -232,6 +241,15 @@ impl Child {
         self.len = self.node.len();
         self.note_first();
     }
+}
+
+/// The items in as few nodes as hold them. Those are equally wide, and so at least half full.
+fn divide<T>(items: Vec<T>) -> impl Iterator<Item = Arc<Vec<T>>> {
+    let mut items = items.into_iter();
+    (1..=items.len().div_ceil(MAX_WIDTH)).rev().map(move |nodes_left| {
+        let width = items.len() / nodes_left;
+        Arc::new(items.by_ref().take(width).collect())
+    })
 }
 
 /// Holds for the members that do not come after `member`.

@@ -5,10 +5,12 @@
 //! *released* is pending for no consumer.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
-use imbl::{OrdMap, OrdSet};
+use imbl::OrdMap;
 
-use super::pending::PendingList;
+use super::ordered::OrderedMap;
+use super::pending::{Owner, PendingList};
 use super::{Delivery, MAX_PARTS_FREED_IN_PLACE, Name, Pending, Progress, StreamId, extrapolate};
 use crate::types::redis_8;
 
@@ -18,13 +20,14 @@ pub struct Consumer {
     pub seen_ms: i64,
     /// When it last succeeded.
     pub active_ms: Option<i64>,
-    pending: OrdSet<StreamId>,
+    name: Owner,
+    pending: OrderedMap<StreamId, ()>,
 }
 
 impl Consumer {
     /// The ids of its pending entries, in order.
-    pub fn pending_ids(&self) -> impl ExactSizeIterator<Item = StreamId> {
-        self.pending.iter().copied()
+    pub fn pending_ids(&self) -> impl Iterator<Item = StreamId> {
+        self.pending.iter().map(|(id, ())| id)
     }
 
     pub fn pending_count(&self) -> usize {
@@ -61,8 +64,10 @@ impl ConsumerGroup {
     pub fn add_consumer(&mut self, name: &[u8], seen_ms: i64, active_ms: Option<i64>) -> bool {
         let is_new = !self.consumers.contains_key(name);
         if is_new {
-            let consumer = Consumer { seen_ms, active_ms, pending: OrdSet::new() };
-            self.consumers.insert(name.into(), consumer);
+            let key = Name::from(name);
+            let name = Arc::new(key.clone());
+            let consumer = Consumer { seen_ms, active_ms, name, pending: OrderedMap::default() };
+            self.consumers.insert(key, consumer);
         }
         is_new
     }
@@ -70,17 +75,15 @@ impl ConsumerGroup {
     /// Removes a consumer with its pending entries, and returns how many those were.
     pub fn remove_consumer(&mut self, name: &[u8]) -> Option<usize> {
         let consumer = self.consumers.remove(name)?;
-        for &id in &consumer.pending {
+        for id in consumer.pending_ids() {
             self.pending.remove(id);
         }
         Some(consumer.pending.len())
     }
 
     /// The pending entries, in order of id.
-    pub fn pending(
-        &self,
-    ) -> impl ExactSizeIterator<Item = (StreamId, &Pending)> + DoubleEndedIterator {
-        self.pending.by_id().iter().map(|(id, pending)| (*id, pending))
+    pub fn pending(&self) -> impl DoubleEndedIterator<Item = (StreamId, &Pending)> {
+        self.pending.by_id().iter()
     }
 
     pub fn pending_count(&self) -> usize {
@@ -92,7 +95,7 @@ impl ConsumerGroup {
     }
 
     /// The released entries, in the order of their release.
-    pub fn released_ids(&self) -> impl ExactSizeIterator<Item = StreamId> {
+    pub fn released_ids(&self) -> impl Iterator<Item = StreamId> {
         self.pending.released_ids()
     }
 
@@ -103,7 +106,7 @@ impl ConsumerGroup {
     }
 
     pub fn pending_entry(&self, id: StreamId) -> Option<&Pending> {
-        self.pending.by_id().get(&id)
+        self.pending.by_id().get(id)
     }
 
     /// The pending entries within `ids`, which may be an empty range.
@@ -120,18 +123,17 @@ impl ConsumerGroup {
         name: &[u8],
         ids: RangeInclusive<StreamId>,
     ) -> impl Iterator<Item = (StreamId, &'a Pending)> + use<'a> {
-        let consumer = self.consumer(name).filter(|_| !ids.is_empty());
-        let range = consumer.map(|consumer| consumer.pending.range(ids));
-        range.into_iter().flatten().map(|id| (*id, &self.pending.by_id()[id]))
+        let range = self.consumer(name).map(|consumer| consumer.pending.range(ids));
+        let entry = |(id, _)| (id, self.pending_entry(id).expect("the group lists it too"));
+        range.into_iter().flatten().map(entry)
     }
 
     /// Makes an entry pending for a consumer, who must exist, and for no other.
     pub fn assign(&mut self, id: StreamId, name: &[u8], delivery: Delivery) {
-        let (name, consumer) = self.consumers.get_key_value_mut(name).expect("the consumer exists");
-        consumer.pending.insert(id);
-        let name = name.clone();
-        let earlier = self.pending.insert(id, Some(name.clone()), delivery);
-        if let Some(earlier) = earlier.filter(|earlier| earlier.consumer.as_ref() != Some(&name)) {
+        let consumer = self.consumers.get_mut(name).expect("the consumer exists");
+        let was_its_own = consumer.pending.insert(id, ()).is_some();
+        let earlier = self.pending.insert(id, Some(consumer.name.clone()), delivery);
+        if let Some(earlier) = earlier.filter(|_| !was_its_own) {
             self.take_from_consumer(id, &earlier);
         }
     }
@@ -151,7 +153,7 @@ impl ConsumerGroup {
 
     fn take_from_consumer(&mut self, id: StreamId, pending: &Pending) {
         if let Some(name) = &pending.consumer {
-            self.consumer_mut(name).expect("its consumer exists").pending.remove(&id);
+            self.consumer_mut(name).expect("its consumer exists").pending.remove(id);
         }
     }
 
@@ -165,8 +167,7 @@ impl ConsumerGroup {
     }
 
     pub(super) fn heap_bytes(&self, samples: usize) -> usize {
-        // Ids arrive in rising order, which leaves the consumers' sets half full.
-        let pending = self.pending.heap_bytes() + self.pending_count() * 2 * size_of::<StreamId>();
+        let pending = self.pending.heap_bytes() + self.pending_count() * size_of::<StreamId>();
         let consumers =
             self.consumers().map(|(name, _)| name.len() + size_of::<(Name, Consumer)>());
         size_of::<Self>() + pending + extrapolate(consumers, samples)

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use imbl::OrdMap;
 
 use super::{Inconsistent, Node, NodeLimits, StreamEntry, StreamId, extrapolate};
+use crate::types::Stored;
 
 /// What a stream remembers even of entries that are gone.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -144,7 +145,7 @@ impl Log {
         match &mut self.tail {
             Some(tail) if tail.has_room(len, limits) => {
                 let tail = Arc::make_mut(tail);
-                if tail.names().eq(names) {
+                if tail.names().eq(names.map(Stored::from)) {
                     tail.push_values(id, values)?;
                 } else {
                     tail.push_fields(id, words)?;

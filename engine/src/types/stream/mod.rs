@@ -8,6 +8,7 @@ mod id;
 mod idempotence;
 mod log;
 mod node;
+mod ordered;
 mod pending;
 mod progress;
 mod references;

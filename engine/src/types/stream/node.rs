@@ -6,21 +6,27 @@
 //!         | ms - base ms | seq | fields + 1 | name | value | name | …       with its own
 //! ```
 //!
-//! Numbers are LEB128, and a name or value is its length and its bytes. Within the base's
-//! millisecond `seq` counts from the base's. A list of the entries' offsets gives binary search and
-//! both directions. Deleting an entry removes only its offset; the bytes go with the node.
+//! Numbers are LEB128, and a name or value is the item of a pack, so an integer is kept as one. Within
+//! the base's millisecond `seq` counts from the base's. A list of the entries' offsets gives binary
+//! search and both directions. Deleting an entry removes only its offset; the bytes go with the node.
 
 use std::collections::VecDeque;
 use std::ops::{Range, RangeInclusive};
 
 use super::{Inconsistent, StreamId};
 use crate::Settings;
+use crate::types::Stored;
+use crate::types::pack::Items;
 
 /// No node takes an entry once it is this long, whatever its limits.
 const MAX_NODE_LEN: usize = 1 << 30;
 
 /// The most that a node reserves before it needs it.
 const MAX_RESERVED_LEN: usize = 4096;
+
+/// What an entry of a few fields adds to its names and values. A node that kept to `max_bytes` but for
+/// these would take the allocator's next size.
+const USUAL_ENTRY_OVERHEAD: usize = 8;
 
 /// When a node is full. Zero is no limit.
 #[derive(Clone, Copy, Debug)]
@@ -134,8 +140,7 @@ impl Node {
 
     #[inline]
     fn write_word(&mut self, word: &[u8]) {
-        self.write_number(word.len() as u64);
-        self.bytes.extend_from_slice(word);
+        Stored::from(word).write_packed(|part| self.bytes.extend_from_slice(part));
     }
 
     /// How many entries it has now.
@@ -150,13 +155,13 @@ impl Node {
 
     /// The field names that its entries may share.
     #[inline]
-    pub fn names(&self) -> impl ExactSizeIterator<Item = &[u8]> + Clone {
+    pub fn names(&self) -> impl ExactSizeIterator<Item = Stored<'_>> + Clone {
         self.name_words()
     }
 
     #[inline]
     fn name_words(&self) -> Words<'_> {
-        Words { rest: &self.bytes, count: self.name_count }
+        Words { items: Items::new(&self.bytes, 0), count: self.name_count }
     }
 
     pub fn entries(&self) -> impl DoubleEndedIterator<Item = StreamEntry<'_>> + ExactSizeIterator {
@@ -188,19 +193,25 @@ impl Node {
         if id <= self.base_id {
             return 0;
         }
-        self.offsets.partition_point(|&offset| self.entry_at(offset).id < id)
+        self.offsets
+            .partition_point(|&offset| self.read_id(&mut &self.bytes[offset as usize..]) < id)
+    }
+
+    #[inline]
+    fn read_id(&self, entry: &mut &[u8]) -> StreamId {
+        let ms = self.base_id.ms + read_number(entry);
+        StreamId { ms, seq: self.base_seq(ms) + read_number(entry) }
     }
 
     #[inline]
     fn entry_at(&self, offset: u32) -> StreamEntry<'_> {
         let mut rest = &self.bytes[offset as usize..];
-        let ms = self.base_id.ms + read_number(&mut rest);
-        let id = StreamId { ms, seq: self.base_seq(ms) + read_number(&mut rest) };
+        let id = self.read_id(&mut rest);
         let (shared_names, count) = match read_number(&mut rest) as usize {
             0 => (Some(self.name_words()), self.name_count),
             form => (None, (form - 1) * 2),
         };
-        StreamEntry { id, shared_names, words: Words { rest, count } }
+        StreamEntry { id, shared_names, words: Words { items: Items::new(rest, 0), count } }
     }
 
     pub(super) fn remove(&mut self, indexes: Range<usize>) {
@@ -222,7 +233,7 @@ impl Node {
     #[inline]
     pub(super) fn has_room(&self, len: usize, limits: NodeLimits) -> bool {
         let within = |size: usize, limit: usize| limit == 0 || size < limit;
-        let bytes = self.bytes.len() + self.added * size_of::<u32>() + len;
+        let bytes = self.bytes.len() + USUAL_ENTRY_OVERHEAD + len;
         within(self.added, limits.max_entries)
             && within(bytes, limits.max_bytes)
             && bytes < MAX_NODE_LEN
@@ -253,18 +264,17 @@ fn read_number(bytes: &mut &[u8]) -> u64 {
 
 #[derive(Clone)]
 struct Words<'a> {
-    rest: &'a [u8],
+    items: Items<'a>,
     count: usize,
 }
 
 impl<'a> Iterator for Words<'a> {
-    type Item = &'a [u8];
+    type Item = Stored<'a>;
 
     #[inline]
-    fn next(&mut self) -> Option<&'a [u8]> {
+    fn next(&mut self) -> Option<Stored<'a>> {
         self.count = self.count.checked_sub(1)?;
-        let len = read_number(&mut self.rest) as usize;
-        self.rest.split_off(..len)
+        self.items.next()
     }
 
     #[inline]
@@ -291,7 +301,7 @@ impl<'a> StreamEntry<'a> {
 
     /// Its names and values.
     #[inline]
-    pub fn fields(&self) -> impl ExactSizeIterator<Item = (&'a [u8], &'a [u8])> + use<'a> {
+    pub fn fields(&self) -> impl ExactSizeIterator<Item = (Stored<'a>, Stored<'a>)> + use<'a> {
         let Self { mut shared_names, mut words, .. } = self.clone();
         let count = if self.shares_names() { words.len() } else { words.len() / 2 };
         (0..count).map(move |_| {

@@ -6,9 +6,9 @@
 //! [`PendingList::oldest_first`] merges the two sequences.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
-use imbl::{OrdMap, OrdSet};
-
+use super::ordered::OrderedMap;
 use super::{Name, StreamId};
 
 /// Sorts a released entry ahead of any that a consumer has.
@@ -29,10 +29,13 @@ impl Delivery {
     }
 }
 
+/// A consumer's name behind a thin pointer, which saves eight bytes in each pending entry.
+pub type Owner = Arc<Name>;
+
 #[derive(Clone, Debug)]
 pub struct Pending {
     /// `None` once XNACK has released the entry.
-    pub consumer: Option<Name>,
+    pub consumer: Option<Owner>,
     pub delivery: Delivery,
     /// Orders the deliveries of one millisecond. When it wraps, some of those change places.
     serial: u32,
@@ -45,7 +48,7 @@ type Seniority = (i64, u32, StreamId);
 impl Pending {
     /// The consumer's name as replies give it, which is empty for a released entry.
     pub fn consumer_name(&self) -> &[u8] {
-        self.consumer.as_deref().unwrap_or_default()
+        self.consumer.as_deref().map_or(&[], |name| name)
     }
 
     fn seniority(&self, id: StreamId) -> Seniority {
@@ -55,9 +58,9 @@ impl Pending {
 }
 
 #[derive(Clone, Default)]
-pub struct PendingList {
-    by_id: OrdMap<StreamId, Pending>,
-    displaced: OrdSet<Seniority>,
+pub(super) struct PendingList {
+    by_id: OrderedMap<StreamId, Pending>,
+    displaced: OrderedMap<Seniority, ()>,
     /// The id and the time of the latest delivery that kept the order.
     newest_in_order: (StreamId, i64),
     /// Every entry below this is displaced, which saves passing over them again and again.
@@ -67,7 +70,7 @@ pub struct PendingList {
 }
 
 impl PendingList {
-    pub fn by_id(&self) -> &OrdMap<StreamId, Pending> {
+    pub fn by_id(&self) -> &OrderedMap<StreamId, Pending> {
         &self.by_id
     }
 
@@ -76,15 +79,14 @@ impl PendingList {
         &self,
         ids: RangeInclusive<StreamId>,
     ) -> impl Iterator<Item = (StreamId, &Pending)> {
-        let range = (!ids.is_empty()).then(|| self.by_id.range(ids));
-        range.into_iter().flatten().map(|(id, pending)| (*id, pending))
+        self.by_id.range(ids)
     }
 
     /// Adds an entry, and returns what it replaces.
     pub fn insert(
         &mut self,
         id: StreamId,
-        consumer: Option<Name>,
+        consumer: Option<Owner>,
         delivery: Delivery,
     ) -> Option<Pending> {
         let (newest_id, newest_ms) = self.newest_in_order;
@@ -95,7 +97,7 @@ impl PendingList {
         let seniority = pending.seniority(id);
         let earlier = self.by_id.insert(id, pending).inspect(|earlier| self.unlist(id, earlier));
         if is_displaced {
-            self.displaced.insert(seniority);
+            self.displaced.insert(seniority, ());
         } else {
             self.newest_in_order = (id, delivery.time_ms);
         }
@@ -103,13 +105,13 @@ impl PendingList {
     }
 
     pub fn remove(&mut self, id: StreamId) -> Option<Pending> {
-        self.by_id.remove(&id).inspect(|pending| self.unlist(id, pending))
+        self.by_id.remove(id).inspect(|pending| self.unlist(id, pending))
     }
 
     fn unlist(&mut self, id: StreamId, pending: &Pending) {
         self.released_count -= usize::from(pending.consumer.is_none());
         if pending.is_displaced {
-            self.displaced.remove(&pending.seniority(id));
+            self.displaced.remove(pending.seniority(id));
         }
     }
 
@@ -118,8 +120,8 @@ impl PendingList {
     }
 
     /// The released entries, in the order of their release.
-    pub fn released_ids(&self) -> impl ExactSizeIterator<Item = StreamId> {
-        self.displaced.iter().take(self.released_count).map(|&(_, _, id)| id)
+    pub fn released_ids(&self) -> impl Iterator<Item = StreamId> {
+        self.displaced.iter().take(self.released_count).map(|((_, _, id), ())| id)
     }
 
     /// Makes the next [`Self::oldest_first`] start without a search.
@@ -136,19 +138,17 @@ impl PendingList {
     /// The released entries, and then the others in the order of their last deliveries.
     pub fn oldest_first(&self) -> impl Iterator<Item = (StreamId, Delivery)> {
         let mut in_order = self.in_order().peekable();
-        let mut displaced = self.displaced.iter().peekable();
+        let mut displaced = self.displaced.iter().map(|(seniority, ())| seniority).peekable();
         std::iter::from_fn(move || {
             let rival = in_order.peek().map(|(id, pending)| pending.seniority(*id));
-            match displaced.next_if(|&&seniority| rival.is_none_or(|rival| seniority < rival)) {
-                Some((_, _, id)) => Some((*id, self.by_id[id].delivery)),
+            match displaced.next_if(|&seniority| rival.is_none_or(|rival| seniority < rival)) {
+                Some((_, _, id)) => Some((id, self.by_id.get(id).expect("it is pending").delivery)),
                 None => in_order.next().map(|(id, pending)| (id, pending.delivery)),
             }
         })
     }
 
     pub fn heap_bytes(&self) -> usize {
-        // Keys arrive in rising order, which leaves the maps' chunks half full.
-        2 * (self.by_id.len() * size_of::<(StreamId, Pending)>()
-            + self.displaced.len() * size_of::<Seniority>())
+        self.by_id.heap_bytes() + self.displaced.heap_bytes()
     }
 }

@@ -15,7 +15,13 @@ fn id(ms: u64) -> StreamId {
 }
 
 fn owned(entry: StreamEntry) -> (StreamId, Vec<Vec<u8>>) {
-    (entry.id, entry.fields().flat_map(|(name, value)| [name.to_vec(), value.to_vec()]).collect())
+    (
+        entry.id,
+        entry
+            .fields()
+            .flat_map(|(name, value)| [name, value].map(|word| word.text().to_vec()))
+            .collect(),
+    )
 }
 
 fn contents(log: &Log) -> Entries {
@@ -31,7 +37,9 @@ fn nearby_id(rng: &mut Rng, model: &Entries) -> StreamId {
 fn append(rng: &mut Rng, log: &mut Log, model: &mut Entries, limits: NodeLimits) {
     let step = rng.choice([1, 1, 200, (1 << 64) - 1, 1 << 64, 1 << 110]).unwrap();
     let id = (u128::from(log.history().last_id) + step).into();
-    let field = |_| [vec![rng.u8(..2)], vec![rng.u8(..); rng.choice([0, 3, 127, 128]).unwrap()]];
+    // Some of these names and values spell integers.
+    let mut word = |lens: &[usize]| vec![rng.u8(b'/'..=b'1'); *rng.choice(lens).unwrap()];
+    let field = |_| [word(&[1]), word(&[0, 3, 19, 126, 127])];
     let words: Vec<_> = (0..1 + log.len() % 2).flat_map(field).collect();
     log.append(id, words.iter().map(Vec::as_slice), limits).unwrap();
     model.insert(id, words);

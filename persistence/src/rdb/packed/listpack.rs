@@ -6,6 +6,7 @@
 //!
 //! The trailer is the length of the tag and data in groups of seven bits, for walking backwards.
 
+use pinion_engine::types::Stored;
 use pinion_resp::number::parse_i64;
 
 use super::{END, Element, fits, signed};
@@ -65,6 +66,13 @@ impl Builder {
         let mut bytes = Vec::with_capacity(512);
         bytes.resize(HEADER_LEN, 0);
         Self { bytes, count: 0 }
+    }
+
+    pub fn stored(&mut self, stored: Stored) {
+        match stored {
+            Stored::Bytes(text) => self.text(text),
+            Stored::Integer(value) => self.integer(value),
+        }
     }
 
     pub fn text(&mut self, text: &[u8]) {

@@ -2,7 +2,7 @@
 
 use pinion_engine::types::list::{ChunkLimits, End};
 use pinion_engine::types::set::SetLimits;
-use pinion_engine::types::{List, Set, SortedSet, sorted_set};
+use pinion_engine::types::{List, Set, SortedSet, Stored, sorted_set};
 use pinion_engine::{Key, PackLimits, Settings};
 
 use super::Input;
@@ -47,7 +47,8 @@ pub fn set(input: &mut Input, encoding: Encoding, settings: &Settings) -> Result
         Encoding::SetIntset => return integer_set(input, limits),
         _ => return packed_set(input, limits),
     }
-    input.repeat(|input| require(set.insert(&input.string()?, limits), REPEATED_IN_SET))?;
+    input
+        .repeat(|input| require(set.insert((*input.string()?).into(), limits), REPEATED_IN_SET))?;
     Ok(set)
 }
 
@@ -55,7 +56,7 @@ fn integer_set(input: &mut Input, limits: SetLimits) -> Result<Set, Problem> {
     let mut values: Vec<_> = intset::members(&input.string()?)?.collect();
     values.sort_unstable();
     require(values.windows(2).all(|pair| pair[0] != pair[1]), REPEATED_IN_SET)?;
-    Ok(Set::from_distinct_integers(values, limits))
+    Ok(Set::from_integers(&mut values, limits))
 }
 
 /// Builds the set at once, since each insertion into a packed one would search it.
@@ -64,7 +65,7 @@ fn packed_set(input: &mut Input, limits: SetLimits) -> Result<Set, Problem> {
     let members = Elements::collect(Layout::Listpack, &bytes, |member, _| Ok(member))?;
     let members = members.iter().map(|member| &**member);
     require(are_distinct(members.clone()), REPEATED_IN_SET)?;
-    Ok(Set::from_distinct(members, limits))
+    Ok(Set::from_distinct(members.map(Stored::from), limits))
 }
 
 pub fn sorted_set(
@@ -72,12 +73,12 @@ pub fn sorted_set(
     encoding: Encoding,
     settings: &Settings,
 ) -> Result<SortedSet, Problem> {
-    let (mut set, limits) = (SortedSet::default(), settings.sorted_set);
-    match encoding {
+    let limits = settings.sorted_set;
+    let mut set = match encoding {
         Encoding::SortedSetZiplist => return packed_sorted_set(input, Layout::Ziplist, limits),
         Encoding::SortedSetListpack => return packed_sorted_set(input, Layout::Listpack, limits),
-        _ => set.expect(input.peek_count()?, limits),
-    }
+        _ => sorted_set::Builder::new(input.peek_count()?, limits),
+    };
     input.repeat(|input| {
         let member = input.string()?;
         let score = match encoding {
@@ -85,9 +86,9 @@ pub fn sorted_set(
             _ => f64::from_le_bytes(input.array()?),
         };
         require(!score.is_nan(), BAD_SCORE)?;
-        require(set.insert(&member, score, limits), REPEATED_IN_SORTED_SET)
+        require(set.add(&member, score), REPEATED_IN_SORTED_SET)
     })?;
-    Ok(set)
+    Ok(set.finish())
 }
 
 fn packed_sorted_set(
@@ -101,11 +102,11 @@ fn packed_sorted_set(
         Element::Integer(value) => Ok((member, value as f64)),
     })?;
     require(are_distinct(pairs.iter().map(|(member, _)| &**member)), REPEATED_IN_SORTED_SET)?;
-    let elements = pairs.iter().map(|&(ref member, score)| sorted_set::Element { member, score });
+    let elements = pairs.iter().map(|(member, score)| sorted_set::Element::new(member, *score));
     Ok(SortedSet::from_distinct(elements.collect(), limits))
 }
 
-pub fn are_distinct<'a>(names: impl Iterator<Item = &'a [u8]>) -> bool {
+fn are_distinct<'a>(names: impl Iterator<Item = &'a [u8]>) -> bool {
     let mut keys: Vec<_> = names.map(Key::new).collect();
     keys.sort_unstable_by_key(|key| (key.hash, key.name));
     keys.windows(2).all(|pair| pair[0] != pair[1])

@@ -5,7 +5,6 @@ use pinion_engine::types::Hash;
 use pinion_engine::types::hash::Field;
 
 use super::Input;
-use super::collections::are_distinct;
 use crate::rdb::error::require;
 use crate::rdb::format::{Encoding, MAX_FIELD_DEADLINE_MS};
 use crate::rdb::packed::{Elements, Layout};
@@ -84,13 +83,12 @@ fn packed(
     })?;
     let mut fields = Vec::with_capacity(stored.len());
     stored.iter().try_for_each(|stored| field(stored).map(|field| fields.push(field)))?;
-    require(are_distinct(fields.iter().map(|field| field.name)), REPEATED)?;
-    Ok(Hash::from_distinct(fields, settings))
+    Hash::from_fields(fields, settings).ok_or(Problem::Malformed(REPEATED))
 }
 
 #[inline]
 fn field<'a>((name, value, deadline_ms): &'a Stored) -> Result<Field<'a>, Problem> {
     let in_range = deadline_ms.is_none_or(|ms| (0..=MAX_FIELD_DEADLINE_MS).contains(&ms));
     require(in_range, "a hash field's deadline is out of range")?;
-    Ok(Field { name, value, deadline_ms: *deadline_ms })
+    Ok(Field { deadline_ms: *deadline_ms, ..Field::new(name, value) })
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::Deref;
 
-use pinion_engine::types::list::Element;
+use pinion_engine::types::Element;
 
 use crate::rdb::error::{Quoted, require};
 use crate::rdb::format::prefix;

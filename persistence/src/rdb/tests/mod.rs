@@ -40,12 +40,12 @@ fn samples(len: usize) -> Vec<Entry> {
         let (name, value) = (word(index), word(index + 1));
         let field = Field::new(name.as_bytes(), value.as_bytes());
         let score = [0.1, -3.0, f64::INFINITY, 1e300, f64::NEG_INFINITY][index % 5];
-        list.push_back(if index == 2 { long.as_bytes() } else { field.name }, settings);
-        integers.insert(number(index).as_bytes(), settings);
-        set.insert(field.name, settings);
-        sorted.insert(field.name, score, settings.sorted_set);
+        list.push_back(if index == 2 { long.as_bytes() } else { name.as_bytes() }, settings);
+        integers.insert(number(index).as_bytes().into(), settings);
+        set.insert(name.as_bytes().into(), settings);
+        sorted.insert(name.as_bytes(), score, settings.sorted_set);
         hash.insert(field, settings);
-        filter.insert(field.name).unwrap();
+        filter.insert(name.as_bytes()).unwrap();
         let deadline_ms = index.is_multiple_of(2).then_some(NOW_MS + 70_000 * index as i64);
         timed.insert(Field { deadline_ms, ..field }, settings);
     }
@@ -92,7 +92,9 @@ pub fn describe(entry: &Entry) -> String {
         words
     };
     let timed = |ms: Option<i64>| ms.map_or(String::new(), |ms| format!("@{ms}"));
-    let field = |f: Field| format!("{}={}{}", text(f.name), text(f.value), timed(f.deadline_ms));
+    let field = |f: Field| {
+        format!("{}={}{}", text(&f.name.text()), text(&f.value.text()), timed(f.deadline_ms))
+    };
     let words = match entry.value() {
         ValueRef::Text(value) => vec![text(&value.joined())],
         ValueRef::Other(Value::Text(value)) => vec![text(&value.view().joined())],
@@ -100,7 +102,7 @@ pub fn describe(entry: &Entry) -> String {
         ValueRef::Other(Value::Set(set)) => sorted(set.iter().map(|item| text(&item)).collect()),
         ValueRef::Other(Value::Hash(hash)) => sorted(hash.iter().map(field).collect()),
         ValueRef::Other(Value::SortedSet(set)) => {
-            set.iter().map(|item| format!("{}={}", text(item.member), item.score)).collect()
+            set.iter().map(|item| format!("{}={}", text(&item.member), item.score)).collect()
         }
         ValueRef::Other(Value::Stream(stream)) => describe_stream(stream),
         ValueRef::Other(Value::Array(array)) => {
@@ -124,7 +126,11 @@ fn describe_stream(stream: &Stream) -> Vec<String> {
     let mut words = vec![format!("last:{last:?} deleted:{deleted:?} added:{added}")];
     for entry in stream.log().nodes().flat_map(Node::entries) {
         words.push(format!("{:?}", entry.id));
-        words.extend(entry.fields().map(|(name, value)| format!("{}={}", text(name), text(value))));
+        words.extend(
+            entry
+                .fields()
+                .map(|(name, value)| format!("{}={}", text(&name.text()), text(&value.text()))),
+        );
     }
     for (name, group) in stream.groups() {
         let stream::Progress { last_id, entries_read } = group.progress;

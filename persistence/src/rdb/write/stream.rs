@@ -134,7 +134,7 @@ fn pack_node(node: &Node, base: StreamId) -> Vec<u8> {
     for count in [node.len(), 0, node.names().len()] {
         pack.integer(count as i64);
     }
-    node.names().for_each(|name| pack.text(name));
+    node.names().for_each(|name| pack.stored(name));
     pack.integer(0);
     node.entries().for_each(|entry| pack_entry(&mut pack, &entry, base));
     pack.finish()
@@ -150,9 +150,9 @@ fn pack_entry(pack: &mut listpack::Builder, entry: &StreamEntry, base: StreamId)
     }
     for (name, value) in entry.fields() {
         if !shares_names {
-            pack.text(name);
+            pack.stored(name);
         }
-        pack.text(value);
+        pack.stored(value);
     }
     pack.integer(if shares_names { 3 + count } else { 4 + 2 * count });
 }

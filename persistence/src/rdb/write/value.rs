@@ -10,7 +10,7 @@ use pinion_engine::Entry;
 use pinion_engine::keyspace::ValueRef;
 use pinion_engine::types::sorted_set::Direction;
 use pinion_engine::types::{Hash, List, Set, SortedSet, Value};
-use pinion_resp::number::{format_f64, parse_i64};
+use pinion_resp::number::format_f64;
 
 use super::{Format, Output};
 use crate::rdb::format::{Encoding, MAX_FIELD_DEADLINE_MS, list_node, opcode};
@@ -121,7 +121,7 @@ impl Output<'_> {
     fn hash(&mut self, hash: &Hash, encoding: Encoding) -> io::Result<()> {
         if encoding == Encoding::HashListpack {
             let words = hash.iter().flat_map(|field| [field.name, field.value]);
-            return self.listpack(|pack| words.for_each(|word| pack.text(word)));
+            return self.listpack(|pack| words.for_each(|word| pack.stored(word)));
         }
         // Redis takes a deadline of zero for none.
         let in_range = |deadline_ms: i64| deadline_ms.clamp(1, MAX_FIELD_DEADLINE_MS);
@@ -134,8 +134,8 @@ impl Output<'_> {
             if encoding == Encoding::TimedHash {
                 self.length(field.deadline_ms.map_or(0, |ms| in_range(ms) - earliest_ms + 1) as u64);
             }
-            self.string(field.name)?;
-            self.string(field.value)?;
+            self.string(&field.name.text())?;
+            self.string(&field.value.text())?;
             if encoding == Encoding::TimedHashValkey {
                 self.optional_time_ms(field.deadline_ms.map(in_range));
             }
@@ -146,10 +146,12 @@ impl Output<'_> {
     fn set(&mut self, set: &Set, encoding: Encoding) -> io::Result<()> {
         match encoding {
             Encoding::SetIntset => {
-                let members = set.iter().map(|member| parse_i64(&member).expect("an integer"));
+                let members = set.members().map(|member| member.integer().expect("an integer"));
                 self.string(&intset::build(members.collect()))
             }
-            Encoding::SetListpack => self.listpack(|pack| set.iter().for_each(|m| pack.text(&m))),
+            Encoding::SetListpack => {
+                self.listpack(|pack| set.members().for_each(|m| pack.stored(m)))
+            }
             _ => {
                 self.count(set.len());
                 set.iter().try_for_each(|member| self.string(&member))
@@ -161,7 +163,7 @@ impl Output<'_> {
         if encoding == Encoding::SortedSetListpack {
             return self.listpack(|pack| {
                 for element in set.iter() {
-                    pack.text(element.member);
+                    pack.text(&element.member);
                     pack.text(format_f64(element.score).as_ref());
                 }
             });
@@ -169,7 +171,7 @@ impl Output<'_> {
         self.count(set.len());
         // From the highest, so that Redis finds each place at the head of its skip list.
         set.range(0..set.len(), Direction::Falling).try_for_each(|element| {
-            self.string(element.member)?;
+            self.string(&element.member)?;
             self.raw(&element.score.to_le_bytes())
         })
     }

@@ -52,10 +52,10 @@ impl Digest {
             Value::List(list) => list.iter().for_each(|element| self.append(element)),
             Value::Set(set) => set.iter().for_each(|member| self.include(member)),
             Value::SortedSet(set) => set.iter().for_each(|element| {
-                self.include(Self::of_sequence(&[element.member, &score_text(element.score)]).0);
+                self.include(Self::of_sequence(&[&element.member, &score_text(element.score)]).0);
             }),
             Value::Hash(hash) => hash.iter().for_each(|field| {
-                let mut pair = Self::of_sequence(&[field.name, field.value]);
+                let mut pair = Self::of_sequence(&[&field.name.text(), &field.value.text()]);
                 if field.deadline_ms.is_some() {
                     pair.include("!!hexpire!!");
                 }
@@ -66,8 +66,8 @@ impl Digest {
                     let StreamId { ms, seq } = entry.id;
                     self.append(format!("{ms}.{seq}"));
                     for (name, value) in entry.fields() {
-                        self.append(name);
-                        self.append(value);
+                        self.append(name.text());
+                        self.append(value.text());
                     }
                 }
             }

@@ -6,7 +6,7 @@ use memchr::{memchr, memmem};
 use pinion_resp::OwnedRequest;
 
 use crate::keyspace::slot;
-use crate::types::TextRef;
+use crate::types::{Stored, TextRef};
 use crate::{CallerFlags, Context, Error, Key, Registered};
 
 /// A name that no ACL rule covers unless it covers nearly every name.
@@ -87,7 +87,7 @@ impl Follower {
     pub fn follow<'a>(
         self,
         cx: &'a mut Context,
-        pattern: Pattern,
+        pattern: Pattern<'a>,
         element: &'a [u8],
     ) -> Result<Option<Cow<'a, [u8]>>, Error> {
         let (name, field) = match pattern {
@@ -103,7 +103,7 @@ impl Follower {
         Ok(match field {
             Some(field) => {
                 let hash = cx.read_fields(key).unwrap_or(None);
-                hash.and_then(|hash| hash.get(field)).map(Cow::from)
+                hash.and_then(|hash| hash.get(field)).map(Stored::into_cow)
             }
             None => cx.text(key).unwrap_or(None).map(TextRef::joined),
         })

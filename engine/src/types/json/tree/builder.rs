@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use super::packed::{self, HEADER_LEN, MAX_BYTES, MAX_ITEMS};
 use super::{Garbage, Item, Large, Node, Ref, Shape, Str, View};
+use crate::types::buffer::Boxed;
 
 pub struct Builder {
     bytes: Vec<u8>,
@@ -135,7 +136,7 @@ impl Builder {
     pub fn finish(self, root: Built) -> Node {
         match root {
             Built::Packed => Node::packed(&self.bytes),
-            Built::Large(large) => Node::Large(large),
+            Built::Large(large) => Node::Large(Boxed::new(large)),
         }
     }
 }

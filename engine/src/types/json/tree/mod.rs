@@ -29,6 +29,7 @@ use smallvec::SmallVec;
 
 use super::number::{Number, Precision};
 use crate::types::Blob;
+use crate::types::buffer::Boxed;
 
 /// A value of more than this size is freed, and written to a snapshot, off the data cores.
 const SLOW_SIZE: usize = 64 << 10;
@@ -93,7 +94,8 @@ pub enum View<'a> {
 #[derive(Clone)]
 pub enum Node {
     Packed(Blob),
-    Large(Arc<Large>),
+    /// A bare `Arc` would align the node, and make it too large for a `Value`.
+    Large(Boxed<Arc<Large>>),
 }
 
 impl Node {
@@ -145,7 +147,7 @@ impl Node {
                 *self = Self::packed(&spliced);
                 return;
             }
-            *self = Self::Large(Arc::new(Large::from_packed(blob.payload())));
+            *self = Self::Large(Boxed::new(Arc::new(Large::from_packed(blob.payload()))));
         }
         if let Self::Large(large) = self {
             Arc::make_mut(large).splice(location, range, items, garbage);
@@ -182,7 +184,7 @@ impl<'a> Ref<'a> {
     pub fn to_node(self) -> Node {
         match self {
             Self::Packed(bytes) => Node::packed(bytes),
-            Self::Large(large) => Node::Large(large.clone()),
+            Self::Large(large) => Node::Large(Boxed::new(large.clone())),
         }
     }
 
