@@ -48,7 +48,8 @@ pub fn install() -> Vec<OsString> {
 
 /// Takes the place of clap's own, which has `-h`.
 pub fn help_option() -> Arg {
-    Arg::new("help").long("help").global(true).action(ArgAction::Help).help("Print help")
+    let option = Arg::new("help").long("help").global(true).action(ArgAction::Help);
+    option.help("Print help").help_heading(None)
 }
 
 /// Takes the place of `--user` in a command that has another use for that name.

@@ -7,6 +7,7 @@ use std::io::{self, Write};
 
 use anyhow::Context;
 use pinion_engine::Entry;
+use pinion_engine::keyspace::is_marker;
 use pinion_persistence::rdb::{self, MappedFile};
 
 use self::census::{Census, Key};
@@ -53,7 +54,8 @@ fn count_files(source: &Source, census: &mut Census) -> anyhow::Result<()> {
     let (None, None, Some(path)) = (&files.log, &files.redis_aof, &files.snapshot) else {
         let (_, dataset) = Dataset::of(&files, source)?;
         let now_ms = time::now_micros() / 1000;
-        dataset.entries().for_each(|(db, entry)| census.add(describe(db, entry, now_ms)));
+        let entries = dataset.entries().filter(|(_, entry)| !is_marker(entry.name()));
+        entries.for_each(|(db, entry)| census.add(describe(db, entry, now_ms)));
         return Ok(());
     };
     let in_file = || path.display().to_string();

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::ensure;
 use pinion_cluster::node::SlotSet;
-use pinion_engine::keyspace::slot;
+use pinion_engine::keyspace::{is_marker, slot};
 use pinion_engine::{Entry, Settings};
 use pinion_persistence::rdb::{Item, Reader, Record, Version};
 
@@ -39,6 +39,8 @@ pub fn read(
     let (mut contents, mut reported) = (Contents::default(), 0);
     while let Some(item) = reader.next_item()? {
         match item {
+            // A node's notes on its own slots are not data, and would mislead any other node.
+            Item::Key(record) if is_marker(&record.name) => {}
             Item::Key(record) if slots.is_none_or(|slots| slots.contains(slot(&record.name))) => {
                 let value = match record.decode(&settings) {
                     Ok(Some(entry)) => Value::Known(entry),

@@ -14,7 +14,7 @@ use crate::connection::Connection;
 use crate::server::{ServerUrl, default_url, explain};
 
 #[derive(clap::Args)]
-#[command(after_help = "The exit status is 0 if it is, and otherwise 1.")]
+#[command(after_help = "The exit status is 0 if the check passes, and otherwise 1.")]
 pub struct Options {
     /// HOST:PORT, or redis://USER:PASSWORD@HOST:PORT.
     #[arg(default_value = default_url())]

@@ -93,6 +93,15 @@ fn a_restore_overwrites_only_when_told_to() {
 }
 
 #[test]
+fn a_nodes_notes_on_its_slots_are_not_restored() {
+    let (source, target) = (setup().start(), setup().start());
+    source.connect().pipeline([r#"MSET k v "\x00pinion:slot-marker:\x00\x00" note"#, "SAVE"]);
+    let report = tool("restore", target.address(), source.dir().join("dump.rdb")).run();
+    assert_mentions(&report, "Restored 1 keys");
+    target.connect().check(r#"MGET k "\x00pinion:slot-marker:\x00\x00""#, r#"["v", nil]"#);
+}
+
+#[test]
 fn a_backup_that_fails_leaves_no_file() {
     let (mut server, place) =
         (setup().set("rdb-key-save-delay", 100_000).start(), Server::stopped());
