@@ -15,6 +15,8 @@ use super::count;
 const NATURAL_ALIGN: usize = 8;
 /// A larger block is a run of slices of its own.
 const MAX_CLASS_BYTES: usize = 128 << 10;
+/// The one class that is out of step, so as to hold a full segment of a table.
+const SEGMENT_CLASS_BYTES: usize = (36 << 10) + 64;
 const SLICE_BYTES: usize = 64 << 10;
 /// A block of this size gives its pages back as it is freed, and not at the next purge.
 const HUGE_BYTES: usize = 2 << 20;
@@ -37,14 +39,14 @@ unsafe extern "C" {
     safe fn pinion_postpone_purges(delay_ms: c_long);
 }
 
-/// The size of the block that holds `size` bytes. Classes are 8 bytes apart up to 64, eight to each
-/// doubling up to 2 KiB, and then four.
+/// The size of the block that holds `size` bytes. Classes are 8 bytes apart up to 64, and then eight to
+/// each doubling.
 #[inline]
 fn block_bytes(size: usize) -> usize {
     let spacing = match size {
         0..=64 => NATURAL_ALIGN,
-        65..=2048 => 1 << ((size - 1).ilog2() - 3),
-        2049..=MAX_CLASS_BYTES => 1 << ((size - 1).ilog2() - 2),
+        32_769..=SEGMENT_CLASS_BYTES => return SEGMENT_CLASS_BYTES,
+        65..=MAX_CLASS_BYTES => 1 << ((size - 1).ilog2() - 3),
         _ => SLICE_BYTES,
     };
     (size + spacing - 1) & !(spacing - 1)
@@ -182,7 +184,9 @@ mod tests {
     #[test]
     fn the_count_follows_the_size_classes() {
         assert_eq!([24, 56, 72, 139].map(block_bytes), [24, 56, 72, 144]);
-        for size in (1..3000).chain((3000..16 * MAX_CLASS_BYTES).step_by(4099)) {
+        for size in
+            (1..3000).chain(36_850..36_950).chain((3000..16 * MAX_CLASS_BYTES).step_by(4099))
+        {
             let block = Vec::<u8>::with_capacity(size);
             // SAFETY: the vector's block is live.
             let real = unsafe { mi_usable_size(block.as_ptr()) };

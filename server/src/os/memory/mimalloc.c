@@ -13,26 +13,40 @@
 #define MI_DEFAULT_PAGE_MAX_RECLAIM 16
 
 // With huge pages all of a page is resident, and each thread has a page of every class that it
-// uses. So there are no pages of 4 MiB, and those of 512 KiB take blocks of up to 128 KiB.
+// uses. So there are no pages of 4 MiB, and the others take blocks of up to 128 KiB.
 #define MI_ENABLE_LARGE_PAGES 0
+#define PINION_BIN_COUNT 97U
 #include "mimalloc.h"
 #include "mimalloc/types.h"
 #undef MI_MEDIUM_MAX_OBJ_SIZE
 #define MI_MEDIUM_MAX_OBJ_SIZE (128 * MI_KiB)
 
-// Eight size classes to each doubling from 64 bytes to 2 KiB, where most keys are, in place of
-// four. That takes the twenty bins that large pages would use. build.rs puts both macros to use.
+// Eight size classes to each doubling from 64 bytes on, in place of four. A full segment of a table
+// is 16 bytes over 36 KiB, so that class is a cache line larger. build.rs puts these to use.
+#define SEGMENT_WORDS 4608
 #define PINION_BIN(words, log) \
-  ((log) < 8 ? 8 * (log) + ((words) >> ((log) - 3)) - 23 : 4 * (log) + ((words) >> ((log) - 2)) + 13)
+  (8 * (log) + ((words) >> ((log) - 3)) - 23 - ((words) / 8 == SEGMENT_WORDS / 8))
+#define CLASS(words) QNULL((words) + ((words) == SEGMENT_WORDS ? 8 : 0))
 #define FOUR(from, step) \
-  QNULL(from + step), QNULL(from + 2 * step), QNULL(from + 3 * step), QNULL(from + 4 * step)
+  CLASS(from + step), CLASS(from + 2 * step), CLASS(from + 3 * step), CLASS(from + 4 * step)
 #define EIGHT(from, step) FOUR(from, step), FOUR(from + 4 * step, step)
-#define MI_PAGE_QUEUES_EMPTY                                                                      \
-  { QNULL(1), EIGHT(0, 1), EIGHT(8, 1), EIGHT(16, 2), EIGHT(32, 4), EIGHT(64, 8), EIGHT(128, 16), \
-    FOUR(256, 64), FOUR(512, 128), FOUR(1024, 256), FOUR(2048, 512), FOUR(4096, 1024),            \
-    FOUR(8192, 2048), QNULL(MI_LARGE_MAX_OBJ_WSIZE + 1), QNULL(MI_LARGE_MAX_OBJ_WSIZE + 2) }
+#define DOUBLING(from) EIGHT(from, from / 8)
+#define MI_PAGE_QUEUES_EMPTY                                                                       \
+  { QNULL(1), EIGHT(0, 1), DOUBLING(8), DOUBLING(16), DOUBLING(32), DOUBLING(64), DOUBLING(128),   \
+    DOUBLING(256), DOUBLING(512), DOUBLING(1024), DOUBLING(2048), DOUBLING(4096), DOUBLING(8192), \
+    QNULL(MI_LARGE_MAX_OBJ_WSIZE + 1), QNULL(MI_LARGE_MAX_OBJ_WSIZE + 2) }
+
+// The slices of 64 KiB in a page: the fewest that hold four blocks and leave under 1% over. With
+// stock pages, of one slice or eight, up to a fifth is left over. No class needs more than fifteen.
+static size_t pinion_page_slices(size_t block_size) {
+  size_t bytes = MI_ARENA_SLICE_SIZE;
+  while (bytes < 4 * block_size || bytes % block_size * 100 > bytes) bytes += MI_ARENA_SLICE_SIZE;
+  return bytes / MI_ARENA_SLICE_SIZE;
+}
 
 #include "static.c"
+
+_Static_assert(sizeof(mi_theap_t) <= MI_META_MAX_SIZE, "no thread could make its heap");
 
 #include <sys/resource.h>
 
