@@ -33,6 +33,25 @@ pub fn check(pattern: &[u8]) -> CommandResult {
     Ok(())
 }
 
+/// The bytes before a pattern's first special one. Whatever matches starts with them.
+pub fn literal_prefix(pattern: &[u8]) -> &[u8] {
+    let len = pattern.iter().take_while(|byte| !b"*?[\\".contains(byte)).count();
+    &pattern[..len]
+}
+
+/// [`matches()`] for one pattern and many texts, most of which fail on a literal at either end.
+pub fn matcher(pattern: &[u8]) -> impl Fn(&[u8]) -> bool + Copy {
+    let (prefix, rest) = pattern.split_at(literal_prefix(pattern).len());
+    // After an escape or in a class, a byte may not be what it seems.
+    let is_plain = !rest.iter().any(|byte| b"[\\".contains(byte));
+    let suffix_len = rest.iter().rev().take_while(|byte| is_plain && !b"*?".contains(byte)).count();
+    let suffix = &rest[rest.len() - suffix_len..];
+    move |text| {
+        let rest_of_text = text.strip_prefix(prefix).filter(|text| text.ends_with(suffix));
+        rest_of_text.is_some_and(|text| matches(rest, text))
+    }
+}
+
 /// Whether `text` matches `pattern`. If that passes [`check`], the time is linear in their lengths.
 pub fn matches(mut pattern: &[u8], mut text: &[u8]) -> bool {
     let mut steps_left = STEPS_PER_TEXT_BYTE * text.len() + STEPS_PER_PATTERN_BYTE * pattern.len();
@@ -187,6 +206,8 @@ mod tests {
         ] {
             assert!(matches(pattern.as_bytes(), matching.as_bytes()), "{pattern} {matching}");
             assert!(!matches(pattern.as_bytes(), other.as_bytes()), "{pattern} {other}");
+            let is_match = matcher(pattern.as_bytes());
+            assert!(is_match(matching.as_bytes()) && !is_match(other.as_bytes()), "{pattern}");
         }
     }
 

@@ -1,6 +1,8 @@
 //! Who is subscribed to what, and the delivery of messages.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
+
+use ahash::AHashMap;
 
 use crate::{ClientId, Context, NoticeKind, Recipient, glob};
 
@@ -15,12 +17,49 @@ pub enum Topic {
 /// The subscriptions of one kind, indexed both ways.
 #[derive(Default)]
 pub struct Index {
-    by_name: HashMap<Box<[u8]>, BTreeSet<Recipient>>,
-    by_client: HashMap<ClientId, BTreeSet<Box<[u8]>>>,
+    by_name: AHashMap<Box<[u8]>, BTreeSet<Recipient>>,
+    by_client: AHashMap<ClientId, BTreeSet<Box<[u8]>>>,
+    /// In the index of patterns, the same names by their literal prefixes.
+    by_prefix: Option<Prefixes>,
+}
+
+/// Patterns under the length and the bytes of their [`glob::literal_prefix`]. A message costs one
+/// look-up for each length that prefixes have, however many patterns there are.
+#[derive(Default)]
+struct Prefixes(BTreeMap<usize, AHashMap<Box<[u8]>, Patterns>>);
+
+type Patterns = BTreeSet<Box<[u8]>>;
+
+impl Prefixes {
+    fn add(&mut self, pattern: &[u8]) {
+        let prefix = glob::literal_prefix(pattern);
+        let of_len = self.0.entry(prefix.len()).or_default();
+        of_len.entry(prefix.into()).or_default().insert(pattern.into());
+    }
+
+    fn remove(&mut self, pattern: &[u8]) {
+        let prefix = glob::literal_prefix(pattern);
+        let of_len = self.0.entry(prefix.len()).or_default();
+        if of_len.get_mut(prefix).is_some_and(|all| all.remove(pattern) && all.is_empty()) {
+            of_len.remove(prefix);
+        }
+        if of_len.is_empty() {
+            self.0.remove(&prefix.len());
+        }
+    }
+
+    fn matching(&self, channel: &[u8]) -> impl Iterator<Item = &[u8]> {
+        self.0.range(..=channel.len()).flat_map(move |(&len, of_len)| {
+            let (prefix, rest) = channel.split_at(len);
+            let candidates = of_len.get(prefix).into_iter().flatten().map(Box::as_ref);
+            candidates.filter(move |pattern: &&[u8]| glob::matches(&pattern[len..], rest))
+        })
+    }
 }
 
 impl Index {
     pub fn add(&mut self, client: Recipient, name: &[u8]) {
+        self.by_prefix.iter_mut().for_each(|prefixes| prefixes.add(name));
         self.by_name.entry(name.into()).or_default().insert(client);
         self.by_client.entry(client.id).or_default().insert(name.into());
     }
@@ -32,6 +71,7 @@ impl Index {
             .is_some_and(|clients| clients.remove(&client) && clients.is_empty())
         {
             self.by_name.remove(name);
+            self.by_prefix.iter_mut().for_each(|prefixes| prefixes.remove(name));
         }
         if self
             .by_client
@@ -64,8 +104,15 @@ impl Index {
     }
 }
 
-#[derive(Default)]
 pub struct Subscriptions([Index; 3]);
+
+impl Default for Subscriptions {
+    fn default() -> Self {
+        let mut subscriptions = Self(Default::default());
+        subscriptions.of_mut(Topic::Pattern).by_prefix = Some(Prefixes::default());
+        subscriptions
+    }
+}
 
 impl Subscriptions {
     pub fn of(&self, topic: Topic) -> &Index {
@@ -85,9 +132,14 @@ impl Subscriptions {
         }
     }
 
-    /// Every client that has a subscription.
-    pub fn clients(&self) -> BTreeSet<ClientId> {
-        self.0.iter().flat_map(|index| index.by_client.keys().copied()).collect()
+    /// How many clients have a subscription. Those of channels, which are most, are not walked.
+    pub fn client_count(&self) -> usize {
+        let [channels, patterns, shard_channels] = self.0.each_ref().map(|index| &index.by_client);
+        let no_channel = |client: &&ClientId| !channels.contains_key(client);
+        let no_pattern = |client: &&ClientId| !patterns.contains_key(client);
+        channels.len()
+            + patterns.keys().filter(no_channel).count()
+            + shard_channels.keys().filter(no_channel).filter(no_pattern).count()
     }
 
     pub fn has_client(&self, client: ClientId) -> bool {
@@ -115,8 +167,8 @@ impl Context<'_> {
             })
         };
         let direct = send(Topic::Channel, channel, &[b"message", channel, message]);
-        let patterns = subscriptions.of(Topic::Pattern).names();
-        patterns.filter(|pattern| glob::matches(pattern, channel)).fold(direct, |count, pattern| {
+        let prefixes = subscriptions.of(Topic::Pattern).by_prefix.iter();
+        prefixes.flat_map(|prefixes| prefixes.matching(channel)).fold(direct, |count, pattern| {
             count + send(Topic::Pattern, pattern, &[b"pmessage", pattern, channel, message])
         })
     }
@@ -129,5 +181,33 @@ impl Context<'_> {
             push.push(3);
             [b"smessage", channel, message].iter().for_each(|word| push.bulk(word));
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn prefixes_find_what_trying_each_pattern_does() {
+        let rng = &mut fastrand::Rng::with_seed(1);
+        let text = |rng: &mut fastrand::Rng, letters: &[u8]| -> Vec<u8> {
+            (0..rng.usize(..4)).map(|_| *rng.choice(letters).unwrap()).collect()
+        };
+        let (mut prefixes, mut model) = (Prefixes::default(), BTreeSet::new());
+        for _ in 0..2000 {
+            let pattern = text(rng, b"ab*?[\\");
+            if model.remove(&pattern) {
+                prefixes.remove(&pattern);
+            } else {
+                prefixes.add(&pattern);
+                model.insert(pattern);
+            }
+            let channel = text(rng, b"ab*");
+            let expected = model.iter().map(Vec::as_slice).filter(|it| glob::matches(it, &channel));
+            assert_eq!(BTreeSet::from_iter(prefixes.matching(&channel)), expected.collect());
+        }
+        model.iter().for_each(|pattern| prefixes.remove(pattern));
+        assert!(prefixes.0.is_empty());
     }
 }

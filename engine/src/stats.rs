@@ -19,9 +19,11 @@ pub struct CommandStats {
     pub rejected: u64,
     /// Answered with an error.
     pub failed: u64,
-    /// Durations in nanoseconds.
-    pub latency: Option<Box<Histogram<u64>>>,
+    pub latency: Option<Box<Latencies>>,
 }
+
+/// Durations in nanoseconds.
+pub type Latencies = Histogram<u64>;
 
 /// What the commands on one slot's keys have cost.
 #[derive(Clone, Copy, Default)]

@@ -50,6 +50,9 @@ pub fn parse_f64(text: &[u8]) -> Option<f64> {
 
 /// [`round_to`] a double, quickly if the digits are decimal.
 pub fn round_to_f64(text: &[u8]) -> Option<Rounded<f64>> {
+    if let Some(integer) = parse_i64(text) {
+        return Some(Rounded { value: integer as f64, is_in_range: true });
+    }
     let Ok(value) = str::from_utf8(text).ok()?.parse::<f64>() else {
         let Rounded { value, is_in_range } = round_to::<Double>(text)?;
         return Some(Rounded { value: f64::from_bits(value.to_bits() as u64), is_in_range });
@@ -182,6 +185,16 @@ pub fn write_general_float(out: &mut Vec<u8>, number: f64, precision: usize) {
     if whole as f64 == number && whole < 10u64.pow(precision as u32) {
         return out.extend(itoa::Buffer::new().format(whole).as_bytes());
     }
+    // Up to 15 digits that read back as the number are also what rounding it to that many gives.
+    if precision <= f64::DIGITS as usize && (1e-4..1e15).contains(&number) {
+        let buffer = &mut [0; PRINTED_LEN];
+        let short = print(number, &POSITIONAL, buffer);
+        if short.trim_start_matches(['0', '.']).bytes().filter(u8::is_ascii_digit).count()
+            <= precision
+        {
+            return out.extend(short.as_bytes());
+        }
+    }
     let scientific = format!("{number:.*e}", precision - 1);
     let (mantissa, exponent) = scientific.split_once('e').expect("`{:e}` prints an exponent");
     let exponent: i32 = exponent.parse().expect("`{:e}` prints a decimal exponent");
@@ -219,6 +232,24 @@ mod tests {
         assert_eq!(parse_f64(b"0x7fffffffffffff"), Some((1u64 << 55) as f64));
         for text in ["", "nan", " 1", "1 ", "1e999", "1e-999", "x", "0x", "0x1p9999", "0xap-9999"] {
             assert_eq!(parse_f64(text.as_bytes()), None, "{text:?}");
+        }
+    }
+
+    #[test]
+    fn the_general_form_is_that_of_c() {
+        for (value, precision, text) in [
+            (0.123, 14, "0.123"),
+            (0.0001, 14, "0.0001"),
+            (0.000_012_5, 14, "1.25e-05"),
+            (0.1 + 0.2, 14, "0.3"),
+            (0.1, 17, "0.10000000000000001"),
+            (-1234.5, 5, "-1234.5"),
+            (1234.5, 3, "1.23e+03"),
+            (1000.0, 3, "1e+03"),
+        ] {
+            let mut out = Vec::new();
+            write_general_float(&mut out, value, precision);
+            assert_eq!(str::from_utf8(&out), Ok(text));
         }
     }
 

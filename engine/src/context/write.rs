@@ -106,7 +106,7 @@ impl Context<'_> {
         let mut object = T::default();
         let (count, result) = change(&mut object)?.into_parts();
         if let Some(count) = count.filter(|_| !object.is_vacant()) {
-            self.create(holder, key, Entry::new(key.name, object.into(), None), event);
+            self.create(holder, key, Entry::edited(key.name, object.into(), None), event);
             self.shards[holder].recount_change(count);
         }
         Ok(result)
@@ -295,9 +295,10 @@ impl Context<'_> {
             return Err(Error::WRONG_TYPE);
         }
         let (change, emptied) = shard.edit(self.caller.db, place, |entry| {
-            entry.box_text();
-            let object = entry.boxed_value_mut().and_then(T::of_mut).expect("its kind was checked");
-            (change(object), object.is_vacant())
+            entry.edit_value(|value| {
+                let object = T::of_mut(value).expect("its kind was checked");
+                (change(object), object.is_vacant())
+            })
         });
         let (count, result) = change?.into_parts();
         if let Some(count) = count {

@@ -21,6 +21,11 @@ const RECENCY_SHIFT: u32 = u32::BITS - Recency::BITS;
 const ALIGN: usize = 8;
 /// A longer string is a [`Text`], to which a reply can refer instead of copying it.
 const MAX_INLINE_TEXT_LEN: usize = (16 << 10) - 1;
+/// A string that is changed in place stays in its entry up to this length. Copying it out and back
+/// costs less than the two cache misses and the 56 bytes of a [`Text`].
+const MAX_EDITED_INLINE_LEN: usize = 512;
+/// In the lengths, above the text's: the text has been changed in place.
+const IS_EDITED: u32 = 1 << 31;
 const _: () = assert!(1 << RECENCY_SHIFT > SNAPSHOT_MARK);
 const _: () = assert!(align_of::<Value>() <= ALIGN && size_of::<Header>() == ALIGN);
 
@@ -51,7 +56,7 @@ impl Header {
         if self.has(HAS_VALUE) {
             (self.value_offset() + size_of::<Value>(), lengths, 0)
         } else {
-            (self.value_offset(), lengths & 0xffff, lengths >> 16)
+            (self.value_offset(), lengths & 0xffff, lengths >> 16 & MAX_INLINE_TEXT_LEN)
         }
     }
 
@@ -245,11 +250,62 @@ impl Entry {
         }
     }
 
-    /// Moves a string that lies in the entry into a [`Text`], where it can grow.
-    pub(crate) fn box_text(&mut self) {
-        if let ValueRef::Text(TextRef::Inline(text)) = self.value() {
-            *self = self.rebuilt(self.name(), Some(Text::from(text).into()), self.deadline_ms());
+    /// Lets `change` alter the value. A string that lies in the entry is lent as a [`Text`].
+    #[inline]
+    pub(crate) fn edit_value<R>(&mut self, change: impl FnOnce(&mut Value) -> R) -> R {
+        let mut lent = self.boxed_value().is_none().then(|| self.lend_text());
+        let result =
+            change(lent.as_mut().or(self.boxed_value_mut()).expect("it is one or the other"));
+        if let Some(value) = lent {
+            self.take_back(value);
         }
+        result
+    }
+
+    fn lend_text(&self) -> Value {
+        let ValueRef::Text(text) = self.value() else { unreachable!("it lies in the entry") };
+        Text::from(text.head()).into()
+    }
+
+    fn take_back(&mut self, value: Value) {
+        let deadline_ms = self.deadline_ms();
+        if Self::short_text(&value).is_some_and(|text| self.overwrite_text(text, deadline_ms)) {
+            return self.mark_edited();
+        }
+        let mut entry = Self::edited(self.name(), value, deadline_ms);
+        entry.set_bits(!(HAS_DEADLINE | HAS_VALUE), self.header().bits);
+        *self = entry;
+    }
+
+    /// [`Self::new`] for a value that a command has changed in place.
+    #[inline]
+    pub(crate) fn edited(name: &[u8], value: Value, deadline_ms: Option<i64>) -> Self {
+        let Some(text) = Self::short_text(&value) else {
+            return Self::new(name, value, deadline_ms);
+        };
+        let mut entry = Self::text(name, text, deadline_ms);
+        entry.mark_edited();
+        entry
+    }
+
+    #[inline]
+    fn short_text(value: &Value) -> Option<&[u8]> {
+        match value {
+            Value::Text(text) if text.len() <= MAX_EDITED_INLINE_LEN => Some(text.view().head()),
+            _ => None,
+        }
+    }
+
+    fn mark_edited(&mut self) {
+        if !self.header().has(HAS_VALUE) {
+            // SAFETY: the header is initialised, `self` is exclusive, and the layout ignores this bit.
+            unsafe { self.0.as_mut() }.lengths |= IS_EDITED;
+        }
+    }
+
+    /// Whether this is a string in the entry that has been changed in place since it was set.
+    pub fn is_edited_text(&self) -> bool {
+        !self.header().has(HAS_VALUE) && self.header().lengths & IS_EDITED != 0
     }
 
     pub fn renamed(mut self, name: &[u8]) -> Self {
@@ -274,6 +330,9 @@ impl Entry {
             (None, _) => unreachable!("a boxed value is passed in"),
         };
         entry.set_bits(!(HAS_DEADLINE | HAS_VALUE), self.header().bits);
+        if self.is_edited_text() {
+            entry.mark_edited();
+        }
         entry
     }
 
@@ -373,7 +432,12 @@ mod tests {
                 let (new_bytes, new_deadline_ms) =
                     (bytes(&mut rng), rng.bool().then(|| rng.i64(..)));
                 match rng.u8(..8) {
-                    0 => entry.box_text(),
+                    0 if text.len() < 1000 => {
+                        let tail = &new_bytes[..new_bytes.len().min(300)];
+                        entry.edit_value(|value| Text::of_mut(value).unwrap().append(tail));
+                        text.extend(tail);
+                        assert_eq!(entry.encoding(), "raw", "seed {seed}");
+                    }
                     1 => (entry, name) = (entry.renamed(&new_bytes), new_bytes),
                     2 => (entry, name) = (entry.copied(&new_bytes), new_bytes),
                     3.. if entry.overwrite_text(&new_bytes, new_deadline_ms) => {

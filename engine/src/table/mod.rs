@@ -19,6 +19,7 @@ mod segment;
 mod slots;
 #[cfg(test)]
 mod tests;
+mod timed;
 
 use hashbrown::HashTable;
 
@@ -28,6 +29,7 @@ pub use scan::CURSOR_BITS;
 use segment::Segment;
 pub use segment::{CopyOnWrite, Owned, Storage};
 pub use slots::{SlotCursor, SlotTags};
+pub use timed::TimedCursor;
 
 use crate::keyspace::slot;
 
@@ -35,6 +37,8 @@ use crate::keyspace::slot;
 const SEGMENT_BUCKETS: usize = 4096;
 /// The items that fill those buckets.
 const SEGMENT_ITEMS: usize = SEGMENT_BUCKETS / 8 * 7;
+/// How many items a walk loads ahead of the one that it visits.
+const PREFETCH_DISTANCE: usize = 24;
 
 /// An item that is found by a byte string.
 pub trait Named {
@@ -198,6 +202,18 @@ impl<T: Named, S: Storage<T>> Table<T, S> {
         self.segments.iter().flat_map(|segment| segment.items())
     }
 
+    /// Visits every item. It loads them some way ahead, which [`Self::iter`] does not.
+    pub fn visit_all<'a>(&'a self, mut visit: impl FnMut(&'a T)) {
+        for segment in &self.segments {
+            let mut ahead = segment.items().iter();
+            ahead.by_ref().take(PREFETCH_DISTANCE).for_each(T::prefetch);
+            for item in segment.items() {
+                ahead.next().into_iter().for_each(T::prefetch);
+                visit(item);
+            }
+        }
+    }
+
     /// The place of an item, each as likely as any other.
     pub fn random(&self, rng: &mut fastrand::Rng) -> Option<Place> {
         let least_buckets = if self.segments.len() == 1 { 1 } else { SEGMENT_BUCKETS };
@@ -214,7 +230,7 @@ impl<T: Named, S: Storage<T>> Table<T, S> {
 
     /// The bytes of the table itself, without what its items point to.
     pub fn overhead_bytes(&self) -> usize {
-        let buckets: usize = self.segments.iter().map(|s| s.items().allocation_size()).sum();
+        let buckets: usize = self.segments.iter().map(Segment::heap_bytes).sum();
         buckets + self.directory.bytes() + size_of_val(&self.segments[..])
     }
 
@@ -234,7 +250,7 @@ impl<T: Named, S: Storage<T>> Table<T, S> {
                     items.insert_unique(hash_of(&item), item, hash_of);
                 }
             });
-        } else if is_full_size && segment.depth < self.directory.max_depth() {
+        } else if is_full_size && u32::from(segment.depth) < self.directory.max_depth() {
             self.split(index);
         } else {
             segment.rearrange(|items| items.reserve(1, hash_of));
@@ -243,7 +259,7 @@ impl<T: Named, S: Storage<T>> Table<T, S> {
 
     fn split(&mut self, index: usize) {
         let old = &mut self.segments[index];
-        let (depth, generation) = (old.depth + 1, old.generation + 1);
+        let (depth, generation) = (old.depth + 1, old.generation.wrapping_add(1));
         let middle = old.start + old.width() / 2;
         let mut halves =
             [old.start, middle].map(|start| Segment::new(start, depth, generation, SEGMENT_ITEMS));
@@ -296,7 +312,7 @@ impl<T: Named, S: Storage<T>> Table<T, S> {
         let mut merged = Segment::new(
             first.start.min(second.start),
             first.depth - 1,
-            first.generation.max(second.generation) + 1,
+            first.generation.max(second.generation).wrapping_add(1),
             first.items().len() + second.items().len(),
         );
         for item in
@@ -312,6 +328,6 @@ impl<T: Named, S: Storage<T>> Table<T, S> {
     /// Points the directory at the segment at `index`.
     fn enter(&mut self, index: usize) {
         let segment = &self.segments[index];
-        self.directory.enter(segment.start, segment.depth, index);
+        self.directory.enter(segment.start, segment.depth.into(), index);
     }
 }

@@ -38,7 +38,7 @@ impl Layout {
         SEGMENT_BUCKETS >> self.bucket_bits
     }
 
-    fn cursor(self, position: u32, bucket: usize, generation: u32) -> u64 {
+    fn cursor(self, position: u32, bucket: usize, generation: u16) -> u64 {
         let position = u64::from(position >> (POSITION_BITS - self.position_bits));
         let place = position << self.bucket_bits | (bucket / self.stride()) as u64;
         let generation = low_bits(generation.into(), self.generation_bits());
@@ -114,41 +114,5 @@ impl<T: Named, S: Storage<T>> Table<T, S> {
                 return layout.cursor(position, 0, 0);
             }
         }
-    }
-
-    /// Records that the item at `place` may fall due earlier than it did.
-    #[inline]
-    pub fn schedule(&mut self, place: Place) {
-        if let Some(due_ms) = self.at(place).due_ms() {
-            let segment = &mut self.segments[place.segment as usize];
-            segment.due_ms = segment.due_ms.min(due_ms);
-        }
-    }
-
-    /// Finds the next segment from `*next_segment` on, in a circle, that may hold an item due before
-    /// `now_ms`, and passes those items to `due`, which must remove or [`Self::schedule`] each of
-    /// them afterwards. Returns how many items it examined, or `None` if no segment is due.
-    pub fn sweep(
-        &mut self,
-        next_segment: &mut usize,
-        now_ms: i64,
-        mut due: impl FnMut(&T),
-    ) -> Option<usize> {
-        let start = (*next_segment).min(self.segments.len());
-        let mut circle = (start..self.segments.len()).chain(0..start);
-        let index = circle.find(|&index| self.segments[index].due_ms < now_ms)?;
-        *next_segment = index + 1;
-        let segment = &mut self.segments[index];
-        let mut earliest_ms = i64::MAX;
-        segment.items().iter().for_each(T::prefetch);
-        for item in segment.items() {
-            match item.due_ms() {
-                Some(due_ms) if due_ms < now_ms => due(item),
-                Some(due_ms) => earliest_ms = earliest_ms.min(due_ms),
-                None => {}
-            }
-        }
-        segment.due_ms = earliest_ms;
-        Some(segment.items().len())
     }
 }

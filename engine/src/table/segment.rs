@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use hashbrown::HashTable;
 
+use super::timed::Marks;
 use super::{Named, POSITION_BITS, hash_of};
 
 /// How a table holds its segments.
@@ -58,30 +59,33 @@ impl<T: Clone> Storage<T> for CopyOnWrite {
     }
 }
 
+/// Every look-up reads one, so it is kept to the size of a cache line.
 pub(super) struct Segment<T, S: Storage<T>> {
     items: S::Items,
     /// The first position that the segment covers.
     pub start: u32,
     /// How many leading bits its positions share.
-    pub depth: u32,
+    pub depth: u8,
     /// Rises whenever items change buckets, which tells a scan that its bucket number is stale.
-    pub generation: u32,
+    pub generation: u16,
     /// No item falls due before this.
     pub due_ms: i64,
+    /// `None` until an item has a due time.
+    marks: Option<Box<Marks>>,
     /// The address where the buckets end and the control bytes begin. Only ever prefetched.
     pub control_hint: usize,
 }
 
 impl<T: Clone> Clone for Segment<T, CopyOnWrite> {
     fn clone(&self) -> Self {
-        Self { items: self.items.clone(), ..*self }
+        Self { items: self.items.clone(), marks: self.marks.clone(), ..*self }
     }
 }
 
 impl<T: Named, S: Storage<T>> Segment<T, S> {
-    pub fn new(start: u32, depth: u32, generation: u32, capacity: usize) -> Self {
+    pub fn new(start: u32, depth: u8, generation: u16, capacity: usize) -> Self {
         let items = S::hold(HashTable::with_capacity(capacity));
-        Self { items, start, depth, generation, due_ms: i64::MAX, control_hint: 0 }
+        Self { items, start, depth, generation, due_ms: i64::MAX, marks: None, control_hint: 0 }
     }
 
     #[inline]
@@ -94,13 +98,28 @@ impl<T: Named, S: Storage<T>> Segment<T, S> {
         S::get_mut(&mut self.items)
     }
 
+    pub fn items_and_marks(&mut self) -> (&HashTable<T>, Option<&mut Marks>) {
+        (S::get(&self.items), self.marks.as_deref_mut())
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.items().allocation_size() + self.marks.as_deref().map_or(0, size_of_val)
+    }
+
+    /// Records that the item in `bucket` falls due at `due_ms`.
+    #[inline]
+    pub fn schedule(&mut self, bucket: usize, due_ms: i64) {
+        self.due_ms = self.due_ms.min(due_ms);
+        self.marks.get_or_insert_default().set(bucket);
+    }
+
     pub fn take_items(&mut self) -> HashTable<T> {
         std::mem::take(self.items_mut())
     }
 
     /// How many positions the segment covers.
     pub fn width(&self) -> u32 {
-        1 << (POSITION_BITS - self.depth)
+        1 << (POSITION_BITS - u32::from(self.depth))
     }
 
     /// Whether one more item would make the items change buckets.
@@ -112,10 +131,13 @@ impl<T: Named, S: Storage<T>> Segment<T, S> {
     /// Adds an item to a segment that is not full, and returns its bucket.
     #[inline]
     pub fn insert(&mut self, hash: u64, item: T) -> usize {
-        self.due_ms = self.due_ms.min(item.due_ms().unwrap_or(i64::MAX));
+        let due_ms = item.due_ms();
         let entry = S::get_mut(&mut self.items).insert_unique(hash, item, hash_of);
         let bucket = entry.bucket_index();
         self.control_hint = std::ptr::from_ref(entry.get()).addr() + size_of::<T>() * (bucket + 1);
+        if let Some(due_ms) = due_ms {
+            self.schedule(bucket, due_ms);
+        }
         bucket
     }
 
@@ -123,6 +145,14 @@ impl<T: Named, S: Storage<T>> Segment<T, S> {
     pub fn rearrange(&mut self, change: impl FnOnce(&mut HashTable<T>)) {
         self.items().iter().for_each(T::prefetch);
         change(self.items_mut());
-        self.generation += 1;
+        self.generation = self.generation.wrapping_add(1);
+        if self.marks.take().is_some() {
+            let items = S::get(&self.items);
+            for bucket in items.iter_buckets() {
+                if items.get_bucket(bucket).and_then(T::due_ms).is_some() {
+                    self.marks.get_or_insert_default().set(bucket);
+                }
+            }
+        }
     }
 }

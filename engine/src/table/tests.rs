@@ -135,6 +135,52 @@ fn a_sweep_finds_each_due_item_once() {
     assert_eq!(due, Vec::from_iter(0..50));
 }
 
+/// Timed only while its `due_ms` says so.
+struct Maybe([u8; 4], Option<i64>);
+
+impl Named for Maybe {
+    fn name(&self) -> &[u8] {
+        &self.0
+    }
+
+    fn due_ms(&self) -> Option<i64> {
+        self.1
+    }
+}
+
+#[test]
+fn a_circuit_meets_the_timed_items_and_hardly_any_other() {
+    let (mut table, mut rng) = (Table::<Maybe>::default(), fastrand::Rng::with_seed(1));
+    // The table grows, churns and shrinks, so segments split, are rebuilt and merge.
+    for removals_in_ten in [1, 5, 10, 10] {
+        for _ in 0..30_000 {
+            let name = rng.u32(..20_000).to_be_bytes();
+            let due_ms = (rng.u8(..50) == 0).then_some(7);
+            match (table.find(hash(&name), &name), rng.u8(..10) < removals_in_ten) {
+                (None, true) => {}
+                (None, false) => _ = table.insert(hash(&name), Maybe(name, due_ms)),
+                (Some(place), true) => _ = table.remove_at(place),
+                (Some(place), false) => {
+                    table.at_mut(place).1 = due_ms;
+                    table.schedule(place);
+                }
+            }
+        }
+        let timed = table.iter().filter(|item| item.1.is_some());
+        let expected: HashSet<_> = timed.map(|item| item.0).collect();
+        let mut circuit = || {
+            let (mut cursor, mut met, mut examined) = (TimedCursor::default(), HashSet::new(), 0);
+            for _ in 0..table.segments.len() {
+                examined += table.pass_timed(&mut cursor, usize::MAX, |_, it| _ = met.insert(it.0));
+            }
+            assert_eq!(met, expected);
+            examined
+        };
+        circuit();
+        assert_eq!(circuit(), expected.len(), "the first circuit has cleared the stale marks");
+    }
+}
+
 struct Text(String);
 
 impl Named for Text {

@@ -26,7 +26,10 @@ impl<'a> Alert<'a> {
             Self::Broadcast { prefix_len, key } => (BROADCAST, prefix_len as u64, key),
             Self::BrokenRedirect(id) => (BROKEN_REDIRECT, id, &[][..]),
         };
-        [&[tag][..], &number.to_ne_bytes(), name].iter().for_each(|part| out.raw(part));
+        let mut head = [tag; 9];
+        head[1..].copy_from_slice(&number.to_ne_bytes());
+        out.raw(&head);
+        out.raw(name);
     }
 
     /// Reads the bytes of a [`crate::NoticeKind::Invalidation`].

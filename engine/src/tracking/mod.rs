@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 pub use alert::Alert;
 use pinion_resp::Request;
+use smallvec::SmallVec;
 pub use trackers::{Mode, Presence, Redirect, Tracker, Trackers};
 
 use crate::table::{Named, Place, Table};
@@ -21,7 +22,7 @@ const MIN_READERS_TO_PRUNE: usize = 8;
 struct TrackedKey {
     name: Box<[u8]>,
     /// Sorted. Some may have turned tracking off since.
-    readers: Vec<ClientId>,
+    readers: SmallVec<[ClientId; 2]>,
 }
 
 impl Named for TrackedKey {
@@ -91,7 +92,7 @@ impl Context<'_> {
         let (tracked, trackers) = (&mut shard.tracked, &shard.shared.trackers);
         let place = tracked.keys.find(key.hash, key.name).unwrap_or_else(|| {
             trackers.key_count.fetch_add(1, Relaxed);
-            let readers = Vec::with_capacity(1);
+            let readers = SmallVec::new();
             tracked.keys.insert(key.hash, TrackedKey { name: key.name.into(), readers })
         });
         let readers = &mut tracked.keys.at_mut(place).readers;
@@ -100,7 +101,7 @@ impl Context<'_> {
         readers.insert(index, client);
         if readers.len() >= MIN_READERS_TO_PRUNE && readers.len() == readers.capacity() {
             let roster = trackers.roster.read();
-            readers.retain(|&reader| roster.get(reader).is_some());
+            readers.retain(|&mut reader| roster.get(reader).is_some());
             readers.reserve(readers.len());
         }
         tracked.reads += readers.len();

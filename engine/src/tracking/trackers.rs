@@ -1,10 +1,11 @@
 //! The clients that have tracking on, and their options.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
+use ahash::AHashMap;
 use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
 
 use super::Alert;
@@ -80,11 +81,11 @@ impl Tracker {
     }
 }
 
-type Listeners = HashMap<Box<[u8]>, BTreeSet<ClientId>>;
+type Listeners = AHashMap<Box<[u8]>, BTreeSet<ClientId>>;
 
 #[derive(Default)]
 pub(super) struct Roster {
-    by_client: HashMap<ClientId, Tracker>,
+    by_client: AHashMap<ClientId, Tracker>,
     /// A write costs one look-up for each length that prefixes have, however many they are.
     by_prefix_len: BTreeMap<usize, Listeners>,
 }
@@ -151,7 +152,7 @@ impl Trackers {
     }
 
     pub fn prefix_count(&self) -> usize {
-        self.roster.read().by_prefix_len.values().map(HashMap::len).sum()
+        self.roster.read().by_prefix_len.values().map(|listeners| listeners.len()).sum()
     }
 
     /// How many keys all shards track.

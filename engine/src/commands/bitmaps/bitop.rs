@@ -1,6 +1,8 @@
 //! Combining strings bit by bit. The shorter ones count as padded with zeros.
 
 use pinion_resp::Reply;
+use pulp::Arch;
+use smallvec::SmallVec;
 
 use crate::commands::strings::text_of;
 use crate::commands::support::keys_from;
@@ -59,7 +61,8 @@ impl Operation {
     fn apply(self, sources: &[TextRef]) -> Text {
         let len = sources.iter().map(|source| source.len()).max().unwrap_or(0);
         Text::from_chunks((0..len.div_ceil(CHUNK_LEN)).map(|number| {
-            let chunks: Vec<_> = sources.iter().map(|source| source.chunk(number)).collect();
+            let chunks: SmallVec<[_; 4]> =
+                sources.iter().map(|source| source.chunk(number)).collect();
             self.apply_to_chunks(&chunks)
         }))
     }
@@ -67,29 +70,58 @@ impl Operation {
     fn apply_to_chunks(self, sources: &[&[u8]]) -> Vec<u8> {
         let len = sources.iter().map(|source| source.len()).max().unwrap_or(0);
         let (first, others) = sources.split_at(1);
-        let union = |sources| fold(vec![0; len], sources, |a, b| a | b);
-        let intersect = |bytes, sources: &[&[u8]]| {
-            let mut bytes = fold(bytes, sources, |a, b| a & b);
+        let union = |sources| merge(sources, len, |a, b| a | b);
+        // A source is padded with zeros, which `fold` and `merge` take for no change.
+        let cut_to_shortest = |mut bytes: Vec<u8>, sources: &[&[u8]]| {
             bytes[sources.iter().map(|source| source.len()).min().unwrap_or(len)..].fill(0);
             bytes
         };
         match self {
-            Self::And => intersect(union(first), others),
+            Self::And => cut_to_shortest(merge(sources, len, |a, b| a & b), sources),
             Self::Or => union(sources),
-            Self::Xor => fold(vec![0; len], sources, |a, b| a ^ b),
+            Self::Xor => merge(sources, len, |a, b| a ^ b),
             Self::Not => first[0].iter().map(|byte| !byte).collect(),
             Self::Diff => fold(union(first), others, |a, b| a & !b),
             Self::Diff1 => fold(union(others), first, |a, b| a & !b),
-            Self::AndOr => intersect(union(others), first),
+            Self::AndOr => cut_to_shortest(fold(union(others), first, |a, b| a & b), first),
             Self::One => in_exactly_one(sources, len),
         }
     }
 }
 
-/// Combines each source into `bytes`, as far as that source reaches. The loop is vectorised.
+/// Combines each of `sources`, of which there is one at least, into the first, padded to `len`.
+fn merge(sources: &[&[u8]], len: usize, combine: impl Fn(u8, u8) -> u8) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(len);
+    let rest = match sources {
+        // Reading two at once spares a pass over the result.
+        [first, second, rest @ ..] if first.len() == second.len() => {
+            Arch::new().dispatch(
+                #[inline(always)]
+                || bytes.extend(first.iter().zip(*second).map(|(a, b)| combine(*a, *b))),
+            );
+            rest
+        }
+        _ => {
+            bytes.extend_from_slice(sources[0]);
+            &sources[1..]
+        }
+    };
+    bytes.resize(len, 0);
+    fold(bytes, rest, combine)
+}
+
+/// Combines each source into `bytes`, as far as that source reaches.
 fn fold(mut bytes: Vec<u8>, sources: &[&[u8]], combine: impl Fn(u8, u8) -> u8) -> Vec<u8> {
     for source in sources {
-        bytes.iter_mut().zip(*source).for_each(|(byte, other)| *byte = combine(*byte, *other));
+        Arch::new().dispatch(
+            #[inline(always)]
+            || {
+                bytes
+                    .iter_mut()
+                    .zip(*source)
+                    .for_each(|(byte, other)| *byte = combine(*byte, *other))
+            },
+        );
     }
     bytes
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use pinion_resp::Reply;
+use pulp::Arch;
 
 use crate::commands::strings::clamped_range;
 use crate::commands::support::first_key;
@@ -70,11 +71,52 @@ fn count_ones(text: TextRef, bits: Range<usize>) -> usize {
 }
 
 fn count_all_ones(bytes: &[u8]) -> usize {
-    let (words, rest) = bytes.as_chunks();
+    let (in_vectors, rest) = count_in_vectors(bytes);
+    let (words, rest) = rest.as_chunks();
     let in_words: usize =
         words.iter().map(|word| u64::from_ne_bytes(*word).count_ones() as usize).sum();
     let in_rest: usize = rest.iter().map(|byte| byte.count_ones() as usize).sum();
-    in_words + in_rest
+    in_vectors + in_words + in_rest
+}
+
+/// Counts what AVX2 can, by looking each half of a byte up in a table. Returns the other bytes too.
+#[cfg(target_arch = "x86_64")]
+fn count_in_vectors(bytes: &[u8]) -> (usize, &[u8]) {
+    use pulp::cast;
+
+    const ONES: [u8; 16] = [0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4];
+    /// Few enough vectors that each lane counts in a byte.
+    const GROUP: usize = 16;
+    let Some(simd) = pulp::x86::V3::try_new() else { return (0, bytes) };
+    let (groups, rest) = bytes.as_chunks::<{ 32 * GROUP }>();
+    let totals = simd.vectorize(
+        #[inline(always)]
+        || {
+            let avx2 = simd.avx2;
+            let (table, low_half, zero) = (cast([ONES; 2]), cast([15u8; 32]), cast([0u8; 32]));
+            let mut totals = zero;
+            for group in groups {
+                let mut counts = zero;
+                for &vector in group.as_chunks::<32>().0 {
+                    let high = avx2._mm256_srli_epi16::<4>(cast(vector));
+                    let high =
+                        avx2._mm256_shuffle_epi8(table, avx2._mm256_and_si256(high, low_half));
+                    let low = avx2._mm256_and_si256(cast(vector), low_half);
+                    let low = avx2._mm256_shuffle_epi8(table, low);
+                    counts = avx2._mm256_add_epi8(counts, avx2._mm256_add_epi8(low, high));
+                }
+                totals = avx2._mm256_add_epi64(totals, avx2._mm256_sad_epu8(counts, zero));
+            }
+            totals
+        },
+    );
+    (cast::<_, [u64; 4]>(totals).iter().sum::<u64>() as usize, rest)
+}
+
+/// Elsewhere the plain loop is vectorised.
+#[cfg(not(target_arch = "x86_64"))]
+fn count_in_vectors(bytes: &[u8]) -> (usize, &[u8]) {
+    (0, bytes)
 }
 
 const BITPOS: Command = Command {
@@ -130,9 +172,21 @@ fn find(text: TextRef, bits: Range<usize>, wanted: bool) -> Option<usize> {
 
 /// How many bytes at the start are `byte`.
 fn run_len(bytes: &[u8], byte: u8) -> usize {
-    const BLOCK_LEN: usize = 32;
-    let blocks = bytes.as_chunks().0.iter().take_while(|&&block| block == [byte; BLOCK_LEN]);
-    let skipped = blocks.count() * BLOCK_LEN;
+    const STRIDE: usize = 256;
+    let skipped = Arch::new().dispatch(
+        #[inline(always)]
+        || {
+            let mut skipped = 0;
+            for stride in bytes.as_chunks::<STRIDE>().0 {
+                // With no early exit, this is vectorised.
+                if stride.iter().fold(0, |others, other| others | other ^ byte) != 0 {
+                    break;
+                }
+                skipped += STRIDE;
+            }
+            skipped
+        },
+    );
     skipped + bytes[skipped..].iter().take_while(|&&other| other == byte).count()
 }
 
@@ -144,8 +198,9 @@ mod tests {
     fn counts_and_positions_agree_with_a_walk_bit_by_bit() {
         for seed in 0..1000 {
             let mut rng = fastrand::Rng::with_seed(seed);
-            let mut bytes = vec![rng.choice([0, u8::MAX]).unwrap(); rng.usize(1..100)];
-            for _ in 0..rng.usize(..3) {
+            let max_len = rng.choice([100, 2000]).unwrap();
+            let mut bytes = vec![rng.choice([0, u8::MAX]).unwrap(); rng.usize(1..max_len)];
+            for _ in 0..rng.choice([0, 1, 2, 500]).unwrap() {
                 let index = rng.usize(..bytes.len());
                 bytes[index] = rng.u8(..);
             }

@@ -44,9 +44,17 @@ pub struct Hit<'a> {
 impl Area {
     /// The places of `set` that are inside.
     pub fn hits(self, set: &SortedSet) -> impl Iterator<Item = Hit<'_>> {
+        let [across, along] = self.reach_degrees();
         let nearby = self.cells().into_iter().flat_map(|cell| places_in(set, cell));
         nearby.filter_map(move |element| {
-            Some(Hit { element, distance_m: self.distance_within_m(point_of(element.score))? })
+            let point = point_of(element.score);
+            // Most places in the cells lie outside the area's extent, which takes no sine to tell.
+            let east = (point.longitude - self.centre.longitude).abs();
+            let north = (point.latitude - self.centre.latitude).abs();
+            if north > along || east.min(360.0 - east) > across {
+                return None;
+            }
+            Some(Hit { element, distance_m: self.distance_within_m(point)? })
         })
     }
 
@@ -67,7 +75,7 @@ impl Area {
     pub fn cells(self) -> Vec<Cell> {
         let home = Cell::around(self.centre, self.level());
         let Point { longitude, latitude } = self.centre;
-        let [across, along] = self.reach().map(|angle| angle.to_degrees() * (1.0 + 1e-6) + 1e-9);
+        let [across, along] = self.reach_degrees();
         let mut columns: Vec<u32> = [-360.0, 0.0, 360.0]
             .into_iter()
             .flat_map(|turn| strips(LONGITUDE, longitude + turn, across, home.level))
@@ -103,6 +111,11 @@ impl Area {
             }
         };
         [across, height]
+    }
+
+    /// The same in degrees, with a margin for rounding.
+    fn reach_degrees(self) -> [f64; 2] {
+        self.reach().map(|angle| angle.to_degrees() * (1.0 + 1e-6) + 1e-9)
     }
 
     /// A level whose cells are about as large as the area.

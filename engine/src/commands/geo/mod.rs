@@ -11,6 +11,7 @@ mod sphere;
 mod tests;
 
 use pinion_resp::Reply;
+use smallvec::SmallVec;
 
 use super::support::first_key;
 use crate::{Access, Args, Command, Error, Flag, Group};
@@ -51,5 +52,9 @@ fn reply_point(reply: &mut Reply, point: Point) {
 /// Writes a distance with four decimals. Redis rounds after scaling, which `{:.4}` does not.
 fn reply_distance(reply: &mut Reply, distance: f64) {
     let scaled = (distance * 10_000.0).round_ties_even() as u64;
-    reply.bulk(format!("{}.{:04}", scaled / 10_000, scaled % 10_000));
+    let mut text =
+        SmallVec::<[u8; 32]>::from_slice(itoa::Buffer::new().format(scaled / 10_000).as_bytes());
+    text.push(b'.');
+    text.extend([1000, 100, 10, 1].map(|unit| b'0' + (scaled / unit % 10) as u8));
+    reply.bulk(text);
 }

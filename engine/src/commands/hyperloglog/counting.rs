@@ -55,7 +55,11 @@ const PFCOUNT: Command = Command {
 fn pfcount(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     reply.integer(match args.len() {
         1 => estimate_one(cx, args.key()?)?,
-        _ => Histogram::of(&Union::of(cx, args)?.registers).estimate(),
+        _ => {
+            let mut registers = [0; REGISTER_COUNT];
+            unite(cx, args, &mut registers)?;
+            Histogram::of(&registers).estimate()
+        }
     });
     Ok(())
 }
@@ -88,17 +92,14 @@ const PFMERGE: Command = Command {
 
 fn pfmerge(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult {
     let (destination, sparse_max_len) = (args.clone().key()?, cx.settings().hll_sparse_max_bytes);
-    let union = Union::of(cx, args)?;
+    let mut registers = [0; REGISTER_COUNT];
+    let has_dense = unite(cx, args, &mut registers)?;
     cx.upsert(destination, PFADD_EVENT, |text: &mut Text| {
         let mut sketch = SketchMut::new(text)?;
-        if union.has_dense {
-            sketch.fill_dense(&union.registers);
+        if has_dense {
+            sketch.fill_dense(&registers);
         } else {
-            let ranked = union.registers.iter().enumerate().filter(|(_, rank)| **rank > 0);
-            sketch.record_all(
-                ranked.map(|(index, &rank)| Observation { index, rank }),
-                sparse_max_len,
-            )?;
+            sketch.record_all(observations(&registers), sparse_max_len)?;
         }
         sketch.mark_stale();
         Ok(Change::Made(()))
@@ -107,22 +108,24 @@ fn pfmerge(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult {
     Ok(())
 }
 
-struct Union {
-    registers: Registers,
-    has_dense: bool,
+/// The registers that have a rank. It skips the others eight at a time.
+fn observations(registers: &Registers) -> impl Iterator<Item = Observation> {
+    let words = registers.as_chunks::<8>().0.iter().enumerate();
+    words.filter(|(_, ranks)| **ranks != [0; 8]).flat_map(|(word, ranks)| {
+        let all = (8 * word..).zip(*ranks).map(|(index, rank)| Observation { index, rank });
+        all.filter(|observation| observation.rank > 0)
+    })
 }
 
-impl Union {
-    /// Merges the keys that the remaining arguments name.
-    fn of(cx: &mut Context, args: Args) -> Result<Self, Error> {
-        let mut union = Self { registers: [0; REGISTER_COUNT], has_dense: false };
-        for key in args.map(Key::new) {
-            cx.count_read(key);
-            if let Some(sketch) = cx.text(key)?.map(Sketch::new).transpose()? {
-                sketch.merge_into(&mut union.registers)?;
-                union.has_dense |= sketch.is_dense();
-            }
+/// Merges the keys that the remaining arguments name into `registers`. Returns whether any is dense.
+fn unite(cx: &mut Context, args: Args, registers: &mut Registers) -> Result<bool, Error> {
+    let mut has_dense = false;
+    for key in args.map(Key::new) {
+        cx.count_read(key);
+        if let Some(sketch) = cx.text(key)?.map(Sketch::new).transpose()? {
+            sketch.merge_into(registers)?;
+            has_dense |= sketch.is_dense();
         }
-        Ok(union)
     }
+    Ok(has_dense)
 }

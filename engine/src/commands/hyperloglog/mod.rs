@@ -8,6 +8,8 @@ mod sketch;
 mod sparse;
 #[cfg(test)]
 mod tests;
+#[cfg_attr(not(target_arch = "x86_64"), path = "no_vector.rs")]
+mod vector;
 
 use crate::Command;
 

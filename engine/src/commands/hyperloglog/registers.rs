@@ -4,6 +4,8 @@
 
 use std::f64::consts::LN_2;
 
+use super::vector;
+
 const INDEX_BITS: u32 = 14;
 pub const REGISTER_COUNT: usize = 1 << INDEX_BITS;
 /// The bits of a hash that decide its rank.
@@ -31,17 +33,21 @@ impl Observation {
 }
 
 /// How many registers have each rank.
+#[derive(PartialEq, Eq)]
 pub struct Histogram([u32; 64]);
 
 impl Histogram {
     pub const EMPTY: Self = Self([0; 64]);
 
     pub fn of(registers: &Registers) -> Self {
-        let mut histogram = Self::EMPTY;
-        registers.iter().for_each(|&rank| histogram.add(rank, 1));
-        histogram
+        vector::histogram(registers).unwrap_or_else(|| {
+            let mut histogram = Self::EMPTY;
+            registers.iter().for_each(|&rank| histogram.add(rank, 1));
+            histogram
+        })
     }
 
+    #[inline]
     pub fn add(&mut self, rank: u8, registers: usize) {
         self.0[usize::from(rank)] += registers as u32;
     }

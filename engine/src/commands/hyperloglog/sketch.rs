@@ -126,11 +126,11 @@ impl<'a> SketchMut<'a> {
 
     /// Replaces the body, and keeps the cached estimate.
     pub fn fill_dense(&mut self, registers: &Registers) {
-        let mut bytes = Vec::with_capacity(HEADER_LEN + dense::LEN);
-        bytes.extend(&self.view().0[..HEADER_LEN]);
+        let bytes = self.bytes_mut();
+        bytes.reserve_exact((HEADER_LEN + dense::LEN).saturating_sub(bytes.len()));
+        bytes.resize(HEADER_LEN + dense::LEN, 0);
         bytes[ENCODING_AT] = DENSE;
-        bytes.extend(dense::encode(registers));
-        *self.bytes_mut() = bytes;
+        dense::encode(registers, &mut bytes[HEADER_LEN..]);
     }
 
     /// Returns how often a register rose. A sparse sketch turns dense rather than grow beyond
@@ -141,8 +141,10 @@ impl<'a> SketchMut<'a> {
         sparse_max_len: usize,
     ) -> Result<usize, Error> {
         // Only a sparse body can prove corrupt midway. The clone shares its bytes until a change.
-        let original = (!self.view().is_dense()).then(|| self.0.clone());
-        let outcome = observations.into_iter().try_fold(0, |raised, observation| {
+        let mut observations = observations.into_iter();
+        let has_several = observations.size_hint().1.is_none_or(|most| most > 1);
+        let original = (has_several && !self.view().is_dense()).then(|| self.0.clone());
+        let outcome = observations.try_fold(0, |raised, observation| {
             Ok(raised + usize::from(self.record(observation, sparse_max_len)?))
         });
         match (&outcome, original) {

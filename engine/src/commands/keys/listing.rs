@@ -6,7 +6,7 @@ use pinion_resp::Reply;
 
 use crate::commands::support::reply_scan;
 use crate::keyspace::{SLOTS, is_marker, shard_of_slot, slot};
-use crate::table::{CURSOR_BITS, SlotTags, Table};
+use crate::table::{CURSOR_BITS, Named, SlotTags, Table};
 use crate::{
     Args, Arity, CallerFlags, Command, CommandResult, Context, Entry, Flag, Group, Key, glob,
 };
@@ -17,6 +17,8 @@ pub const COMMANDS: &[Command] = &[KEYS, SCAN, RANDOMKEY];
 const MAX_EXPIRED_DRAWS: usize = 100;
 /// How many hidden keys it draws before it takes a key of any slot that is not hidden.
 const MAX_HIDDEN_DRAWS: usize = 100;
+/// SCAN makes room for this many entries at most before it has met them.
+const MAX_RESERVED_ENTRIES: usize = 1024;
 
 /// Each shard's part of the selected database.
 fn tables<'a>(cx: &'a Context) -> impl Iterator<Item = &'a Table<Entry>> {
@@ -88,13 +90,15 @@ const KEYS: Command = Command {
 };
 
 fn keys(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    let pattern = args.pattern()?;
+    let matches = glob::matcher(args.pattern()?);
     let (array, mut len) = (reply.defer(), 0);
-    for entry in tables(cx).flat_map(Table::iter) {
-        if glob::matches(pattern, entry.name()) && !cx.is_expired(entry) && !is_hidden(cx, entry) {
-            reply.bulk(entry.name());
-            len += 1;
-        }
+    for table in tables(cx) {
+        table.visit_all(|entry| {
+            if matches(entry.name()) && !cx.is_expired(entry) && !is_hidden(cx, entry) {
+                reply.bulk(entry.name());
+                len += 1;
+            }
+        });
     }
     reply.close_array(array, len);
     Ok(())
@@ -116,17 +120,18 @@ fn scan(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
         let kind = entry.kind().name().as_bytes();
         options.type_name.is_none_or(|wanted| wanted.eq_ignore_ascii_case(kind))
     };
-    let (mut names, mut expired) = (Vec::new(), Vec::new());
+    // No entry is read until all have been asked for, so that their cache misses overlap.
+    let mut entries = Vec::with_capacity(options.count.min(MAX_RESERVED_ENTRIES));
     let cursor = walk(cx, cursor, options.count, |entry| {
-        if !options.matches(entry.name()) || !has_wanted_type(entry) || is_hidden(cx, entry) {
-            return;
-        }
-        if cx.is_expired(entry) {
-            expired.push(entry.name().to_vec());
-        } else {
-            names.push(entry.name());
-        }
+        entry.prefetch();
+        entries.push(entry);
     });
+    let matches = glob::matcher(options.pattern.unwrap_or(b"*"));
+    entries
+        .retain(|entry| matches(entry.name()) && has_wanted_type(entry) && !is_hidden(cx, entry));
+    let expired = entries.extract_if(.., |entry| cx.is_expired(entry));
+    let expired: Vec<_> = expired.map(|entry| entry.name().to_vec()).collect();
+    let names: Vec<_> = entries.into_iter().map(Entry::name).collect();
     reply_scan(reply, cursor, &names);
     expired.iter().for_each(|name| delete_expired(cx, name));
     Ok(())

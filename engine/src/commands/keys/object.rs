@@ -38,6 +38,7 @@ impl Entry {
     pub fn encoding(&self) -> &'static str {
         match (self.boxed_value(), self.value()) {
             (Some(value), _) => value.encoding(),
+            _ if self.is_edited_text() => "raw",
             (_, ValueRef::Text(text)) if parse_i64(text.head()).is_some() => "int",
             (_, ValueRef::Text(text)) if self.name().len() + text.len() <= MAX_EMBEDDED_LEN => {
                 "embstr"

@@ -31,7 +31,7 @@ impl ClientHook for PubSub {
 pub fn info_clients(cx: &mut Context, fields: &mut Fields) {
     fields
         .add("tracking_clients", cx.shared().trackers.count())
-        .add("pubsub_clients", cx.shared().subscriptions.read().clients().len());
+        .add("pubsub_clients", cx.shared().subscriptions.read().client_count());
 }
 
 /// Adds the `pubsub*` and `tracking_total_*` fields to INFO's stats section. Holds every shard.

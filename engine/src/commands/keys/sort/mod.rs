@@ -1,15 +1,15 @@
 //! SORT and SORT_RO.
 
 mod options;
+mod order;
 mod pattern;
 
-use std::cmp::Ordering;
 use std::ops::Range;
 
 use options::{Options, follows_patterns, visit_destination};
+use order::Elements;
 use pattern::Pattern;
 use pinion_resp::Reply;
-use pinion_resp::number::parse_f64;
 
 use crate::commands::support::first_key;
 use crate::types::list::End;
@@ -24,8 +24,6 @@ pub const COMMANDS: &[Command] = &[SORT, SORT_RO];
 
 /// How many elements one RPUSH of the effect carries.
 const EFFECT_ELEMENTS: usize = 512;
-
-type Elements = Vec<Vec<u8>>;
 
 /// The keys that BY and GET lead to, which only the data can tell.
 const PATTERN_KEYS: Keys = Keys::Custom(|_, _| true, &[(Search::Unknown, Access::Read)]);
@@ -80,7 +78,7 @@ fn visit_results(
     options: &Options,
     mut visit: impl FnMut(Option<&[u8]>),
 ) -> CommandResult {
-    for element in elements {
+    for element in elements.iter() {
         for &pattern in &options.gets {
             visit(options.get_follower.follow(cx, pattern, element)?.as_deref());
         }
@@ -112,7 +110,7 @@ fn store(cx: &mut Context, key: Key, list: List) {
 fn ordered_elements(cx: &mut Context, key: Key, options: &mut Options) -> Result<Elements, Error> {
     let must_repeat = options.destination.is_some() || cx.caller.is(CallerFlags::IN_SCRIPT);
     cx.count_read(key);
-    let Some(entry) = cx.lookup(key) else { return Ok(Vec::new()) };
+    let Some(entry) = cx.lookup(key) else { return Ok(Elements::default()) };
     let value = entry.boxed_value().ok_or(Error::WRONG_TYPE)?;
     let len = match value {
         Value::List(list) => list.len(),
@@ -131,90 +129,26 @@ fn ordered_elements(cx: &mut Context, key: Key, options: &mut Options) -> Result
     } else if options.unsorted {
         return Ok(copy_elements(value, window));
     }
-    let elements = copy_elements(value, 0..len);
-    Ok(sort_window(weigh(cx, elements, options)?, window, options.descending))
+    let mut elements = copy_elements(value, 0..len);
+    elements.sort(cx, options, window)?;
+    Ok(elements)
 }
 
 fn copy_elements(value: &Value, indexes: Range<usize>) -> Elements {
+    let mut elements = Elements::with_capacity(indexes.len());
     match value {
-        Value::List(list) => list.range(indexes).map(|element| element.to_vec()).collect(),
+        Value::List(list) => list.range(indexes).for_each(|element| elements.push(&element)),
         Value::SortedSet(set) => {
-            set.range(indexes, Direction::Rising).map(|element| element.member.to_vec()).collect()
+            set.range(indexes, Direction::Rising)
+                .for_each(|element| elements.push(&element.member));
         }
         Value::Set(set) => {
-            set.iter().take(indexes.end).skip(indexes.start).map(|member| member.to_vec()).collect()
+            set.iter()
+                .take(indexes.end)
+                .skip(indexes.start)
+                .for_each(|member| elements.push(&member));
         }
-        _ => Vec::new(),
+        _ => {}
     }
-}
-
-/// What an element is sorted by. All weights of one sort are of one kind.
-#[derive(PartialEq, PartialOrd)]
-enum Weight {
-    /// Never NaN. The element decides between equal numbers.
-    Number(f64),
-    /// What BY found under ALPHA, or its form in the collation. Equal ones keep their order.
-    Text(Option<Vec<u8>>),
-    /// The element alone decides.
-    None,
-}
-
-struct Item {
-    weight: Weight,
-    element: Vec<u8>,
-    position: usize,
-}
-
-impl Item {
-    fn compare(&self, other: &Self, descending: bool) -> Ordering {
-        let by_weight = self.weight.partial_cmp(&other.weight).expect("no weight is NaN");
-        let order = by_weight.then_with(|| match self.weight {
-            Weight::Text(_) => Ordering::Equal,
-            Weight::Number(_) | Weight::None => self.element.cmp(&other.element),
-        });
-        (if descending { order.reverse() } else { order }).then(self.position.cmp(&other.position))
-    }
-}
-
-fn weigh(cx: &mut Context, elements: Elements, options: &Options) -> Result<Vec<Item>, Error> {
-    let (mut items, mut all_numbers) = (Vec::with_capacity(elements.len()), true);
-    let replays = cx.caller.is(CallerFlags::REPLAY);
-    // As in Redis, what is stored does not depend on the locale, which a replica may not share.
-    let collates = options.alphabetic && options.destination.is_none();
-    let collation = if collates { cx.host.collation() } else { None };
-    for (position, element) in elements.into_iter().enumerate() {
-        let pattern = options.by.unwrap_or(Pattern::Element);
-        let found = options.by_follower.follow(cx, pattern, &element)?;
-        let found = found.as_deref();
-        let weight = if !options.alphabetic {
-            // A Valkey master has read a blank as zero, and has skipped leading spaces.
-            let found = match replays {
-                true => found.map(<[u8]>::trim_ascii_start).filter(|text| !text.is_empty()),
-                false => found,
-            };
-            let number = found.map_or(Some(0.0), parse_f64);
-            all_numbers &= number.is_some();
-            Weight::Number(number.unwrap_or(0.0))
-        } else if let Some(collate) = &collation {
-            Weight::Text(found.map(collate))
-        } else if options.by.is_some() {
-            Weight::Text(found.map(<[u8]>::to_vec))
-        } else {
-            Weight::None
-        };
-        items.push(Item { weight, element, position });
-    }
-    let unreadable = Error::fixed("ERR One or more scores can't be converted into double");
-    all_numbers.then_some(items).ok_or(unreadable)
-}
-
-/// Sorts no more than it takes to know the elements at the positions in `window`.
-fn sort_window(mut items: Vec<Item>, window: Range<usize>, descending: bool) -> Elements {
-    let compare = |a: &Item, b: &Item| a.compare(b, descending);
-    if window.end < items.len() {
-        items.select_nth_unstable_by(window.end, compare);
-        items.truncate(window.end);
-    }
-    items.sort_unstable_by(compare);
-    items.into_iter().skip(window.start).map(|item| item.element).collect()
+    elements
 }

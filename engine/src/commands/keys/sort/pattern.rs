@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use memchr::{memchr, memmem};
 use pinion_resp::OwnedRequest;
+use smallvec::SmallVec;
 
 use crate::keyspace::slot;
 use crate::types::{Stored, TextRef};
@@ -84,6 +85,7 @@ impl Follower {
     }
 
     /// A key of the wrong type counts as missing.
+    #[inline]
     pub fn follow<'a>(
         self,
         cx: &'a mut Context,
@@ -94,7 +96,10 @@ impl Follower {
             Pattern::Element => return Ok(Some(element.into())),
             Pattern::Nothing => return Ok(None),
             Pattern::Lookup { prefix, suffix, field } => {
-                ([prefix, element, suffix].concat(), field)
+                let mut name = SmallVec::<[u8; 64]>::from_slice(prefix);
+                name.extend_from_slice(element);
+                name.extend_from_slice(suffix);
+                (name, field)
             }
         };
         self.check_key(cx, &name)?;
