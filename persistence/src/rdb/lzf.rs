@@ -15,7 +15,9 @@ use super::error::require;
 pub(super) const BLOCK_LEN: usize = 1 << 16;
 const MAX_LITERALS: usize = 32;
 const MAX_DISTANCE: usize = 1 << 13;
-const MIN_MATCH: usize = 3;
+/// The format allows three, but that saves nothing between literals, and such matches come by chance
+/// in any text, where they would keep the steps short.
+const MIN_MATCH: usize = 4;
 const MAX_MATCH: usize = 264;
 /// The longest match takes three bytes.
 const MAX_RATIO: usize = MAX_MATCH / 3;
@@ -42,12 +44,13 @@ pub(super) fn compress_block(block: &[u8], out: &mut Vec<u8>) {
 fn compress_with<const SLOTS: usize>(block: &[u8], out: &mut Vec<u8>) {
     let mut last_seen = [0u16; SLOTS];
     let (mut written, mut at) = (0, 0);
-    while let Some(&[a, b, c]) = block.get(at..at + MIN_MATCH) {
-        let hash = u32::from_le_bytes([a, b, c, 0]).wrapping_mul(0x9e37_79b1);
+    while let Some(&[a, b, c, d]) = block.get(at..at + MIN_MATCH) {
+        let hash = u32::from_le_bytes([a, b, c, d]).wrapping_mul(0x9e37_79b1);
         let slot = &mut last_seen[(hash >> (32 - SLOTS.ilog2())) as usize];
         let earlier = usize::from(std::mem::replace(slot, at as u16));
         let distance = at - earlier;
-        if !(1..=MAX_DISTANCE).contains(&distance) || block[earlier..][..MIN_MATCH] != [a, b, c] {
+        if !(1..=MAX_DISTANCE).contains(&distance) || block[earlier..][..MIN_MATCH] != [a, b, c, d]
+        {
             // Longer steps through bytes that have long failed to match.
             at += 1 + (at - written) / 128;
             continue;

@@ -106,15 +106,16 @@ impl Output<'_> {
             self.count(list.len());
             return list.iter().try_for_each(|element| self.string(&element));
         }
-        self.count(node_lens(list).count());
-        let mut elements = list.iter().peekable();
-        node_lens(list).try_for_each(|len| {
-            if let Some(long) = elements.next_if(|element| element.len() > LIST_NODE_BYTES) {
+        let lens = Vec::from_iter(node_lens(list));
+        self.count(lens.len());
+        let mut elements = list.stored(0..list.len()).peekable();
+        lens.into_iter().try_for_each(|len| {
+            if let Some(long) = elements.next_if(|element| element.text_len() > LIST_NODE_BYTES) {
                 self.length(list_node::ONE_ELEMENT);
-                return self.string(&long);
+                return self.string(&long.text());
             }
             self.length(list_node::LISTPACK);
-            self.listpack(|pack| elements.by_ref().take(len).for_each(|item| pack.text(&item)))
+            self.listpack(|pack| elements.by_ref().take(len).for_each(|item| pack.stored(item)))
         })
     }
 
@@ -179,7 +180,10 @@ impl Output<'_> {
 
 /// How many elements go into each node. An element that is longer than a node is alone in its own.
 fn node_lens(list: &List) -> impl Iterator<Item = usize> {
-    let mut sizes = list.iter().map(|element| element.len() + LIST_ELEMENT_OVERHEAD).peekable();
+    let mut sizes = list
+        .stored(0..list.len())
+        .map(|element| element.text_len() + LIST_ELEMENT_OVERHEAD)
+        .peekable();
     std::iter::from_fn(move || {
         let (mut len, mut bytes) = (1, sizes.next()?);
         while let Some(size) = sizes.next_if(|size| bytes + size <= LIST_NODE_BYTES) {
