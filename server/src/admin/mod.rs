@@ -21,7 +21,7 @@ use std::time::Duration;
 pub use client::client_name;
 use parking_lot::{Mutex, RwLock};
 pub use pinion_engine::REDIS_VERSION;
-use pinion_engine::{Caller, Command, Context, Flag, Outputs, Recipient, Registered};
+use pinion_engine::{Caller, ClientId, Command, Context, Flag, Outputs, Recipient, Registered};
 use pinion_resp::Request;
 
 use self::slowlog::Measure;
@@ -68,6 +68,7 @@ pub struct Admin {
     /// Forty hexadecimal digits that tell this run of the server from every other.
     pub run_id: String,
     samples: Mutex<info::Samples>,
+    catalogs: command::Catalogs,
     slowlog: Mutex<slowlog::Slowlog>,
     latency: Mutex<latency::Events>,
     /// Changed only with every shard held.
@@ -100,6 +101,7 @@ impl Admin {
             samples: Mutex::default(),
             slowlog: Mutex::default(),
             latency: Mutex::default(),
+            catalogs: command::Catalogs::default(),
             monitors: RwLock::default(),
         }
     }
@@ -177,5 +179,9 @@ fn encoded_len(request: Request) -> usize {
 impl ClientHook for Admin {
     fn stop_listening(&'static self, _: &mut Context, client: &Client) {
         monitor::stop(self, client);
+    }
+
+    fn killed(&self, client: ClientId) {
+        self.runtime.clients.note(client);
     }
 }

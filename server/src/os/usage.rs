@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use procfs::process::Process;
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::{TimeVal, TimeValLike};
 
 #[derive(Clone, Copy, Default)]
 pub struct ProcessorTime {
@@ -11,10 +12,10 @@ pub struct ProcessorTime {
 }
 
 impl ProcessorTime {
-    /// `None` where `/proc` is not mounted.
+    /// `None` if the kernel will not tell.
     pub fn read() -> Option<Self> {
-        let stat = Process::myself().ok()?.stat().ok()?;
-        let time = |ticks: u64| Duration::from_millis(ticks * 1000 / procfs::ticks_per_second());
-        Some(Self { user: time(stat.utime), system: time(stat.stime) })
+        let usage = getrusage(UsageWho::RUSAGE_SELF).ok()?;
+        let time = |time: TimeVal| Duration::from_micros(time.num_microseconds() as u64);
+        Some(Self { user: time(usage.user_time()), system: time(usage.system_time()) })
     }
 }

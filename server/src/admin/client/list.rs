@@ -54,8 +54,9 @@ fn list(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult {
         clients.extend(all.present().iter().map(|client| Description::of(cx, client)));
         clients.retain(|client| filter.passes(client, cx.caller.client.id));
     }
-    let lines = clients.iter().map(|client| client.line(cx, args.command()));
-    reply.verbatim(b"txt", lines.collect::<String>());
+    let mut lines = String::new();
+    clients.iter().for_each(|client| client.write_line(cx, args.command(), &mut lines));
+    reply.verbatim(b"txt", lines);
     Ok(())
 }
 
@@ -71,7 +72,9 @@ const INFO: Command = Command {
 fn info(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult {
     collect_script_calls(cx);
     let client = cx.client();
-    reply.verbatim(b"txt", Description::of(cx, &client).line(cx, args.command()));
+    let mut line = String::new();
+    Description::of(cx, &client).write_line(cx, args.command(), &mut line);
+    reply.verbatim(b"txt", line);
     Ok(())
 }
 
@@ -161,60 +164,74 @@ impl Description {
     ///
     /// There is no fixed reply buffer, no list of replies and no copy of the arguments, so the
     /// fields for those are 0. They stay because clients expect them.
-    fn line(&self, cx: &Context, command: &'static Registered) -> String {
+    fn write_line(&self, cx: &Context, command: &'static Registered, out: &mut String) {
         let Self { activity, profile, .. } = self;
         let is_caller = self.id == cx.caller.client.id;
         let last_command = if is_caller { Some(command) } else { activity.last_command };
         let subscriptions = cx.shared().subscriptions.read();
         let subscribed = |topic| subscriptions.of(topic).count_of(self.id);
         let text = String::from_utf8_lossy;
-        let fields: &[(&str, &dyn std::fmt::Display)] = &[
-            ("id", &self.id),
-            ("addr", &self.peer),
-            ("laddr", &self.local),
-            ("fd", &self.descriptor),
-            ("name", &text(&self.name)),
-            ("age", &self.age_seconds),
-            ("idle", &self.idle_seconds),
-            ("flags", &self.flags),
-            ("db", &activity.db),
-            ("sub", &subscribed(Topic::Channel)),
-            ("psub", &subscribed(Topic::Pattern)),
-            ("ssub", &subscribed(Topic::ShardChannel)),
-            ("multi", &activity.queued.map_or(-1, |count| count as i64)),
-            ("watch", &self.watched_keys),
-            ("qbuf", &activity.input_bytes),
-            ("qbuf-free", &(activity.input_capacity - activity.input_bytes)),
-            ("argv-mem", &0),
-            ("multi-mem", &activity.queued_bytes),
-            ("rbs", &0),
-            ("rbp", &0),
-            ("obl", &0),
-            ("oll", &0),
-            ("omem", &activity.unsent_bytes),
-            ("tot-mem", &activity.memory_bytes()),
-            ("events", &if activity.unsent_bytes > 0 { "rw" } else { "r" }),
-            ("cmd", &last_command.map_or("NULL", |command| command.name)),
-            ("user", &text(profile.user.as_bytes())),
-            ("redir", &self.redirect),
-            ("resp", &if profile.protocol == Protocol::Resp3 { 3 } else { 2 }),
-            ("lib-name", &text(&self.library_name)),
-            ("lib-ver", &text(&self.library_version)),
-            ("io-thread", &self.core),
-            ("tot-net-in", &activity.total_received_bytes),
-            ("tot-net-out", &activity.total_sent_bytes),
-            (
-                "tot-cmds",
-                &(activity.total_commands + self.script_calls - u64::from(activity.blocked)),
-            ),
-        ];
-        let mut fields: Vec<_> =
-            fields.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        Line(out)
+            .number("id=", self.id)
+            .text(" addr=", &self.peer)
+            .text(" laddr=", &self.local)
+            .number(" fd=", self.descriptor)
+            .text(" name=", &text(&self.name))
+            .number(" age=", self.age_seconds)
+            .number(" idle=", self.idle_seconds)
+            .text(" flags=", &self.flags)
+            .number(" db=", activity.db)
+            .number(" sub=", subscribed(Topic::Channel))
+            .number(" psub=", subscribed(Topic::Pattern))
+            .number(" ssub=", subscribed(Topic::ShardChannel))
+            .number(" multi=", activity.queued.map_or(-1, |count| count as i64))
+            .number(" watch=", self.watched_keys)
+            .number(" qbuf=", activity.input_bytes)
+            .number(" qbuf-free=", activity.input_capacity - activity.input_bytes)
+            .number(" argv-mem=", 0)
+            .number(" multi-mem=", activity.queued_bytes)
+            .number(" rbs=", 0)
+            .number(" rbp=", 0)
+            .number(" obl=", 0)
+            .number(" oll=", 0)
+            .number(" omem=", activity.unsent_bytes)
+            .number(" tot-mem=", activity.memory_bytes())
+            .text(" events=", if activity.unsent_bytes > 0 { "rw" } else { "r" })
+            .text(" cmd=", last_command.map_or("NULL", |command| command.name))
+            .text(" user=", &text(profile.user.as_bytes()))
+            .number(" redir=", self.redirect)
+            .number(" resp=", if profile.protocol == Protocol::Resp3 { 3 } else { 2 })
+            .text(" lib-name=", &text(&self.library_name))
+            .text(" lib-ver=", &text(&self.library_version))
+            .number(" io-thread=", self.core)
+            .number(" tot-net-in=", activity.total_received_bytes)
+            .number(" tot-net-out=", activity.total_sent_bytes)
+            .number(
+                " tot-cmds=",
+                activity.total_commands + self.script_calls - u64::from(activity.blocked),
+            );
         // Redis has no such field, so only a client that asks for Valkey's feature shows it.
-        fields.extend(
-            Some(self.capabilities()).filter(|it| !it.is_empty()).map(|it| format!("capa={it}")),
-        );
-        fields.join(" ") + "\n"
+        if !self.capabilities().is_empty() {
+            Line(out).text(" capa=", self.capabilities());
+        }
+        out.push('\n');
+    }
+}
+
+/// Appends fields. With thousands of clients, `write!` would be most of the cost of CLIENT LIST.
+struct Line<'a>(&'a mut String);
+
+impl Line<'_> {
+    #[inline]
+    fn text(self, label: &str, text: &str) -> Self {
+        self.0.push_str(label);
+        self.0.push_str(text);
+        self
+    }
+
+    #[inline]
+    fn number(self, label: &str, number: impl itoa::Integer) -> Self {
+        self.text(label, itoa::Buffer::new().format(number))
     }
 }
 

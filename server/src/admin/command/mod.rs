@@ -9,14 +9,16 @@ mod syntax;
 mod tips;
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use pinion_engine::types::extension::Module;
 use pinion_engine::{
     Access, Args, Arity, Command, CommandResult, Context, Error, Flag, Group, Registered, Registry,
     glob,
 };
-use pinion_resp::Reply;
+use pinion_resp::{Protocol, Reply};
 
+use super::Admin;
 use crate::features::acl;
 
 pub const COMMANDS: &[Command] = &[COMMAND, INFO, COUNT, LIST, DOCS, GETKEYS, GETKEYSANDFLAGS];
@@ -45,15 +47,44 @@ const INFO: Command = Command {
     ..COMMAND
 };
 
-fn describe(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult {
-    let commands = chosen(cx.commands(), args);
-    reply.array(commands.len());
-    for command in commands {
-        match command {
-            Some(command) => info::write(command, reply),
-            None => reply.null(),
+/// The replies about all commands. They never change, and cluster clients and `redis-cli` ask for
+/// one on connecting.
+#[derive(Default)]
+pub(super) struct Catalogs {
+    info: Catalog,
+    docs: Catalog,
+}
+
+/// A reply in RESP2 and in RESP3.
+#[derive(Default)]
+struct Catalog([OnceLock<Box<[u8]>>; 2]);
+
+impl Catalog {
+    /// Has `write` answer a request with these arguments, but only once if there are none.
+    fn answer(&self, args: Args, reply: &mut Reply, write: impl FnOnce(Args, &mut Reply)) {
+        if !args.is_done() {
+            return write(args, reply);
         }
+        let protocol = reply.protocol();
+        reply.raw(self.0[usize::from(protocol == Protocol::Resp3)].get_or_init(|| {
+            let mut bytes = Vec::new();
+            write(args, &mut Reply::new(&mut bytes, protocol));
+            bytes.into()
+        }));
     }
+}
+
+fn describe(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult {
+    Admin::of(cx).catalogs.info.answer(args, reply, |args, reply| {
+        let commands = chosen(cx.commands(), args);
+        reply.array(commands.len());
+        for command in commands {
+            match command {
+                Some(command) => info::write(command, reply),
+                None => reply.null(),
+            }
+        }
+    });
     Ok(())
 }
 
@@ -73,9 +104,11 @@ const DOCS: Command = Command {
 };
 
 fn document(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult {
-    let found = chosen(cx.commands(), args).into_iter().flatten();
-    let distinct: BTreeMap<_, _> = found.map(|command| (command.name, command)).collect();
-    docs::write(distinct.into_values(), reply);
+    Admin::of(cx).catalogs.docs.answer(args, reply, |args, reply| {
+        let found = chosen(cx.commands(), args).into_iter().flatten();
+        let distinct: BTreeMap<_, _> = found.map(|command| (command.name, command)).collect();
+        docs::write(distinct.into_values(), reply);
+    });
     Ok(())
 }
 

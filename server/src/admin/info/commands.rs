@@ -1,36 +1,48 @@
 //! INFO's sections with a line for each command or error: commandstats, errorstats and latencystats.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use pinion_engine::stats::CommandStats;
+use pinion_engine::stats::{CommandStats, Latencies};
 use pinion_engine::{Context, Registered};
 
+use super::process::two_decimals;
 use crate::runtime::{Fields, RuntimeContext};
 
 /// A command's statistics over all shards.
 pub fn command_stats(cx: &Context, command: &Registered) -> CommandStats {
+    let latency = latency(cx, command).map(|histogram| Box::new(histogram.into_owned()));
+    CommandStats { latency, ..counts(cx, command) }
+}
+
+/// The same without the latencies.
+fn counts(cx: &Context, command: &Registered) -> CommandStats {
     let mut total = CommandStats::default();
     for stats in cx.shards().iter().map(|shard| &shard.stats.commands[command.id]) {
         total.calls += stats.calls;
         total.nanos += stats.nanos;
         total.rejected += stats.rejected;
         total.failed += stats.failed;
-        match (&mut total.latency, &stats.latency) {
-            (Some(sum), Some(part)) => **sum += &**part,
-            (sum @ None, part) => sum.clone_from(part),
-            (Some(_), None) => {}
-        }
     }
     total
 }
 
+fn latency<'a>(cx: &'a Context, command: &Registered) -> Option<Cow<'a, Latencies>> {
+    let mut parts =
+        cx.shards().iter().filter_map(|it| it.stats.commands[command.id].latency.as_deref());
+    let mut total = Cow::Borrowed(parts.next()?);
+    parts.for_each(|part| *total.to_mut() += part);
+    Some(total)
+}
+
 pub fn calls(cx: &mut Context, fields: &mut Fields) {
     for command in cx.commands().all() {
-        let CommandStats { calls, nanos, rejected, failed, .. } = command_stats(cx, command);
+        let CommandStats { calls, nanos, rejected, failed, .. } = counts(cx, command);
         if calls + rejected + failed > 0 {
-            let (micros, mean_micros) = (nanos / 1000, nanos as f64 / 1e3 / calls.max(1) as f64);
+            let (micros, mean_micros) =
+                (nanos / 1000, two_decimals(nanos as f64 / 1e3 / calls.max(1) as f64));
             let counts = format_args!(
-                "calls={calls},usec={micros},usec_per_call={mean_micros:.2},\
+                "calls={calls},usec={micros},usec_per_call={mean_micros},\
                  rejected_calls={rejected},failed_calls={failed}"
             );
             fields.add(format_args!("cmdstat_{}", command.name), counts);
@@ -54,9 +66,10 @@ pub fn errors(cx: &mut Context, fields: &mut Fields) {
 pub fn latencies(cx: &mut Context, fields: &mut Fields) {
     let config = &cx.rules().config;
     for command in cx.commands().all().filter(|_| config.latency_tracking) {
-        let Some(histogram) = command_stats(cx, command).latency else { continue };
+        let Some(histogram) = latency(cx, command) else { continue };
         let values = config.latency_tracking_info_percentiles.iter().map(|&percentile| {
-            format!("p{percentile}={:.3}", histogram.value_at_percentile(percentile) as f64 / 1e3)
+            let nanos = histogram.value_at_percentile(percentile);
+            format!("p{percentile}={}.{:03}", nanos / 1000, nanos % 1000)
         });
         let name = format_args!("latency_percentiles_usec_{}", command.name);
         fields.add(name, values.collect::<Vec<_>>().join(","));

@@ -82,10 +82,10 @@ fn replication_section(cx: &mut Context, fields: &mut Fields) {
 fn report(cx: &mut Context, is_wanted: impl Fn(&Section) -> bool) -> Vec<u8> {
     let sentinel_mode = cx.rules().config.sentinel_mode;
     let sections = SECTIONS.iter().filter(|section| section.exists(sentinel_mode));
-    let texts = sections.filter(|section| is_wanted(section)).map(|section| {
-        let mut fields = Fields::default();
+    let mut fields = Fields::default();
+    for section in sections.filter(|section| is_wanted(section)) {
+        fields.start_section(section.title);
         (section.fill)(cx, &mut fields);
-        [b"# ", section.title.as_bytes(), b"\r\n", fields.text()].concat()
-    });
-    texts.collect::<Vec<_>>().join(&b"\r\n"[..])
+    }
+    fields.into_text()
 }

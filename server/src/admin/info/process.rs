@@ -1,6 +1,11 @@
 //! INFO's sections about the process: server, memory and CPU.
 
-use std::fmt::Display;
+use std::env;
+use std::ffi::CStr;
+use std::fmt::{self, Display};
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::time::Duration;
 
 use pinion_engine::Context;
 use pinion_engine::scripting::Summary;
@@ -14,15 +19,19 @@ use crate::os::usage::ProcessorTime;
 use crate::runtime::{Fields, RuntimeContext};
 
 pub fn server_section(cx: &mut Context, fields: &mut Fields) {
-    let (admin, rules, system) = (Admin::of(cx), cx.rules(), rustix::system::uname());
-    let os = [system.sysname(), system.release(), system.machine()].map(|s| s.to_string_lossy());
+    static OS: LazyLock<String> = LazyLock::new(|| {
+        let system = rustix::system::uname();
+        [system.sysname(), system.release(), system.machine()].map(CStr::to_string_lossy).join(" ")
+    });
+    static EXECUTABLE: LazyLock<PathBuf> = LazyLock::new(|| env::current_exe().unwrap_or_default());
+    let (admin, rules) = (Admin::of(cx), cx.rules());
     let uptime_seconds = admin.runtime.started.elapsed().as_secs();
     let api = if admin.runtime.backend == Backend::Epoll { "epoll" } else { "io_uring" };
     fields
         .add("redis_version", REDIS_VERSION)
         .add("pinion_version", VERSION)
         .add("redis_mode", admin::mode(&rules.config))
-        .add("os", os.join(" "))
+        .add("os", &*OS)
         .add("arch_bits", usize::BITS)
         .add("multiplexing_api", api)
         .add("threads", admin.runtime.cores.len())
@@ -33,7 +42,7 @@ pub fn server_section(cx: &mut Context, fields: &mut Fields) {
         .add("server_time_usec", cx.now_ms() * 1000)
         .add("uptime_in_seconds", uptime_seconds)
         .add("uptime_in_days", uptime_seconds / (24 * 60 * 60))
-        .add("executable", std::env::current_exe().unwrap_or_default().display())
+        .add("executable", EXECUTABLE.display())
         .add("config_file", rules.config.file.clone().unwrap_or_default().display());
     metrics::info_readiness(cx, fields);
 }
@@ -43,20 +52,26 @@ pub fn memory(cx: &mut Context, fields: &mut Fields) {
     add_size(fields, "used_memory", memory.used_bytes as u64);
     add_size(fields, "used_memory_peak", memory.peak_bytes as u64);
     fields
-        .add("used_memory_peak_perc", format_args!("{:.2}%", memory.peak_percent()))
+        .add("used_memory_peak_perc", format_args!("{}%", two_decimals(memory.peak_percent())))
         .add("used_memory_overhead", memory.overhead_bytes())
         .add("used_memory_startup", memory.startup_bytes)
         .add("used_memory_dataset", memory.dataset_bytes())
-        .add("used_memory_dataset_perc", format_args!("{:.2}%", memory.dataset_percent()));
+        .add(
+            "used_memory_dataset_perc",
+            format_args!("{}%", two_decimals(memory.dataset_percent())),
+        );
     if let Some((resident, (ratio, bytes))) = memory.resident.zip(memory.fragmentation()) {
         add_size(fields, "used_memory_rss", resident.total_bytes as u64);
         fields
             .add("allocator_resident", resident.anonymous_bytes)
-            .add("mem_fragmentation_ratio", format_args!("{ratio:.2}"))
+            .add("mem_fragmentation_ratio", two_decimals(ratio))
             .add("mem_fragmentation_bytes", bytes);
     }
-    let system = rustix::system::sysinfo();
-    add_size(fields, "total_system_memory", system.totalram * u64::from(system.mem_unit));
+    static SYSTEM_BYTES: LazyLock<u64> = LazyLock::new(|| {
+        let system = rustix::system::sysinfo();
+        system.totalram * u64::from(system.mem_unit)
+    });
+    add_size(fields, "total_system_memory", *SYSTEM_BYTES);
     add_scripts(fields, cx.shared().scripts.summary());
     add_size(fields, "maxmemory", rules.config.maxmemory);
     let backlog_bytes = memory.replication_bytes.min(rules.config.repl_backlog_size as usize);
@@ -97,19 +112,27 @@ fn add_size(fields: &mut Fields, name: &str, bytes: u64) {
 }
 
 fn human_size(bytes: u64) -> impl Display {
-    match (bytes.max(1).ilog2() / 10) as usize {
+    fmt::from_fn(move |f| match (bytes.max(1).ilog2() / 10) as usize {
         power @ 1..=5 => {
             let unit = ["K", "M", "G", "T", "P"][power - 1];
-            format!("{:.2}{unit}", bytes as f64 / (1u64 << (10 * power)) as f64)
+            write!(f, "{}{unit}", two_decimals(bytes as f64 / (1u64 << (10 * power)) as f64))
         }
-        _ => format!("{bytes}B"),
-    }
+        _ => write!(f, "{bytes}B"),
+    })
+}
+
+/// A figure that is not negative. `{:.2}` takes ten times as long, to round the last digit exactly.
+pub(super) fn two_decimals(figure: f64) -> impl Display {
+    let hundredths = (figure * 100.0).round_ties_even() as u64;
+    fmt::from_fn(move |f| write!(f, "{}.{:02}", hundredths / 100, hundredths % 100))
+}
+
+fn seconds(time: Duration) -> impl Display {
+    fmt::from_fn(move |f| write!(f, "{}.{:06}", time.as_secs(), time.subsec_micros()))
 }
 
 pub fn cpu(_: &mut Context, fields: &mut Fields) {
     if let Some(time) = ProcessorTime::read() {
-        fields
-            .add("used_cpu_sys", format_args!("{:.6}", time.system.as_secs_f64()))
-            .add("used_cpu_user", format_args!("{:.6}", time.user.as_secs_f64()));
+        fields.add("used_cpu_sys", seconds(time.system)).add("used_cpu_user", seconds(time.user));
     }
 }

@@ -10,14 +10,13 @@ use crate::features::{pubsub, replication};
 use crate::runtime::{Activity, Fields, Pause, RuntimeContext};
 
 pub fn clients(cx: &mut Context, fields: &mut Fields) {
-    let (clients, rules) = (cx.runtime().clients.present(), cx.rules());
-    let activities: Vec<_> = clients.iter().map(|client| *client.activity.lock()).collect();
+    let (census, rules) = (cx.runtime().clients.census(), cx.rules());
+    let activities = &census.notable;
     let largest = |size: fn(&Activity) -> usize| activities.iter().map(size).max().unwrap_or(0);
     // A core reports that a client is blocked, or no longer is, some time after the fact. So those
     // that wait for keys are counted in the shards.
     let waits_otherwise = |activity: &&Activity| {
-        activity.paused && rules.pause != Pause::None
-            || activity.blocked && activity.last_command.is_some_and(|c| c.keys.is_empty())
+        activity.paused && rules.pause != Pause::None || activity.is_blocked_without_keys()
     };
     let blocked = cx.waiters().count() + activities.iter().filter(waits_otherwise).count();
     let with_timeout = cx.waiters().filter(|waiter| waiter.deadline_ms.is_some()).count();
@@ -26,7 +25,7 @@ pub fn clients(cx: &mut Context, fields: &mut Fields) {
     fields
         .add(
             "connected_clients",
-            clients.len().saturating_sub(replication::replica_count(Admin::of(cx).replication)),
+            census.count.saturating_sub(replication::replica_count(Admin::of(cx).replication)),
         )
         .add("maxclients", rules.config.maxclients)
         .add("client_recent_max_input_buffer", largest(|activity| activity.input_capacity))
@@ -50,14 +49,15 @@ pub fn keyspace(cx: &mut Context, fields: &mut Fields) {
         let parts = || cx.shards().iter().map(|shard| &shard.databases()[db]);
         let keys: usize = parts().map(|part| part.entries().len()).sum();
         let keys = keys - usize::from(db == 0 && cx.has_ledger());
+        if keys == 0 {
+            continue;
+        }
         let volatile: usize = parts().map(|part| part.volatile_count()).sum();
         let deadline_sum_ms: i128 = parts().map(|part| part.deadline_sum_ms()).sum();
         let mean_deadline_ms = deadline_sum_ms.checked_div(volatile as i128).unwrap_or(0);
         let mean_ttl_ms = (mean_deadline_ms - i128::from(cx.now_ms())).max(0);
-        if keys > 0 {
-            let counts = format_args!("keys={keys},expires={volatile},avg_ttl={mean_ttl_ms}");
-            fields.add(format_args!("db{db}"), counts);
-        }
+        let counts = format_args!("keys={keys},expires={volatile},avg_ttl={mean_ttl_ms}");
+        fields.add(format_args!("db{db}"), counts);
     }
 }
 
@@ -69,7 +69,9 @@ pub fn key_sizes(cx: &mut Context, fields: &mut Fields) {
         (Kind::SortedSet, "zsets_items"),
         (Kind::Hash, "hashes_items"),
     ];
-    for db in 0..cx.shared().database_count {
+    let has_keys =
+        |db: &usize| cx.shards().iter().any(|it| !it.databases()[*db].entries().is_empty());
+    for db in (0..cx.shared().database_count).filter(has_keys) {
         for (kind, title) in TITLES {
             let mut counts = BTreeMap::<_, usize>::new();
             let parts = cx.shards().iter().map(|shard| shard.databases()[db].sizes());

@@ -6,6 +6,7 @@ use pinion_engine::Context;
 use pinion_engine::stats::Stats;
 
 use super::Samples;
+use super::process::two_decimals;
 use crate::admin::Admin;
 use crate::features::{acl, cluster, eviction, pubsub, replication};
 use crate::os::threads;
@@ -41,7 +42,7 @@ pub fn stats(cx: &mut Context, fields: &mut Fields) {
     let (admin, traffic) = (Admin::of(cx), Traffic::count(cx));
     let counters = &admin.runtime.counters;
     let rate = |count| admin.samples.lock().rate(count);
-    let kib_rate = |count| format!("{:.2}", rate(count) / 1024.0);
+    let kib_rate = |count| two_decimals(rate(count) / 1024.0);
     fields
         .add("total_connections_received", counters.connections_received.load(Relaxed))
         .add("total_commands_processed", traffic.commands)

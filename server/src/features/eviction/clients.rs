@@ -71,6 +71,7 @@ fn dismiss(eviction: &Eviction, client: &Client) -> bool {
             "Closing client {}, since clients passed maxmemory-clients",
             client.recipient.id
         );
+        eviction.runtime.clients.note(client.recipient.id);
         eviction.evicted_clients.fetch_add(1, Relaxed);
         eviction.runtime.close(client, Flush::Nothing);
     }

@@ -34,8 +34,7 @@ impl Breakdown {
     pub fn measure(cx: &mut Context) -> Self {
         memory::report();
         let (eviction, used_bytes) = (Eviction::of(cx), memory::used_bytes());
-        let (clients, scripts) =
-            (eviction.runtime.clients.present(), cx.shared().scripts.summary());
+        let scripts = cx.shared().scripts.summary();
         let total = |db: usize, count: fn(&Database) -> usize| -> usize {
             cx.shards().iter().map(|shard| count(&shard.databases()[db])).sum()
         };
@@ -47,7 +46,7 @@ impl Breakdown {
             peak_bytes: eviction.note_memory(used_bytes),
             startup_bytes: eviction.startup().used_bytes,
             replication_bytes: replication::buffer_bytes(eviction.replication),
-            client_bytes: clients.iter().map(|client| client.activity.lock().memory_bytes()).sum(),
+            client_bytes: eviction.runtime.clients.census().memory_bytes,
             script_bytes: scripts.script_bytes,
             function_bytes: scripts.library_bytes,
             tables: (0..cx.shared().database_count).map(table).collect(),

@@ -8,6 +8,10 @@ mod count;
 mod exemption;
 mod libraries;
 
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::sync::LazyLock;
+
 pub use allocator::{is_in_sparse_page, postpone_purges, purge, statistics};
 pub use count::{report, used_bytes};
 pub use exemption::Exemption;
@@ -44,7 +48,11 @@ pub struct Resident {
 impl Resident {
     /// `None` where `/proc` is not mounted.
     pub fn read() -> Option<Self> {
-        let pages = StatM::from_file("/proc/self/statm").ok()?;
+        // Opening it costs several times as much as reading it. The first call comes after any fork.
+        static FILE: LazyLock<Option<File>> = LazyLock::new(|| File::open("/proc/self/statm").ok());
+        let mut text = [0; 256];
+        let len = FILE.as_ref()?.read_at(&mut text, 0).ok()?;
+        let pages = StatM::from_read(&text[..len]).ok()?;
         let bytes = |pages: u64| (pages * procfs::page_size()) as usize;
         Some(Self {
             total_bytes: bytes(pages.resident),

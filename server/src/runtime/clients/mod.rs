@@ -4,23 +4,23 @@
 
 mod account;
 mod departures;
+mod list;
 mod seat;
 mod user_name;
 
-use std::collections::BTreeMap;
 use std::os::fd::{BorrowedFd, RawFd};
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::{Mutex, RwLock};
-use pinion_engine::{CallerFlags, ClientId, Recipient, Registered};
+use parking_lot::Mutex;
+use pinion_engine::{CallerFlags, Recipient, Registered};
 use pinion_net::Address;
 use pinion_resp::Protocol;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 pub use self::account::{Account, Entry};
 pub use self::departures::Departures;
+pub use self::list::Clients;
 pub use self::seat::Seat;
 pub use self::user_name::UserName;
 
@@ -98,6 +98,8 @@ pub struct Activity {
     pub total_received_bytes: u64,
     pub total_sent_bytes: u64,
     pub total_commands: u64,
+    /// Whether [`Clients`] has it among the notable ones. Only that sets it.
+    pub is_noted: bool,
 }
 
 impl Activity {
@@ -152,28 +154,5 @@ pub fn is_local(peer: &Address) -> bool {
     match peer {
         Address::Tcp(address) => address.ip().to_canonical().is_loopback(),
         Address::Unix(_) => true,
-    }
-}
-
-/// Every client. One stays here until none of its commands can run any more.
-#[derive(Default)]
-pub struct Clients(RwLock<BTreeMap<ClientId, Arc<Client>>>);
-
-impl Clients {
-    pub fn add(&self, client: Arc<Client>) {
-        self.0.write().insert(client.recipient.id, client);
-    }
-
-    pub fn remove(&self, id: ClientId) {
-        self.0.write().remove(&id);
-    }
-
-    pub fn get(&self, id: ClientId) -> Option<Arc<Client>> {
-        self.0.read().get(&id).cloned()
-    }
-
-    /// The clients that are not gone, by rising id.
-    pub fn present(&self) -> Vec<Arc<Client>> {
-        self.0.read().values().filter(|client| !client.gone.load(Relaxed)).cloned().collect()
     }
 }

@@ -29,7 +29,7 @@ impl Front {
         connection.closing = Some(flush);
         connection.client.gone.store(true, Relaxed);
         if connection.in_flight || flush != Flush::Nothing && !connection.held.is_empty() {
-            return;
+            return self.runtime.clients.note(connection.client.recipient.id);
         }
         let connection = self.connections.remove(key);
         if let Link::Socket(conn) = connection.link {
@@ -42,6 +42,7 @@ impl Front {
     /// Follows the closing of a connection's socket, if it had one.
     pub(super) fn end(&mut self, connection: Connection) {
         connection.client.gone.store(true, Relaxed);
+        self.runtime.clients.note(connection.client.recipient.id);
         if let Link::Socket(_) = connection.link {
             self.runtime.cores[connection.placement.home].connections.fetch_sub(1, Relaxed);
         }
@@ -54,7 +55,7 @@ impl Front {
     pub(super) fn hand_over(&mut self, key: usize, socket: Socket) {
         let connection = self.connections.remove(key);
         let client = connection.client.clone();
-        connection.report_activity(0);
+        connection.report_activity(&self.runtime.clients, 0);
         self.runtime.cores[connection.placement.home].connections.fetch_sub(1, Relaxed);
         self.forget(connection);
         self.runtime.hooks().stream.adopt(client, socket);

@@ -12,7 +12,7 @@ use super::moving::Placement;
 use super::timers::{Timer, TimerId, Timers};
 use crate::config::{Config, OutputLimit};
 use crate::runtime::batch::Sink;
-use crate::runtime::clients::{Activity, Client, Entry, Flush};
+use crate::runtime::clients::{Activity, Client, Clients, Entry, Flush};
 use crate::runtime::hub::FeedEnd;
 use crate::runtime::plan::{Intake, Stop};
 
@@ -219,9 +219,9 @@ impl Connection {
     }
 
     #[inline]
-    pub fn report_activity(&self, unsent_bytes: usize) {
+    pub fn report_activity(&self, clients: &Clients, unsent_bytes: usize) {
         let (cursor, (queued, queued_bytes)) = (&self.intake.cursor, self.intake.queued());
-        *self.client.activity.lock() = Activity {
+        let activity = Activity {
             last_active_ms: self.last_active_ms,
             last_command: cursor.last_command,
             db: cursor.db,
@@ -235,6 +235,8 @@ impl Connection {
             total_received_bytes: self.received_bytes,
             total_sent_bytes: self.sent_bytes,
             total_commands: cursor.commands,
+            is_noted: false,
         };
+        clients.report(&self.client, activity);
     }
 }

@@ -3,7 +3,7 @@
 //! A connection has at most one share in flight, and a core gets batches back in ticket order. So
 //! appending as they come gives each connection its replies and pushes in the server's order.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -224,7 +224,7 @@ impl Front {
     /// Delivers the notices of the operations before `end_op`.
     fn write_notices(&mut self, pending: &mut Pending, end_op: usize) {
         // Broadcast invalidations make one message for each connection and prefix.
-        let mut broadcasts: BTreeMap<(usize, &[u8]), BTreeSet<&[u8]>> = BTreeMap::new();
+        let mut broadcasts: BTreeMap<(usize, &[u8]), Vec<&[u8]>> = BTreeMap::new();
         while let Some((notice, rest)) =
             pending.notices.split_first().filter(|(n, _)| (n.op as usize) < end_op)
         {
@@ -235,7 +235,7 @@ impl Front {
             if notice.kind == NoticeKind::Invalidation
                 && let Alert::Broadcast { prefix_len, key: name } = Alert::decode(bytes)
             {
-                broadcasts.entry((key, &name[..prefix_len])).or_default().insert(name);
+                broadcasts.entry((key, &name[..prefix_len])).or_default().push(name);
             } else if self.follow_notice(key, notice.kind) {
                 // The first byte of a push depends on the protocol, and the rest can be shared.
                 let is_shared = bytes.len() >= SHARED_NOTICE_BYTES
@@ -248,10 +248,18 @@ impl Front {
                 });
             }
         }
+        // Clients with one prefix mostly have the same keys, which are then sorted once.
+        let (mut latest, mut distinct) = (Vec::new(), Vec::new());
         for ((key, _), names) in broadcasts {
+            if names != latest {
+                distinct.clone_from(&names);
+                distinct.sort_unstable();
+                distinct.dedup();
+                latest = names;
+            }
             let fences = pending.wait.of_notice(NoticeKind::Invalidation, &[]);
             self.write_unasked(key, fences, Bytes::new(), |dialect, reply| {
-                dialect.invalidate(reply, |reply| reply.bulks(names));
+                dialect.invalidate(reply, |reply| reply.bulks(&distinct));
             });
         }
     }

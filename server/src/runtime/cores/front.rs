@@ -232,7 +232,7 @@ impl Front {
                 self.reactor.set_reading(conn, !behind);
             }
         }
-        connection.report_activity(unsent_bytes);
+        connection.report_activity(&self.runtime.clients, unsent_bytes);
         let config = &self.rules.config;
         if config.maxmemory_clients != ClientMemoryLimit::Unlimited
             && self.runtime.hooks().memory.evicts_client(config, &connection.client)
@@ -369,7 +369,9 @@ impl Front {
             gone: false.into(),
         });
         let intake = Intake::new(recipient, profile, client.is_local(), replays);
-        entry.insert(Connection::new(link, client.clone(), intake)).report_activity(0);
+        entry
+            .insert(Connection::new(link, client.clone(), intake))
+            .report_activity(&self.runtime.clients, 0);
         self.runtime.clients.add(client);
         key
     }
