@@ -9,7 +9,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 #[command(name = "pinion-bench", version)]
 enum Command {
     Run(run::Options),
-    Compare(compare::Options),
+    Compare(Box<compare::Options>),
 }
 
 fn main() -> anyhow::Result<()> {

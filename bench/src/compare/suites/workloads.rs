@@ -20,7 +20,7 @@ const MIN_KEY_BYTES: u64 = 64;
 
 enum Client {
     Pooled(Box<Generator<'static>>),
-    Reconnecting(Caller),
+    Reconnecting(Box<Caller>),
 }
 
 impl Client {
@@ -122,7 +122,7 @@ fn measure_row(
 fn warm_up(lab: &Lab, stand: &mut Stand, row: &Row, load: &Load<'static>) -> Result<Client> {
     stand.prepare(row, load)?;
     let mut client = if row.reconnects {
-        Client::Reconnecting(Caller::new(stand.target(), load)?)
+        Client::Reconnecting(Caller::new(stand.target(), load)?.into())
     } else {
         let mut generator = Generator::connect(stand.target(), load)?;
         if let Some(headroom_bytes) = row.headroom_bytes {
