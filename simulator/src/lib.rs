@@ -15,6 +15,7 @@
 //! | [`watcher`], [`bus`] | The drivers of the real sentinel and of the real cluster node |
 //! | `ballot` | The driver of a real voter that stands alone |
 //! | `client`, `model` | Random requests, and what one thread would answer |
+//! | `mover` | An operator who moves a slot about a cluster, and that slot's clients |
 //! | `site`, `scenario` | Who runs where, and what goes wrong when |
 //! | `history`, `check` | What everyone saw, and a checker for each guarantee |
 
@@ -24,6 +25,7 @@ mod check;
 mod client;
 mod history;
 mod model;
+mod mover;
 pub mod referee;
 mod scenario;
 mod seeds;
@@ -34,5 +36,5 @@ pub mod wire;
 pub mod world;
 
 pub use history::Tally;
-pub use scenario::{simulate, simulate_guarded};
+pub use scenario::{simulate, simulate_guarded, simulate_guarded_cluster};
 pub use seeds::for_each_seed;

@@ -15,7 +15,7 @@ use crate::client::Client;
 use crate::history::{Ending, History};
 use crate::model::Names;
 use crate::referee::Referee;
-use crate::server::{Role, Server, TIMEOUT_MS};
+use crate::server::{Files, Role, Server, TIMEOUT_MS};
 use crate::watcher::Watcher;
 use crate::wire::Packet;
 use crate::world::{NodeId, World};
@@ -65,7 +65,7 @@ impl Site {
                 (1, 3 - usize::from(is_pair), 3)
             }
             // One master has two replicas, which compete in an election.
-            Shape::Cluster => (3, 7, 2),
+            Shape::Cluster => (3, 7 - usize::from(is_pair), 2),
         };
         let watcher_count = if shape == Shape::Sentinel { SENTINELS } else { 0 };
         let ballot_count = if shape == Shape::Balloted { BALLOTS } else { 0 };
@@ -95,7 +95,10 @@ impl Site {
             Shape::Cluster => {
                 let referee = Rc::<RefCell<Referee>>::default();
                 let files = bus::nodes_files(group_count, server_count, &mut world.rng);
-                files.into_iter().map(|file| Role::InCluster(file, referee.clone())).collect()
+                // A guarded master takes an epoch without a vote, to keep its slots or to gain one.
+                referee.borrow_mut().allows_shared_epochs = is_guarded;
+                let role = |nodes| Role::InCluster(Files { nodes, voter: None }, referee.clone());
+                files.into_iter().map(role).collect()
             }
             Shape::Balloted => (0..server_count)
                 .map(|node| Role::Balloted((node > 0).then_some(0), Electorate::default()))
@@ -136,6 +139,7 @@ impl Site {
     /// Kills it, and takes its voter's file away.
     pub fn wipe_voter(&mut self, node: NodeId) {
         self.crash_voter(node);
+        self.servers.get_mut(node).into_iter().for_each(Server::wipe_voter);
         self.watchers.iter_mut().filter(|it| it.node == node).for_each(|it| it.voter_file = None);
         self.ballots.iter_mut().filter(|it| it.node == node).for_each(|it| it.file = None);
     }

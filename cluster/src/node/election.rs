@@ -14,6 +14,8 @@ use crate::roster::Standing;
 
 /// Time for the failure to reach the voters, and for the replicas to compare offsets.
 const DELAY_MS: std::ops::Range<u64> = 100..200;
+/// A claim needs no voter to know of the failure, so only the comparing is left.
+const CLAIM_DELAY_MS: u64 = 50;
 /// The wait for each better replica. A Redis replica that ranks first has begun by then.
 const RANK_DELAY_MS: u64 = 1000;
 /// The wait for each other failed master whose replica goes first, so that votes are not split.
@@ -143,7 +145,12 @@ impl Node {
     }
 
     fn open_election(&mut self) -> Election {
-        let delay_ms = if self.is_forced() { 0 } else { self.rng.u64(DELAY_MS) };
+        let delay_ms = match self.me().tenure.is_guarded() {
+            _ if self.is_forced() => 0,
+            false => self.rng.u64(DELAY_MS),
+            true if self.candidates_for(self.my_leader().id).count() > 1 => CLAIM_DELAY_MS,
+            true => 0,
+        };
         let master = self.me().master();
         let offset = self.me().offset;
         log::warn!(

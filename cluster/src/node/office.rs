@@ -62,7 +62,15 @@ impl Node {
     /// stream. Only then does the replicator describe this node's present role, so that it is asked.
     pub fn exchange(&mut self, replicator: &mut Replicator, is_settled: bool) {
         self.give_orders(replicator);
-        let roster = replicator.roster_status();
+        let mut roster = replicator.roster_status();
+        // A master that is switching on takes office without ever ceasing to serve.
+        if (self.office.standing, roster.state) == (Standing::Off, Standing::Claiming)
+            && self.me().is_master()
+            && replicator.status().master.is_none()
+            && replicator.has_lease()
+        {
+            roster.state = Standing::Off;
+        }
         let confirmed = replicator.confirmed();
         let is_in_office = matches!(roster.state, Standing::Alone | Standing::On);
         self.office.has_lease =

@@ -11,7 +11,8 @@ use super::Scenario;
 use crate::ballot::seat_of;
 use crate::check::progress;
 use crate::history::{Ending, History, Tally};
-use crate::server::{Order, TIMEOUT_MS};
+use crate::mover::Mover;
+use crate::server::{Order, Server, TIMEOUT_MS};
 use crate::site::{Shape, Site};
 use crate::wire::{HOST, port_of};
 use crate::world::NodeId;
@@ -79,24 +80,55 @@ const FAULTS: [(Fault, u8); 23] = [
     (Fault::Reset, 3),
 ];
 
+/// These end the guarantee, or that for reads, so a move that met one would show nothing.
+const VOIDING: [Fault; 5] =
+    [Fault::Blackout, Fault::Clock, Fault::WipeMostVoters, Fault::Switch, Fault::Reset];
+
 /// Runs one seed, and panics if a guarantee is broken.
 pub fn simulate_guarded(seed: u64) -> Tally {
     run(seed).tally()
 }
 
+/// The same for a cluster. With an odd seed, a slot moves from shard to shard meanwhile.
+pub fn simulate_guarded_cluster(seed: u64) -> Tally {
+    let (history, moves) = run_on(seed, Shape::Cluster, seed % 2 == 1);
+    let mut tally = history.tally();
+    tally.insert("moves", moves);
+    tally
+}
+
 pub(super) fn run(seed: u64) -> History {
-    let mut scenario = Scenario::new(seed, SHAPES[seed as usize % SHAPES.len()], true);
+    run_on(seed, SHAPES[seed as usize % SHAPES.len()], false).0
+}
+
+/// Also returns how often the slot has moved.
+fn run_on(seed: u64, shape: Shape, moves_slot: bool) -> (History, u64) {
+    let mut scenario = Scenario::new(seed, shape, true);
     let rng = &mut scenario.rng;
     let mut faults: Vec<_> =
         FAULTS.iter().filter(|it| rng.u8(..100) < it.1).map(|it| it.0).collect();
     faults.push(Fault::CutServers);
+    if moves_slot {
+        faults.retain(|fault| !VOIDING.contains(fault));
+    }
     log::info!("A {:?} site with these faults: {faults:?}", scenario.site.shape);
     let seats = scenario.site.voters().take(3).collect();
-    let mut run = Run { scenario, faults, seats, wiped_voters: 0, has_lost_data: false };
+    let mut run =
+        Run { scenario, faults, seats, wiped_voters: 0, has_lost_data: false, mover: None };
     run.start();
+    if moves_slot && run.site().history.guarded_since.is_some() {
+        run.mover = Some(Mover::new(run.site().group_count));
+    }
     run.suffer();
     let failure = run.recover().err();
-    run.scenario.judge(failure)
+    let is_settled = failure.is_some() || run.finish_move();
+    let (moves, fault) = run.mover.map(|mover| mover.outcome()).unwrap_or_default();
+    let history = run.scenario.judge(failure);
+    if history.overrides().next().is_none() && !history.allowances.lapses {
+        assert!(fault.is_none(), "move: {}", fault.unwrap_or_default());
+        assert!(is_settled, "progress: the move does not end");
+    }
+    (history, moves)
 }
 
 struct Run {
@@ -106,6 +138,7 @@ struct Run {
     seats: Vec<NodeId>,
     wiped_voters: usize,
     has_lost_data: bool,
+    mover: Option<Mover>,
 }
 
 impl Run {
@@ -157,9 +190,37 @@ impl Run {
             }
             let longest_ms = [10, TIMEOUT_MS / 2, 2 * TIMEOUT_MS, 3 * TIMEOUT_MS];
             let longest_ms = longest_ms[self.scenario.rng.usize(..4)];
-            self.scenario.pause(longest_ms / 3..longest_ms);
+            // A cluster's failover takes a node timeout and an election.
+            let longest_ms = longest_ms * if self.site().shape == Shape::Cluster { 2 } else { 1 };
+            let duration_ms = self.scenario.rng.u64(longest_ms / 3..longest_ms);
+            self.move_for(duration_ms, true);
             self.repair();
         }
+    }
+
+    /// Lets time pass, in which the mover acts if there is one.
+    fn move_for(&mut self, duration_ms: u64, starts_moves: bool) {
+        let Scenario { site, rng } = &mut self.scenario;
+        let Some(mover) = &mut self.mover else { return site.run_for(duration_ms) };
+        site.servers.iter_mut().for_each(Server::probe);
+        let mut left_ms = duration_ms;
+        while left_ms > 0 {
+            mover.act(&mut site.servers, rng, starts_moves);
+            let step_ms = rng.u64(1..TIMEOUT_MS / 2).min(left_ms);
+            site.run_for(step_ms);
+            left_ms -= step_ms;
+        }
+    }
+
+    /// Returns whether the move has ended, and the slot is served.
+    fn finish_move(&mut self) -> bool {
+        self.mover.iter().for_each(Mover::forget_reads);
+        (0..RECOVERY_MS / TIMEOUT_MS / 3).any(|_| {
+            self.mover.as_ref().is_none_or(Mover::is_done) || {
+                self.move_for(TIMEOUT_MS, false);
+                false
+            }
+        })
     }
 
     /// Takes back some of the faults.
@@ -376,7 +437,15 @@ impl Run {
             for node in (group..site.servers.len()).step_by(site.group_count) {
                 let server = &mut site.servers[node];
                 server.order(Order::SetMode(Mode::Auto));
-                if node == master {
+                if site.shape == Shape::Cluster {
+                    let order = match server.is_cluster_master() {
+                        true => Order::ResetRoster,
+                        false => Order::ClusterFailover(FailoverMode::Takeover),
+                    };
+                    if node == master {
+                        server.order(order);
+                    }
+                } else if node == master {
                     server.order(Order::ResetRoster);
                 } else {
                     server.order(Order::ReplicaOf(Some(master)));

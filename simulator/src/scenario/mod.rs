@@ -8,7 +8,7 @@ mod guarded;
 use std::ops::Range;
 
 use fastrand::Rng;
-pub use guarded::simulate_guarded;
+pub use guarded::{simulate_guarded, simulate_guarded_cluster};
 use pinion_cluster::node::FailoverMode;
 use pinion_cluster::replication::FailoverRequest;
 

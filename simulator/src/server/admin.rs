@@ -15,7 +15,8 @@ use super::replication::endpoint;
 use crate::wire::{self, HOST, node_at};
 use crate::world::{LinkId, NodeId};
 
-pub const COMMANDS: [&str; 10] = [
+pub const COMMANDS: [&str; 11] = [
+    "MOVE",
     "PING",
     "INFO",
     "SUBSCRIBE",
@@ -176,6 +177,7 @@ impl Process {
 
     fn run_in_order(&mut self, job: &mut Running, link: LinkId, words: &[String]) {
         let reply = match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+            ["MOVE", ref words @ ..] => return self.receive_move(job, link, words),
             ["INFO"] => self.info(job.has_keys()),
             ["SLAVEOF", host, port] => {
                 let master = port.parse().ok().map(|port| Endpoint { host: host.into(), port });

@@ -39,6 +39,28 @@ impl Running<'_> {
         self.outcome.on_release.push(Box::new(action));
     }
 
+    /// The end of the latest write, once this job has been released.
+    pub fn written_offset(&self) -> Rc<Cell<Option<u64>>> {
+        self.outcome.written_offset.clone()
+    }
+
+    pub fn read(&mut self, key: &str) -> Option<String> {
+        let reply = self.run(&["GET", key]);
+        wire::values(&reply).next()?.as_str().map(String::from)
+    }
+
+    /// The request must be its own effect.
+    pub fn write(&mut self, words: &[&str]) {
+        self.run(words);
+        self.outcome.effects.bytes.extend(wire::request(words));
+    }
+
+    fn run(&mut self, words: &[&str]) -> Vec<u8> {
+        let words: Vec<_> = words.iter().map(|&word| word.into()).collect();
+        let call = Call::new(&words, 0, self.shards.len());
+        call.run(self.shards, &mut Outputs::default(), CallerFlags::empty())
+    }
+
     pub fn has_keys(&self) -> bool {
         !keys(self.shards).is_empty()
     }
@@ -55,10 +77,10 @@ pub fn keys(shards: &[Box<Shard>]) -> Vec<(usize, String)> {
     keys
 }
 
-/// What a client would read.
+/// What a client would read, but for the slot that moves.
 pub fn data(shards: &mut [Box<Shard>]) -> Data {
     let mut data = Data::default();
-    for (db, name) in keys(shards) {
+    for (db, name) in keys(shards).into_iter().filter(|it| it.1.starts_with(char::is_numeric)) {
         let key = usize::from(name.as_bytes()[0] - b'0');
         let get = Call::new(&["GET".into(), name], db, shards.len());
         let reply = get.run(shards, &mut Outputs::default(), CallerFlags::empty());

@@ -212,6 +212,7 @@ impl Process {
     }
 
     pub fn close_held(&mut self) {
+        self.abandon_sequels();
         self.links_with_held_replies().into_iter().for_each(|link| self.close(link));
     }
 

@@ -11,6 +11,7 @@
 //! | `batch`, `cores` | Batches, the merging of their effects, and the cores that run them |
 //! | `journal`, `storage`, `snapshot` | Fences and release; loading, syncing and rewriting the log |
 //! | `replication`, `link`, `cluster` | The drivers of the state machines |
+//! | `moves` | The two sides of a slot that moves |
 //! | `guard` | The copy's identity, and replies that wait to be confirmed |
 
 mod admin;
@@ -21,6 +22,7 @@ mod cores;
 mod guard;
 mod journal;
 mod link;
+pub mod moves;
 mod process;
 mod replication;
 mod snapshot;
@@ -30,6 +32,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 pub use admin::Order;
+pub use cluster::Files;
 use fastrand::Rng;
 use guard::Kept;
 pub use guard::TIMEOUT_MS;
@@ -49,8 +52,7 @@ pub enum Role {
     ReplicaOf(Option<NodeId>),
     /// With voters that stand alone, as it last heard of them.
     Balloted(Option<NodeId>, Electorate),
-    /// With its `nodes.conf`.
-    InCluster(String, Rc<RefCell<Referee>>),
+    InCluster(Files, Rc<RefCell<Referee>>),
 }
 
 /// All that a process has of the world around it.

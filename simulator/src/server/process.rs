@@ -17,6 +17,7 @@ use super::cores::Cores;
 use super::guard::Guard;
 use super::journal::Journal;
 use super::link::{Feed, Link};
+use super::moves::Moves;
 use super::replication::{self, Replication};
 use super::snapshot::Snapshot;
 use super::storage::{self, Storage};
@@ -81,6 +82,7 @@ pub struct Process {
     pub link: Option<Box<Link>>,
     pub feed: Option<Feed>,
     pub cluster: Option<Cluster>,
+    pub moves: Moves,
     /// Each step with its ticket.
     pub witness: Vec<(u64, Step)>,
     pub has_exited: bool,
@@ -115,6 +117,7 @@ impl Process {
             link: None,
             feed: None,
             cluster,
+            moves: Moves::default(),
             witness: vec![(0, Step::Loaded(loaded.data))],
             has_exited: false,
             machine,

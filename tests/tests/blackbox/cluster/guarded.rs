@@ -3,7 +3,7 @@
 
 use std::fs;
 
-use pinion_tests::cluster::{self, Client, Node, PATIENT_MS, Writer};
+use pinion_tests::cluster::{self, Client, Node, PATIENT_MS, Writer, under_traffic};
 use pinion_tests::{Setup, wait_until};
 use rustix::process::Signal;
 
@@ -29,6 +29,24 @@ pub fn await_guard(nodes: &[Node]) {
 
 fn await_members(master: &Node, count: usize) {
     master.connect().wait_for_info("roster_members", count);
+}
+
+#[test]
+fn switching_on_and_off_gives_a_client_no_error() {
+    let setup = Setup::pinion(1).set("safe-failover", "off");
+    let nodes = cluster::create(&vec![setup; 4], 3, PATIENT_MS);
+    let set = |mode| {
+        nodes
+            .iter()
+            .for_each(|it| _ = it.connect().run(&format!("CONFIG SET safe-failover {mode}")))
+    };
+    under_traffic(&nodes, 10, || {
+        set("auto");
+        await_guard(&nodes);
+        set("off");
+        nodes[0].connect().wait_for_info("safe_failover", "off");
+    });
+    assert!(!nodes[0].server.log().contains("Cluster state changed: fail"));
 }
 
 #[test]

@@ -35,8 +35,6 @@ fn on_each_shape(
     make: &Make,
     scenario: impl Fn(&mut Trial) + Sync,
 ) -> Vec<Tally> {
-    // A cluster carries no roster yet.
-    let shapes = if env::var_os("PINION_SHAPES").is_some() { shapes } else { &shapes[..1] };
     let run = |subnet, shape| {
         let seed = Seed::from_env();
         let site = Site::start(subnet, shape, make);
