@@ -316,11 +316,12 @@ impl Keeper {
 
     /// Gives up any office, or any attempt at one. What is held then is never confirmed.
     fn resign(&mut self) {
-        if matches!(self.stage, Stage::Leading(_)) {
-            self.closing = Closing::Due;
-        }
         self.round = None;
         self.watch = Watch::default();
+        if let Stage::Leading(office) = &self.stage {
+            self.closing = Closing::Due;
+            self.watch.is_yielding = self.highest_term > office.stored.version.term;
+        }
         self.enter(Stage::Watching);
     }
 

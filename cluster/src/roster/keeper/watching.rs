@@ -17,6 +17,8 @@ const LONGEST_PAUSE: u64 = 2;
 /// For how many timeouts a report counts, an order is tried, and a member waits to be dropped
 /// before it takes the roster's master for dead.
 pub(super) const PATIENCE: u64 = 3;
+/// How long a master leaves a claimant to store its roster. Outbidding it would undo a handover.
+const YIELD_MS: u64 = 1000;
 
 /// What the latest looks have shown.
 #[derive(Default)]
@@ -33,6 +35,8 @@ pub(super) struct Watch {
     pub bereft_since_ms: Option<u64>,
     /// Why the node cannot become the master, if it has found that out.
     pub obstacle: Option<String>,
+    /// Whether it has just stepped down for a claimant, which may have yet to store its roster.
+    pub is_yielding: bool,
     /// Whether a node in no group has asked since there was last a reason to.
     has_looked: bool,
     pause_ms: u64,
@@ -265,8 +269,10 @@ impl Keeper {
             return is_ordered || !self.site.is_replica;
         } else if !roster.has_member(identity.copy) {
             return is_ordered && !Rule::MemberOnly.holds();
-        } else if is_ordered || is_own && !self.site.is_replica {
+        } else if is_ordered {
             return true;
+        } else if is_own && !self.site.is_replica {
+            return !self.watch.is_yielding || self.timer.reached(self.stage_ms + YIELD_MS);
         }
         // With no order, two nodes step in: the roster's master that has restarted with an old
         // `replicaof`, and a former master whose successor has not even lived to drop it.
