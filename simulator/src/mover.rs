@@ -133,7 +133,10 @@ impl Mover {
         let (Some(source), Some(target)) = (source, target) else { return };
         let asked = std::mem::take(&mut self.state.borrow_mut().asked);
         asked.into_iter().for_each(|request| self.append(&mut servers[target], request, true));
-        self.give_order(servers, source, target);
+        // A request may have been the last thing that a server did.
+        if servers[source].is_master() && servers[target].is_master() {
+            self.give_order(servers, source, target);
+        }
     }
 
     fn append(

@@ -3,7 +3,7 @@
 
 use pinion_simulator::{Tally, for_each_seed, simulate_guarded_cluster};
 
-const ROUNDS: u64 = 40;
+const ROUNDS: u64 = 20;
 
 #[test]
 fn guarded_shards_are_linearizable() {

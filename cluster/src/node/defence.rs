@@ -10,6 +10,7 @@
 //! slot by an operator, and has its way, so that the cluster always comes to agree.
 
 use super::{Node, NodeId, Ranges};
+use crate::roster::Standing;
 
 /// How often in a row a master outbids one rival.
 const MAX_DEFENCES: u8 = 4;
@@ -50,6 +51,20 @@ impl Node {
             self.outbid(rival, &defended);
         }
         inherited.with(&defended)
+    }
+
+    /// Whether a third node's word that `owner` has this master's slots is out of date. A replica may
+    /// have won a vote and then followed the roster. Believing it would make each the other's replica.
+    pub(super) fn refute_update(&mut self, owner: NodeId, epoch: u64, slots: &Ranges) -> bool {
+        let (me, named) = (self.me(), &self.members[owner]);
+        let is_stale = me.tenure.is_guarded()
+            && self.office.standing != Standing::Deposed
+            && named.master() == Some(self.id)
+            && named.is_pinion.is_some();
+        if is_stale && epoch > me.config_epoch {
+            self.outbid(owner, slots);
+        }
+        is_stale
     }
 
     /// A master that is not sure of its office only keeps the slots. The rival's heartbeats repeat

@@ -118,7 +118,7 @@ impl Node {
         let is_down = is_in_minority
             || self.settings.require_full_coverage && !is_covered
             || self.me().is_master() && self.now_ms < self.rejoin_ms
-            || self.is_out_of_office() && !self.pauses_writes()
+            || self.me().is_out_of_office() && !self.pauses_writes()
             || self.handover.is_some();
         let health = if is_down { Health::Down } else { Health::Up };
         if std::mem::replace(&mut self.health, health) != health {

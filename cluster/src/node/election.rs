@@ -18,6 +18,8 @@ const DELAY_MS: std::ops::Range<u64> = 100..200;
 const CLAIM_DELAY_MS: u64 = 50;
 /// The wait for each better replica. A Redis replica that ranks first has begun by then.
 const RANK_DELAY_MS: u64 = 1000;
+/// Shorter, since the better replica may be no member.
+const GUARDED_RANK_DELAY_MS: u64 = 500;
 /// The wait for each other failed master whose replica goes first, so that votes are not split.
 const SHARD_DELAY_MS: u64 = 300;
 /// Every other bid is given up after this long.
@@ -98,7 +100,9 @@ impl Node {
         let mine = self.my_leader().id;
         let failed = self.members.voters().filter(|master| master.has_failed() && master.id < mine);
         let ahead = failed.filter(|master| self.candidates_for(master.id).next().is_some()).count();
-        self.rank() * RANK_DELAY_MS + ahead as u64 * SHARD_DELAY_MS
+        let rank_delay_ms =
+            if self.me().tenure.is_guarded() { GUARDED_RANK_DELAY_MS } else { RANK_DELAY_MS };
+        self.rank() * rank_delay_ms + ahead as u64 * SHARD_DELAY_MS
     }
 
     pub(super) fn tend_election(&mut self) {

@@ -115,13 +115,17 @@ impl Node {
     pub(super) fn hear_answer(&mut self, id: NodeId) {
         let now_ms = self.now_ms;
         let timeout_ms = self.settings.node_timeout_ms;
+        // An answer from a master that serves nothing must not call off its replicas' election.
+        let is_awaited = self.me().master() == Some(id) && self.members[id].is_out_of_office();
         let member = &mut self.members[id];
         member.ping_sent_ms = 0;
         member.pong_received_ms = now_ms;
         member.reports.retain(|(_, time_ms)| now_ms - time_ms <= timeout_ms * REPORT_LIFETIME);
         if !member.has_failed() {
             member.liveness = Liveness::Alive;
-        } else if !member.is_voter() || now_ms - member.failed_ms > timeout_ms * FAILURE_LIFETIME {
+        } else if !member.is_voter()
+            || !is_awaited && now_ms - member.failed_ms > timeout_ms * FAILURE_LIFETIME
+        {
             log::info!("Node {member} is back");
             member.liveness = Liveness::Alive;
             self.changed();

@@ -11,7 +11,7 @@
 //! ```
 
 use super::wire::{Body, Header, Tenure};
-use super::{Node, NodeId, ReplicationStatus};
+use super::{Member, Node, NodeId, ReplicationStatus};
 use crate::replication::{LinkState, Replicator};
 use crate::roster::{Answer, Electorate, Standing};
 
@@ -51,6 +51,13 @@ impl Default for Office {
             orders: Vec::new(),
             report_ms: None,
         }
+    }
+}
+
+impl Member {
+    /// Whether it is a master that is guarded, and not its roster's master.
+    pub(super) fn is_out_of_office(&self) -> bool {
+        self.is_master() && self.tenure.is_guarded() && !self.tenure.is_in_office
     }
 }
 
@@ -149,12 +156,6 @@ impl Node {
             }
             _ => {}
         }
-    }
-
-    /// Whether this master is guarded, and not its roster's master.
-    pub(super) fn is_out_of_office(&self) -> bool {
-        let me = self.me();
-        me.is_master() && me.tenure.is_guarded() && !me.tenure.is_in_office
     }
 
     /// The roster's master may have failed since it won, before it had the slots. Then nothing else

@@ -140,7 +140,9 @@ impl Node {
     }
 
     pub(super) fn hear_update(&mut self, owner: NodeId, config_epoch: u64, slots: &Ranges) {
-        if self.peer(owner).is_some_and(|member| member.config_epoch < config_epoch) {
+        if self.peer(owner).is_some_and(|member| member.config_epoch < config_epoch)
+            && !self.refute_update(owner, config_epoch, slots)
+        {
             self.set_role(owner, Role::Master);
             self.accept_claim(owner, config_epoch, slots);
         }

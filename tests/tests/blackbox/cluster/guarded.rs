@@ -33,8 +33,8 @@ fn await_members(master: &Node, count: usize) {
 
 #[test]
 fn switching_on_and_off_gives_a_client_no_error() {
-    let setup = Setup::pinion(1).set("safe-failover", "off");
-    let nodes = cluster::create(&vec![setup; 4], 3, PATIENT_MS);
+    let setups = ["off", "off", "off", "auto"].map(|it| Setup::pinion(1).set("safe-failover", it));
+    let nodes = cluster::create(&setups, 3, PATIENT_MS);
     let set = |mode| {
         nodes
             .iter()
