@@ -21,7 +21,7 @@ const KEYWORDS: [&str; 5] = ["include", "loadmodule", "rename-command", "sentine
 /// The keywords whose lines may hold secrets.
 const SENSITIVE_KEYWORDS: [&str; 3] = ["rename-command", "sentinel", "user"];
 
-/// The options on RedisBloom's `loadmodule` line, and the directives that they set.
+/// The options on RedisBloom's `loadmodule` line, and the directives that they set. It takes either name.
 const BLOOM_OPTIONS: [(&str, &str); 3] = [
     ("ERROR_RATE", "bf-error-rate"),
     ("INITIAL_SIZE", "bf-initial-size"),
@@ -202,7 +202,8 @@ impl Loader {
             _ => Err("Pinion loads no modules. Only rejson.so and redisbloom.so are built in.")?,
         };
         for pair in options.chunks(2) {
-            let row = known.iter().find(|row| row.0.as_bytes().eq_ignore_ascii_case(pair[0]));
+            let matches = |name: &str| name.as_bytes().eq_ignore_ascii_case(pair[0]);
+            let row = known.iter().find(|row| matches(row.0) || matches(row.1));
             let found = row.and_then(|row| directive::find(row.1.as_bytes()));
             let (name, directive) = found.ok_or("The module has no such option.")?;
             // As in Redis, the directive wins wherever it stands.

@@ -20,6 +20,7 @@ fn a_line_means_what_it_means_to_redis() {
         ("bind \"\"", "bind", ""),
         ("loadmodule /modules/rejson.so\nloadmodule ./redisbloom.so", "bf-initial-size", "100"),
         ("loadmodule redisbloom.so error_rate 0.1 INITIAL_SIZE 7", "bf-initial-size", "7"),
+        ("loadmodule redisbloom.so bf-initial-size 8", "bf-initial-size", "8"),
         ("bf-initial-size 9\nloadmodule redisbloom.so INITIAL_SIZE 7", "bf-initial-size", "9"),
         ("unixsocketperm 0770", "unixsocketperm", "770"),
     ] {
