@@ -39,6 +39,9 @@ fn add_infos(infos: &Value, table: &mut BTreeMap<String, Facts>) {
         // No command of Pinion's is refused during a sync, or for subscribing when memory is short.
         let mut unwanted = vec!["no_async_loading"];
         unwanted.extend(name.ends_with("subscribe").then_some("denyoom"));
+        // Pinion also takes Valkey's CLUSTER REPLICATE NO ONE.
+        let arity = arity.as_integer().unwrap();
+        let arity = if name == "cluster|replicate" { arity.abs() } else { arity };
         let mut facts = Facts::from([
             ("arity", arity.to_string()),
             ("flags", sorted_without(flags, &unwanted)),

@@ -10,7 +10,6 @@
 //! Planning fills a batch. Once it is published only its [`Part`]s and its [`Outcome`] change.
 
 mod job;
-mod large;
 mod outcome;
 mod record;
 mod relay;

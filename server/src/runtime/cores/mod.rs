@@ -8,6 +8,7 @@ mod delivery;
 mod front;
 mod held;
 mod input;
+mod large_calls;
 mod moving;
 mod planning;
 mod timers;

@@ -4,13 +4,13 @@
 //! command as it runs would slow every GET. So a batch is looked into as it is delivered, and only if
 //! it is large enough as a whole.
 
-use super::{Action, Batch, Call, Join, Replies};
+use crate::runtime::batch::{Action, Batch, Call, Join, Replies};
 use crate::runtime::hub::Runtime;
 
 impl Batch {
     /// `replies` has the batch's buffers, with nothing taken yet.
     #[inline]
-    pub fn report_large_calls(&self, replies: &Replies, runtime: &Runtime) {
+    pub(super) fn report_large_calls(&self, replies: &Replies, runtime: &Runtime) {
         let config = &*self.rules.config;
         let reaches = |bytes: usize, threshold| (0..=bytes as i64).contains(&threshold);
         // Planning writes parts of replies among the requests.
