@@ -85,6 +85,8 @@ pub(crate) struct Waiters {
     ready: VecDeque<(usize, Box<[u8]>)>,
     alarms: BTreeMap<Alarm, (usize, Box<[u8]>)>,
     alarms_made: u64,
+    /// Who last made a read that might have been offloaded, and when.
+    last_reader: Option<(ClientId, i64)>,
     /// The time, the database and the key of each queue that has a `retry_ms`.
     retries: BTreeSet<(i64, usize, Box<[u8]>)>,
 }

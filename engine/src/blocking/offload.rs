@@ -13,6 +13,15 @@ use super::Waiter;
 use crate::types::Kind;
 use crate::{Args, CallerFlags, Context, Key, NoticeKind, ShardSet};
 
+/// A read of this length is worth handing over if other cores could serve other readers meanwhile.
+const SHARED_READ_NANOS: usize = 100_000;
+/// One of this length is handed over in any case, for the sake of the shard's other keys.
+const LONG_READ_NANOS: usize = 400_000;
+/// Two clients that read within this time count as reading at once.
+const OVERLAP_MS: i64 = 2;
+
+type Work = Box<dyn FnOnce(&mut Reply) + Send>;
+
 /// A read for the host to [`run`](Self::run) on any thread, and then to [`finish`](Self::finish).
 pub struct Offloaded {
     /// Those that finishing needs.
@@ -20,7 +29,7 @@ pub struct Offloaded {
     /// Dead once the client has closed or been unblocked.
     waiter: Weak<Waiter>,
     protocol: Protocol,
-    work: Option<Box<dyn FnOnce(&mut Reply) + Send>>,
+    work: Option<Work>,
     reply: Vec<u8>,
 }
 
@@ -46,18 +55,23 @@ impl Offloaded {
 }
 
 impl Context<'_> {
-    /// Has `work` write the reply to a read of `key`: on another thread, if the client can wait.
-    /// The command needs [`crate::Flag::Offloads`].
+    /// Has `work` write the reply to a read of `key`: on another thread, if `estimated_nanos` make
+    /// that pay and the client can wait. The command needs [`crate::Flag::Offloads`].
     pub fn offload(
         &mut self,
         args: &Args,
         key: Key,
+        estimated_nanos: usize,
         reply: &mut Reply,
         work: impl FnOnce(&mut Reply) + Send + 'static,
     ) {
         // A client that caches the reply must not get the key's invalidation ahead of it.
         let may_wait = self.caller.may_block() && !self.caller.is(CallerFlags::TRACKS_READS);
-        let Some(start) = self.host.offloader().filter(|_| may_wait) else { return work(reply) };
+        let pays = estimated_nanos >= LONG_READ_NANOS
+            || estimated_nanos >= SHARED_READ_NANOS && self.has_rival_reader(key);
+        let Some(start) = self.host.offloader().filter(|_| may_wait && pays) else {
+            return work(reply);
+        };
         let waiter = Arc::new(Waiter {
             caller: self.caller,
             command: args.command(),
@@ -81,5 +95,14 @@ impl Context<'_> {
         let notice = NoticeKind::Blocked { deadline_ms: None, shards: self.held };
         self.outputs.send([self.caller.client], notice, |_| {});
         start(self, offloaded);
+    }
+
+    /// Whether the shard's last such read was another client's, and recent. A lone client gains nothing
+    /// from a second core, and would pay for two wake-ups and a cold cache.
+    fn has_rival_reader(&mut self, key: Key) -> bool {
+        let (id, now_ms) = (self.caller.client.id, self.now_ms());
+        let holder = self.holder(key);
+        let last = self.shards[holder].waiters.last_reader.replace((id, now_ms));
+        last.is_some_and(|(other, then_ms)| other != id && now_ms - then_ms <= OVERLAP_MS)
     }
 }

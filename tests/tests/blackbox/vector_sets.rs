@@ -81,7 +81,7 @@ fn a_long_search_sees_the_set_of_its_turn_and_holds_up_nobody_else() {
 fn a_long_search_keeps_its_place_among_replies_and_may_be_abandoned() {
     let server = Setup::pinion(2).start();
     let mut client = server.connect();
-    let search = &prepare_long_search(&mut client, 10);
+    let search = &prepare_long_search(&mut client, 30);
     let script = r#"EVAL "return redis.call(unpack(ARGV))" 0 "#.to_owned() + search;
     let requests = [search, &script, "MULTI", search, "EXEC", search, "VREM v 999", search];
     let found = r#"["999"]"#;

@@ -8,7 +8,7 @@ use std::ops::{BitAnd, BitOr, BitXor};
 use pinion_resp::Reply;
 
 use super::{READER, Span};
-use crate::commands::strings::LongDouble;
+use crate::commands::strings::{LongDouble, Unpacked};
 use crate::types::Array;
 use crate::types::array::{Item, double_of_text};
 use crate::{Args, Arity, Command, CommandResult, Context, Error};
@@ -73,7 +73,7 @@ fn arop(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
             None => reply.null(),
         },
         Operation::Arithmetic(how) => {
-            let result = how.of_integers(array, span).map(Number::Integer);
+            let result = array.and_then(|array| how.of_integers(array, span)).map(Number::Integer);
             let result = result.or_else(|| fold(array, span, Number::of, |a, b| how.join(a, b)));
             reply.bulk_or_null(result.map(|number| number.wide().to_general_text()));
         }
@@ -99,27 +99,10 @@ fn fold<T: Copy>(
     total
 }
 
-#[inline]
-fn fold_integers(
-    array: Option<&Array>,
-    span: Span,
-    start: i64,
-    step: impl Fn(i64, i64) -> Option<i64>,
-) -> Option<i64> {
-    let mut total = start;
-    let mut is_whole = false;
-    span.walk(array, |_, item| {
-        let next = if let Item::Integer(term) = item { step(total, term) } else { None };
-        total = next.unwrap_or(total);
-        is_whole = next.is_some();
-        is_whole
-    });
-    is_whole.then_some(total)
-}
-
 #[derive(Clone, Copy)]
 enum Number {
     Integer(i64),
+    Everyday(Unpacked),
     Wide(LongDouble),
 }
 
@@ -128,20 +111,63 @@ impl Number {
     fn of(item: Item) -> Option<Self> {
         match item {
             Item::Integer(value) => Some(Self::Integer(value)),
-            // What Redis keeps as a double has the value of that double, not of its digits.
             Item::Text(text) => {
-                let double = double_of_text(text).map(LongDouble::from);
-                double.or_else(|| LongDouble::parse(text)).map(Self::Wide)
+                short_decimal(text).map(Self::Everyday).or_else(|| any_number(text).map(Self::Wide))
             }
+        }
+    }
+
+    #[inline]
+    fn unpacked(self) -> Option<Unpacked> {
+        match self {
+            Self::Integer(value) => Unpacked::of_integer(value),
+            Self::Everyday(value) => Some(value),
+            Self::Wide(value) => value.unpacked(),
         }
     }
 
     fn wide(self) -> LongDouble {
         match self {
             Self::Integer(value) => value.into(),
+            Self::Everyday(value) => value.into(),
             Self::Wide(value) => value,
         }
     }
+}
+
+/// What Redis keeps as a double has the value of that double, not of its digits.
+fn any_number(text: &[u8]) -> Option<LongDouble> {
+    double_of_text(text).map(LongDouble::from).or_else(|| LongDouble::parse(text))
+}
+
+/// [`any_number`] for a text such as a price, without the printing of a double that it takes.
+///
+/// A double prints as the shortest text that reads back as it, unless that text lies almost halfway to
+/// the next double. With up to 15 digits and no needless zero, this text is the shortest.
+#[inline]
+fn short_decimal(text: &[u8]) -> Option<Unpacked> {
+    /// The bits of a significand that a double lacks.
+    const EXTRA_BITS: u32 = 11;
+    const HALF: u64 = 1 << (EXTRA_BITS - 1);
+    const ALMOST: u64 = 32;
+    let digits = text.strip_prefix(b"-").unwrap_or(text);
+    // More than six decimals may print with an exponent.
+    let is_short = digits.len() <= 16 && digits.iter().rev().take(7).any(|&byte| byte == b'.');
+    let is_usual = matches!(digits, [b'1'..=b'9', .., b'0'..=b'9'] | [b'0', b'.', _, ..]);
+    let exact = (is_short && is_usual).then(|| Unpacked::parse_short_fraction(text))??;
+    // Such a text is either padded, and so kept as it is, or a whole number.
+    if digits.ends_with(b"0") {
+        return Some(exact);
+    }
+    let extra = exact.significand % (2 * HALF);
+    (extra.abs_diff(HALF) > ALMOST).then_some(())?;
+    let double = (exact.significand >> EXTRA_BITS) + u64::from(extra > HALF);
+    let scale = exact.scale + EXTRA_BITS as i32;
+    Some(if double.is_multiple_of(4) {
+        Unpacked::rounded(exact.is_negative, double.into(), scale)
+    } else {
+        exact
+    })
 }
 
 #[inline]
@@ -153,13 +179,20 @@ fn truncated(item: Item) -> Option<i64> {
 }
 
 impl Arithmetic {
-    /// The result, if the span has only integers and 64 bits hold every step. It stops at the first
-    /// element that says otherwise.
-    fn of_integers(self, array: Option<&Array>, span: Span) -> Option<i64> {
+    /// The result, if the span has elements, all are integers, and 64 bits hold every step.
+    fn of_integers(self, array: &Array, span: Span) -> Option<i64> {
+        let indexes = span.indexes();
+        array.range(indexes.clone()).next()?;
         match self {
-            Self::Sum => fold_integers(array, span, 0, i64::checked_add),
-            Self::Min => fold_integers(array, span, i64::MAX, |total, term| Some(total.min(term))),
-            Self::Max => fold_integers(array, span, i64::MIN, |total, term| Some(total.max(term))),
+            // A step downwards is the total less a step upwards, so the 64 bits and the sign of a
+            // `long double` hold that too. The direction then makes no difference.
+            Self::Sum => array.fold_integers(indexes, 0, i64::checked_add),
+            Self::Min => {
+                array.fold_integers(indexes, i64::MAX, |total, term| Some(total.min(term)))
+            }
+            Self::Max => {
+                array.fold_integers(indexes, i64::MIN, |total, term| Some(total.max(term)))
+            }
         }
     }
 
@@ -176,10 +209,36 @@ impl Arithmetic {
             }
         }
         match self {
-            Self::Sum => Number::Wide(total.wide() + term.wide()),
+            Self::Sum => {
+                match total.unpacked().zip(term.unpacked()).and_then(|(a, b)| a.add_near(b)) {
+                    Some(sum) => Number::Everyday(sum),
+                    None => Number::Wide(total.wide() + term.wide()),
+                }
+            }
             Self::Min if term.wide() < total.wide() => term,
             Self::Max if term.wide() > total.wide() => term,
             Self::Min | Self::Max => total,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_decimal_has_the_value_that_the_general_way_gives() {
+        let rng = &mut fastrand::Rng::with_seed(1);
+        let mut quick_count = 0;
+        for _ in 0..100_000 {
+            let [whole, fraction] = [rng.usize(0..12), rng.usize(0..9)]
+                .map(|len| String::from_iter((0..len).map(|_| rng.digit(10))));
+            let text = format!("{}{whole}.{fraction}", if rng.bool() { "-" } else { "" });
+            if let Some(quick) = short_decimal(text.as_bytes()) {
+                assert_eq!(Some(quick.into()), any_number(text.as_bytes()), "{text}");
+                quick_count += 1;
+            }
+        }
+        assert!(quick_count > 40_000, "{quick_count}");
     }
 }

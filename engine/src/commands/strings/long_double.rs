@@ -8,6 +8,8 @@ use pinion_resp::number::{parse_i64, round_to};
 use rustc_apfloat::ieee::{Double, X87DoubleExtended};
 use rustc_apfloat::{Float, FloatConvert};
 
+use super::unpacked::Unpacked;
+
 const DECIMALS: usize = 17;
 const DECIMAL_SCALE: u128 = 10u128.pow(DECIMALS as u32);
 /// The stored exponent of a number whose 64-bit significand is its value.
@@ -35,60 +37,25 @@ impl LongDouble {
         Self::parse_short_fraction(text).or_else(general)
     }
 
-    /// Reads digits with a point among them, if they fit in 64 bits. That is one exact division, and
-    /// several times as fast as the general way.
-    fn parse_short_fraction(text: &[u8]) -> Option<Self> {
-        let digits = text.strip_prefix(b"-").unwrap_or(text);
-        let point = digits.iter().take(20).position(|&byte| byte == b'.')?;
-        let (whole, fraction) = (&digits[..point], &digits[point + 1..]);
-        let numerator = whole.iter().chain(fraction).try_fold(0u64, |sum, &digit| {
-            sum.checked_mul(10)?.checked_add(char::from(digit).to_digit(10)?.into())
-        })?;
-        let denominator = u128::from(10u64.checked_pow(fraction.len().try_into().ok()?)?);
-        let shift = numerator.checked_ilog2().map(|top_bit| 127 - top_bit)?;
-        let scaled = u128::from(numerator) << shift;
-        let (mut quotient, mut rest, mut shift) =
-            (scaled / denominator, scaled % denominator, shift);
-        // Rounding needs two bits beyond the significand's 64.
-        if quotient < 1 << 72 {
-            quotient = (quotient << 8) | ((rest << 8) / denominator);
-            rest = (rest << 8) % denominator;
-            shift += 8;
-        }
-        let is_negative = digits.len() < text.len();
-        Some(Self::rounded(is_negative, quotient | u128::from(rest > 0), -(shift as i32)))
-    }
-
-    /// The nearest to `magnitude * 2^scale`, which must be far from both zero and infinity.
+    /// The number in parts, if it is far from both zero and infinity.
     #[inline]
-    fn rounded(is_negative: bool, magnitude: u128, scale: i32) -> Self {
-        let shift = magnitude.leading_zeros();
-        let aligned = magnitude << shift;
-        let (kept, dropped) = (aligned >> 64, aligned as u64);
-        let kept = kept + u128::from(dropped > 1 << 63 || (dropped == 1 << 63 && kept % 2 == 1));
-        let carry = (kept >> 64) as u32;
-        let exponent = (INTEGER_EXPONENT + scale + 64 - shift as i32) as u32 + carry;
-        let top = u128::from(is_negative) << 15 | u128::from(exponent);
-        Self(X87DoubleExtended::from_bits(top << 64 | kept >> carry))
-    }
-
-    /// The signed significand and its scale, for a number that is far from both zero and infinity.
-    #[inline]
-    fn parts(self) -> Option<(i128, i32)> {
+    pub fn unpacked(self) -> Option<Unpacked> {
         let bits = self.0.to_bits();
-        let (significand, scale) = (i128::from(bits as u64), (bits >> 64) as i32 & 0x7fff);
-        let signed = if self.0.is_negative() { -significand } else { significand };
-        (1000..31_000).contains(&scale).then_some((signed, scale - INTEGER_EXPONENT))
+        let exponent = (bits >> 64) as i32 & 0x7fff;
+        (1000..31_000).contains(&exponent).then_some(Unpacked {
+            is_negative: self.0.is_negative(),
+            significand: bits as u64,
+            scale: exponent - INTEGER_EXPONENT,
+        })
     }
 
-    /// The sum by way of 128-bit integers, if those hold it exactly. That is several times as fast.
+    fn parse_short_fraction(text: &[u8]) -> Option<Self> {
+        Unpacked::parse_short_fraction(text).map(Self::from)
+    }
+
     #[inline]
     fn add_near(self, other: Self) -> Option<Self> {
-        let terms = [self.parts()?, other.parts()?];
-        let scale = terms[0].1.min(terms[1].1);
-        (terms[0].1.abs_diff(terms[1].1) <= 60).then_some(())?;
-        let sum: i128 = terms.iter().map(|(significand, own)| significand << (own - scale)).sum();
-        (sum != 0).then(|| Self::rounded(sum < 0, sum.unsigned_abs(), scale))
+        self.unpacked()?.add_near(other.unpacked()?).map(Self::from)
     }
 
     /// The whole part, if that fits.
@@ -171,6 +138,14 @@ impl LongDouble {
 impl From<i64> for LongDouble {
     fn from(integer: i64) -> Self {
         Self(X87DoubleExtended::from_i128(integer.into()).value)
+    }
+}
+
+impl From<Unpacked> for LongDouble {
+    #[inline]
+    fn from(Unpacked { is_negative, significand, scale }: Unpacked) -> Self {
+        let top = u128::from(is_negative) << 15 | (INTEGER_EXPONENT + scale) as u128;
+        Self(X87DoubleExtended::from_bits(top << 64 | u128::from(significand)))
     }
 }
 
@@ -273,7 +248,11 @@ mod tests {
         for _ in 0..20_000 {
             let [a, b] = [(); 2].map(|()| {
                 let significand = [rng.u64(1..), u64::MAX, rng.u64(1..9)][rng.usize(..3)];
-                LongDouble::rounded(rng.bool(), significand.into(), rng.i32(-40..40))
+                LongDouble::from(Unpacked::rounded(
+                    rng.bool(),
+                    significand.into(),
+                    rng.i32(-40..40),
+                ))
             });
             assert_eq!((a + b).0.to_bits(), (a.0 + b.0).value.to_bits(), "{a:?} {b:?}");
         }

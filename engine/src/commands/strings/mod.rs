@@ -13,11 +13,13 @@ mod ranges;
 mod set;
 #[cfg(test)]
 mod tests;
+mod unpacked;
 
 pub(super) use access::text_of;
 pub(super) use long_double::LongDouble;
 pub(super) use ranges::clamped_range;
 pub(super) use set::write as set_plainly;
+pub(super) use unpacked::Unpacked;
 
 use crate::Command;
 

@@ -99,18 +99,55 @@ impl Leaf {
         let bytes = &self.bytes[start..self.start_of(position + 1)];
         match self.slots[position] & !END_MASK {
             TEXT => Item::Text(bytes),
-            INTEGER => {
-                // One load and a mask, unless the leaf's bytes end too soon for that.
-                let zigzag = match self.bytes[start..].first_chunk() {
-                    Some(&word) => {
-                        u64::from_le_bytes(word) & ((1u128 << (8 * bytes.len())) - 1) as u64
-                    }
-                    None => bytes.iter().rev().fold(0, |sum, &byte| sum << 8 | u64::from(byte)),
-                };
-                Item::Integer((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
-            }
+            INTEGER => Item::Integer(self.integer_in(start, bytes.len())),
             _ => Item::Text(self.long[self.long_before(position)].payload()),
         }
+    }
+
+    #[inline(always)]
+    fn integer_in(&self, start: usize, len: usize) -> i64 {
+        const MASKS: [u64; 16] = {
+            let mut masks = [u64::MAX; 16];
+            let mut len = 0;
+            while len < 8 {
+                masks[len] = (1 << (8 * len)) - 1;
+                len += 1;
+            }
+            masks
+        };
+        // One load and a mask, unless the leaf's bytes end too soon for that.
+        let zigzag = match self.bytes.get(start..start + 8) {
+            Some(word) => {
+                u64::from_le_bytes(word.try_into().expect("it has 8 bytes")) & MASKS[len % 16]
+            }
+            None => self.bytes[start..][..len]
+                .iter()
+                .rev()
+                .fold(0, |sum, &byte| sum << 8 | u64::from(byte)),
+        };
+        (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64)
+    }
+
+    /// Folds the elements at `positions`, unless one is no integer or `step` fails.
+    #[inline]
+    pub(super) fn fold_integers(
+        &self,
+        positions: Range<usize>,
+        mut total: i64,
+        step: impl Fn(i64, i64) -> Option<i64>,
+    ) -> Option<i64> {
+        let mut start = self.start_of(positions.start);
+        let slots = &self.slots[positions];
+        // Testing the forms apart leaves a loop with no branch that depends on the data.
+        if slots.iter().fold(INTEGER, |all, slot| all & slot) != INTEGER {
+            return None;
+        }
+        for slot in slots {
+            let end = usize::from(slot & END_MASK);
+            total = step(total, self.integer_in(start, end - start))?;
+            start = end;
+        }
+        Some(total)
     }
 
     /// Where the bytes of a position start, which may be one past the last.

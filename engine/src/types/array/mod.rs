@@ -127,6 +127,20 @@ impl Array {
         leaves.map(|(start, leaf)| leaf.positions(split(start).0, low, high).len()).sum()
     }
 
+    /// Folds the elements within `indexes` from the lowest, unless one is no integer or `step` fails.
+    #[inline]
+    pub fn fold_integers(
+        &self,
+        indexes: RangeInclusive<u64>,
+        start: i64,
+        step: impl Fn(i64, i64) -> Option<i64>,
+    ) -> Option<i64> {
+        let (low, high) = indexes.into_inner();
+        self.leaves_between(low, high).try_fold(start, |total, (first, leaf)| {
+            leaf.fold_integers(leaf.positions(split(first).0, low, high), total, &step)
+        })
+    }
+
     fn leaves_between(&self, low: u64, high: u64) -> impl DoubleEndedIterator<Item = (u64, &Leaf)> {
         let first = self.leaf_for(low);
         let others = (low < high).then(|| self.0.rest.range(low + 1..=high));

@@ -2,10 +2,12 @@
 
 use std::f64::consts::LN_2;
 
-use crate::types::Chunks;
+use crate::types::sketch::Cells;
 
 /// The smallest error rate that a float can hold needs 1,074.
 const MAX_PROBES: u64 = 1_100;
+/// The usual rate of 1% takes eight. With more, most look-ups end long before the last.
+const MAX_PREFETCHED_PROBES: usize = 8;
 /// How many times its optimal size a small layer may be.
 const MAX_PADDING: f64 = 4.0;
 
@@ -49,7 +51,7 @@ impl Shape {
         (self.error_rate > 0.0 && self.error_rate < 1.0)
             && (1..=MAX_PROBES).contains(&self.probes)
             // The counts of all layers must add up in an `i64`.
-            && (self.capacity > 0 && self.capacity.max(self.count) < 1 << 48)
+            && (self.capacity > 0 && self.capacity.max(self.count) < 1 << 52)
             && (self.bit_len.is_multiple_of(8) && self.power < 64 && 1 << self.power <= self.bit_len)
     }
 
@@ -69,7 +71,7 @@ impl Shape {
 pub struct Layer {
     pub(super) shape: Shape,
     /// Bit `n` is bit `n % 8`, from the lowest, of byte `n / 8`.
-    pub(super) bits: Chunks,
+    pub(super) bits: Cells,
 }
 
 impl Layer {
@@ -79,15 +81,25 @@ impl Layer {
 
     /// Its bits, in pieces.
     pub fn bytes(&self) -> impl Iterator<Item = &[u8]> {
-        self.bits.read(0..self.bits.len())
+        self.bits.pieces()
     }
 
+    #[inline]
     pub(super) fn contains(&self, item: Fingerprint) -> bool {
-        self.shape.positions(item).all(|bit| self.bits.byte(bit / 8) & 1 << (bit % 8) != 0)
+        self.shape.positions(item).all(|bit| self.bits.get::<1>(bit / 8)[0] & 1 << (bit % 8) != 0)
     }
 
+    #[inline]
     pub(super) fn insert(&mut self, item: Fingerprint) {
-        self.shape.positions(item).for_each(|bit| *self.bits.byte_mut(bit / 8) |= 1 << (bit % 8));
+        for bit in self.shape.positions(item) {
+            self.bits.get_mut::<1>(bit / 8)[0] |= 1 << (bit % 8);
+        }
         self.shape.count += 1;
+    }
+
+    #[inline]
+    pub(super) fn prefetch(&self, item: Fingerprint) {
+        let bits = self.shape.positions(item).take(MAX_PREFETCHED_PROBES);
+        bits.for_each(|bit| self.bits.prefetch(bit / 8));
     }
 }

@@ -15,10 +15,11 @@ use layer::Fingerprint;
 pub use layer::{Layer, Shape};
 pub use transfer::BadChunk;
 
+use super::Contents;
 use super::extension::{About, Damaged, Decoder, Encoder, Extension, Module};
-use super::sketch::{MAX_BYTES, SLOW_TO_FREE_BYTES};
-use super::{Chunks, Contents};
+use super::sketch::{Cells, MAX_BYTES, SLOW_TO_FREE_BYTES};
 use crate::Settings;
+use crate::table::Pass;
 
 /// An error rate cannot be halved this often.
 const MAX_LAYERS: usize = 1_100;
@@ -86,7 +87,7 @@ impl Bloom {
         {
             return Err(Refusal::Invalid);
         }
-        let mut bits = Chunks::zeroed(shape.byte_len());
+        let mut bits = Cells::zeroed(shape.byte_len());
         bits.write(0, bytes);
         self.0.layers.reserve_exact(1);
         self.0.layers.push(Layer { shape, bits });
@@ -140,6 +141,16 @@ impl Bloom {
         Ok(true)
     }
 
+    /// Starts loading an item's bits in the top layer, which is the largest, if that is long.
+    #[inline]
+    fn prefetch_item(&self, item: Option<&[u8]>) {
+        if let Some((item, top)) = item.zip(self.0.layers.last())
+            && top.bits.is_long()
+        {
+            top.prefetch(self.fingerprint(item));
+        }
+    }
+
     /// The slack shrinks with each layer, so that its sum stays a small part of the stated rate.
     fn grow(&mut self, capacity: u64, error_rate: f64) -> Result<(), Refusal> {
         let first_rate = self.0.layers.first().map_or(error_rate, |first| first.shape.error_rate);
@@ -183,6 +194,12 @@ impl Contents for Bloom {
 
     fn encoding(&self) -> &'static str {
         "raw"
+    }
+
+    fn prefetch(&self, item: &[u8], pass: Pass) {
+        if pass == Pass::Item {
+            self.prefetch_item(Some(item));
+        }
     }
 }
 

@@ -79,8 +79,8 @@ mod avx2 {
     pub fn dot_bytes(a: &[u8], b: &[u8]) -> i32 {
         let (a_blocks, a_rest) = a.as_chunks();
         let (b_blocks, b_rest) = b.as_chunks();
-        // SAFETY: the load reads 16 bytes, at any alignment.
         let widen = |block: &[u8; 16]| {
+            // SAFETY: the load reads 16 bytes, at any alignment.
             _mm256_cvtepi8_epi16(unsafe { _mm_loadu_si128(block.as_ptr().cast()) })
         };
         let mut sums = _mm256_setzero_si256();

@@ -96,7 +96,7 @@ impl Space {
     }
 
     /// One less the cosine. It is from 0 to 2 whatever the vectors hold, and the same both ways.
-    #[inline]
+    #[inline(always)]
     pub fn distance(self, a: &Vector, b: &Vector) -> f32 {
         let distance = match self.quantization {
             Quantization::Float => 1.0 - dot_floats(&a.bytes, &b.bytes),

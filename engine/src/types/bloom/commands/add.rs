@@ -8,7 +8,7 @@ use pinion_resp::number::format_f64;
 use super::{GROUP, NOT_FOUND};
 use crate::commands::support::first_key;
 use crate::types::bloom::{Bloom, Refusal};
-use crate::types::sketch::{self, ItemErrors, check_headroom};
+use crate::types::sketch::{self, ItemErrors, check_headroom, items_ahead};
 use crate::{
     Access, Args, Arity, Change, Command, CommandResult, Context, Error, Event, Flag, Key,
 };
@@ -217,7 +217,10 @@ fn add_all(
     let errors = ItemErrors::of(cx);
     change_filter(cx, key, design, items.clone(), |filter| {
         let (array, count_before, mut answered) = (reply.defer(), filter.count(), 0);
-        for outcome in items.map(|item| filter.insert(item)) {
+        let mut ahead = items_ahead(&items, 1);
+        for item in items {
+            filter.prefetch_item(ahead.next());
+            let outcome = filter.insert(item);
             answered += 1;
             match outcome {
                 Ok(is_new) => reply.boolean(is_new),

@@ -6,6 +6,7 @@ use pinion_resp::number::write_general_float;
 use super::{GROUP, NOT_FOUND};
 use crate::commands::support::first_key;
 use crate::types::bloom::{Bloom, Layer, Options, Shape};
+use crate::types::sketch::items_ahead;
 use crate::{Access, Args, Arity, Command, CommandResult, Context, Entry, Error, Flag};
 
 pub const COMMANDS: &[Command] = &[EXISTS, MEXISTS, CARD, INFO, DEBUG];
@@ -25,7 +26,11 @@ pub const EXISTS: Command = Command {
 /// A key of another type holds no items.
 fn exists(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let filter = cx.lookup(args.key()?).and_then(Entry::object::<Bloom>);
-    args.for_each(|item| reply.boolean(filter.is_some_and(|filter| filter.contains(item))));
+    let mut ahead = items_ahead(&args, 1);
+    for item in args {
+        filter.inspect(|filter| filter.prefetch_item(ahead.next()));
+        reply.boolean(filter.is_some_and(|filter| filter.contains(item)));
+    }
     Ok(())
 }
 

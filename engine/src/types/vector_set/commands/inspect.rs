@@ -3,6 +3,7 @@
 use std::ops::{Bound, RangeBounds};
 
 use pinion_resp::Reply;
+use pinion_resp::number::format_f64;
 
 use crate::commands::picks::PickedReply;
 use crate::commands::support::{Picks, first_key};
@@ -133,9 +134,27 @@ fn vemb(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
         }
     } else {
         reply.array(space.dimensions);
-        space.decode(vector).into_iter().for_each(|component| reply.double(component.into()));
+        let components = space.decode(vector);
+        match space.quantization {
+            Quantization::Byte => write_scaled_bytes(&vector.bytes, &components, reply),
+            _ => components.into_iter().for_each(|component| reply.double(component.into())),
+        }
     }
     Ok(())
+}
+
+/// Printing a float is slow, and bytes of one magnitude stand for components of one magnitude.
+fn write_scaled_bytes(bytes: &[u8], components: &[f32], reply: &mut Reply) {
+    let mut negatives = [None; 129];
+    for (byte, &component) in bytes.iter().zip(components) {
+        if component.is_nan() {
+            reply.double(f64::NAN);
+            continue;
+        }
+        let negative = negatives[usize::from(byte.cast_signed().unsigned_abs())]
+            .get_or_insert_with(|| format_f64(-f64::from(component.abs())));
+        reply.double_text(&negative.as_ref()[usize::from(component.is_sign_positive())..]);
+    }
 }
 
 const VGETATTR: Command = Command {

@@ -19,8 +19,6 @@ const DEFAULT_COUNT: usize = 10;
 const DEFAULT_EFFORT: usize = 100;
 const FILTER_STEPS_PER_RESULT: usize = 100;
 
-/// A search that may take this long is worth the 20 µs or so of handing it to another thread.
-const LONG_SEARCH_NANOS: usize = 100_000;
 /// What it takes to reach a vector, to read it, and to test an element's attributes.
 const NANOS_PER_NODE: usize = 40;
 const BYTES_PER_NANO: usize = 8;
@@ -96,14 +94,14 @@ impl Options {
         }
     }
 
-    fn is_long(&self, graph: &Graph) -> bool {
+    fn estimated_nanos(&self, graph: &Graph) -> usize {
         let filter_nanos = self
             .filter
             .as_ref()
             .map_or(0, |filter| NANOS_PER_FILTER + NANOS_PER_FILTER_STEP * filter.step_count());
         let node_nanos =
             NANOS_PER_NODE + graph.space().vector_len() / BYTES_PER_NANO + filter_nanos;
-        graph.reach(self.search(), self.filter.is_some()) * node_nanos >= LONG_SEARCH_NANOS
+        graph.reach(self.search(), self.filter.is_some()) * node_nanos
     }
 }
 
@@ -115,12 +113,9 @@ fn vsim(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     };
     let query = set.graph.space().encode(&query(set, &mut args)?);
     let options = Options::parse(&mut args)?;
-    if options.is_long(&set.graph) && !options.stays_on_core {
-        let set = Arc::clone(set);
-        cx.offload(&args, key, reply, move |reply| answer(&set, &query, &options, reply));
-    } else {
-        answer(set, &query, &options, reply);
-    }
+    let nanos = if options.stays_on_core { 0 } else { options.estimated_nanos(&set.graph) };
+    let set = Arc::clone(set);
+    cx.offload(&args, key, nanos, reply, move |reply| answer(&set, &query, &options, reply));
     Ok(())
 }
 

@@ -38,6 +38,7 @@ impl Graph {
         }
         let slot = self.push(element, vector, smallvec![Vec::new(); top + 1]);
         for (layer, links) in chosen {
+            self.prefetch_onward(&links, layer);
             links.into_iter().for_each(|link| self.attach(slot, link, layer));
         }
         slot
@@ -47,6 +48,7 @@ impl Graph {
     pub fn remove(&mut self, slot: Slot) -> Element {
         for layer in 0..self.layers(slot).len() {
             let mut neighbours = std::mem::take(self.links_mut(slot, layer));
+            self.prefetch_onward(&neighbours, layer);
             for neighbour in &neighbours {
                 self.links_mut(neighbour.to, layer).retain(|link| link.to != slot);
             }
@@ -87,11 +89,14 @@ impl Graph {
     fn rejoin(&mut self, neighbours: &[Link], layer: usize) {
         for (index, &Link { to: slot, .. }) in neighbours.iter().enumerate() {
             let earlier = neighbours[index.saturating_sub(REPAIR_CHOICES)..index].iter();
-            let (linked, unlinked): (Vec<Slot>, Vec<Slot>) =
-                earlier.map(|link| link.to).partition(|&other| self.joins(slot, other, layer));
             // One that has few links gets another in any case, or removals would thin the graph out.
-            if linked.is_empty() || self.links(slot, layer).len() < self.m * 3 / 2 {
-                let links = unlinked.iter().map(|&other| self.measure(&self.vector(slot), other));
+            let has_few = self.links(slot, layer).len() < self.m * 3 / 2;
+            let is_linked = |other: &Link| self.joins(slot, other.to, layer);
+            if has_few || !earlier.clone().any(is_linked) {
+                let vector = &self.vector(slot);
+                let links = earlier
+                    .filter(|other| !is_linked(other))
+                    .map(|other| self.measure(vector, other.to));
                 if let Some(link) = links.min() {
                     self.attach(slot, link, layer);
                 }
@@ -103,6 +108,7 @@ impl Graph {
     fn redirect(&mut self, old: Slot, new: Slot) {
         let node = Arc::clone(&self.nodes[new]);
         for (layer, links) in node.layers.iter().enumerate() {
+            self.prefetch_onward(links, layer);
             for link in links {
                 let back = self.links_mut(link.to, layer).iter_mut().find(|back| back.to == old);
                 back.expect("links go both ways").to = new;
@@ -151,7 +157,8 @@ impl Graph {
     }
 
     fn joins(&self, slot: Slot, other: Slot, layer: usize) -> bool {
-        self.links(slot, layer).iter().any(|link| link.to == other)
+        // Without an early end, the compiler compares several at once.
+        self.links(slot, layer).iter().fold(false, |found, link| found | (link.to == other))
     }
 
     /// Returns whether a link was made. Only a loaded graph comes near [`MAX_LINKS`].

@@ -16,16 +16,18 @@ mod pages;
 mod rows;
 mod search;
 
+use std::cmp::Ordering;
 use std::ops::Range;
 use std::sync::Arc;
 
 use imbl::OrdSet;
 use pages::Pages;
-use rows::Rows;
+use rows::{Rows, prefetch_lines};
 pub use search::Search;
 use smallvec::SmallVec;
 
 use super::vector::{Space, Vector};
+use crate::table::prefetch;
 
 /// Redis loads no node with more layers than this, nor with more links in one.
 pub const MAX_LAYERS: usize = 17;
@@ -35,11 +37,27 @@ pub const MAX_LINKS: usize = 1 << 14;
 pub type Slot = u32;
 
 /// A node and its distance from another, or from a query. The nearer one sorts first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Link {
     /// Floats that are not negative sort as their bits do.
     distance_bits: u32,
     pub to: Slot,
+}
+
+impl Ord for Link {
+    /// As one number, which takes no branch.
+    #[inline(always)]
+    fn cmp(&self, other: &Self) -> Ordering {
+        let rank = |link: &Self| u64::from(link.distance_bits) << 32 | u64::from(link.to);
+        rank(self).cmp(&rank(other))
+    }
+}
+
+impl PartialOrd for Link {
+    #[inline(always)]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 impl Link {
@@ -175,11 +193,29 @@ impl Graph {
         true
     }
 
+    /// Starts loading the links of the nodes that `links` lead to.
+    fn prefetch_onward(&self, links: &[Link], layer: usize) {
+        links.iter().for_each(|link| self.prefetch_node(link.to));
+        links.iter().for_each(|link| self.prefetch_links(link.to, layer));
+    }
+
+    #[inline]
+    fn prefetch_node(&self, slot: Slot) {
+        prefetch(std::ptr::from_ref(&self.nodes[slot].layers).addr());
+    }
+
+    #[inline]
+    fn prefetch_links(&self, slot: Slot, layer: usize) {
+        let links = self.links(slot, layer);
+        prefetch_lines(links.as_ptr().addr(), size_of_val(links));
+    }
+
+    #[inline]
     fn links(&self, slot: Slot, layer: usize) -> &[Link] {
         &self.nodes[slot].layers[layer]
     }
 
-    #[inline]
+    #[inline(always)]
     fn measure(&self, from: &Vector, to: Slot) -> Link {
         Link { distance_bits: self.space.distance(from, &self.vectors.get(to)).to_bits(), to }
     }

@@ -43,6 +43,7 @@ impl<T: Clone> Pages<T> {
 impl<T> Index<Slot> for Pages<T> {
     type Output = T;
 
+    #[inline]
     fn index(&self, slot: Slot) -> &T {
         &self.0[slot as usize / PAGE_LEN][slot as usize % PAGE_LEN]
     }

@@ -1,46 +1,47 @@
-//! The vectors of a graph, side by side in pages that clones share.
+//! The vectors of a graph, side by side in blocks that clones share.
 //!
 //! ```text
 //! row   | range 4 | norm 4 | bytes |
 //! ```
 //!
-//! A search measures thousands of vectors that are in no cache. Here the place of each follows from
-//! its slot, so it can be asked for early and costs no miss besides its own.
+//! A search measures thousands of vectors that are in no cache. The list of blocks is short enough
+//! to stay in one, so a vector can be asked for early and costs no miss besides its own.
 
 use std::sync::Arc;
 
 use super::Slot;
+use super::pages::Pages;
 use crate::table::prefetch;
 use crate::types::vector_set::vector::Vector;
 
-/// A write to a page that is shared copies up to this much, or one row.
-const MAX_PAGE_BYTES: usize = 64 << 10;
+/// A block has no spare room, so adding a row copies up to this much, or just that row.
+const MAX_BLOCK_BYTES: usize = 4 << 10;
 const SCALES_LEN: usize = 2 * size_of::<f32>();
 const CACHE_LINE_BYTES: usize = 64;
 /// Past this much of a run of bytes, the processor fetches ahead by itself.
 const PREFETCHED_BYTES: usize = 512;
 
-/// No page is empty, and all but the last are full.
+/// No block is empty, and all but the last are full.
 #[derive(Clone, Default)]
 pub struct Rows {
-    pages: Vec<Arc<Vec<u8>>>,
+    blocks: Pages<Arc<[u8]>>,
     row_len: usize,
-    /// A page has 2 to the power of this many rows.
-    page_bits: u32,
+    /// A block has 2 to the power of this many rows.
+    block_bits: u32,
 }
 
 impl Rows {
     pub fn new(vector_len: usize) -> Self {
         let row_len = SCALES_LEN + vector_len;
-        let page_bits = (MAX_PAGE_BYTES / row_len).checked_ilog2().unwrap_or(0);
-        Self { pages: Vec::new(), row_len, page_bits }
+        let block_bits = (MAX_BLOCK_BYTES / row_len).checked_ilog2().unwrap_or(0);
+        Self { blocks: Pages::default(), row_len, block_bits }
     }
 
     pub fn row_len(&self) -> usize {
         self.row_len
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, slot: Slot) -> Vector<'_> {
         let (range, rest) = self.row(slot).split_first_chunk().expect("a row has a range");
         let (norm, bytes) = rest.split_first_chunk().expect("a row has a norm");
@@ -57,43 +58,42 @@ impl Rows {
     }
 
     pub fn push(&mut self, vector: &Vector) {
-        let page_len = self.row_len << self.page_bits;
-        if self.pages.last().is_none_or(|last| last.len() == page_len) {
-            self.pages.push(Arc::default());
-        }
-        let page = Arc::make_mut(self.pages.last_mut().expect("there is a page with room"));
-        if page.capacity() - page.len() < self.row_len {
-            // Doubling would leave small sets, which may be many, half empty.
-            let rows = 1 + page.len() / self.row_len / 4;
-            page.reserve_exact((rows * self.row_len).min(page_len - page.len()));
-        }
-        page.extend(vector.range.to_ne_bytes());
-        page.extend(vector.norm.to_ne_bytes());
-        page.extend_from_slice(&vector.bytes);
+        let full_len = self.row_len << self.block_bits;
+        let open = self.last_block().filter(|&last| self.blocks[last].len() < full_len);
+        let earlier = open.map(|last| self.blocks.swap_remove(last)).unwrap_or_default();
+        let scales = [vector.range, vector.norm].map(f32::to_ne_bytes);
+        self.blocks.push([&earlier, scales.as_flattened(), &vector.bytes].concat().into());
     }
 
     /// The last row takes its place.
     pub fn swap_remove(&mut self, slot: Slot) {
-        let page = Arc::make_mut(self.pages.last_mut().expect("the slot is in use"));
-        let last = Vec::from_iter(page.drain(page.len() - self.row_len..));
-        self.pages.pop_if(|page| page.is_empty());
+        let last = self.last_block().expect("the slot is in use");
+        let block = self.blocks.swap_remove(last);
+        let (earlier, row) = block.split_at(block.len() - self.row_len);
+        if !earlier.is_empty() {
+            self.blocks.push(earlier.into());
+        }
         let (index, start) = self.place(slot);
-        if let Some(page) = self.pages.get_mut(index).filter(|page| start < page.len()) {
-            Arc::make_mut(page)[start..][..last.len()].copy_from_slice(&last);
+        if (index, start) != (last, earlier.len()) {
+            Arc::make_mut(&mut self.blocks[index])[start..][..row.len()].copy_from_slice(row);
         }
     }
 
-    #[inline]
-    fn row(&self, slot: Slot) -> &[u8] {
-        let (index, start) = self.place(slot);
-        &self.pages[index][start..][..self.row_len]
+    fn last_block(&self) -> Option<Slot> {
+        self.blocks.len().checked_sub(1).map(|last| last as Slot)
     }
 
-    /// The page of a row, and where in it the row starts.
+    #[inline(always)]
+    fn row(&self, slot: Slot) -> &[u8] {
+        let (index, start) = self.place(slot);
+        &self.blocks[index][start..][..self.row_len]
+    }
+
+    /// The block of a row, and where in it the row starts.
     #[inline]
-    fn place(&self, slot: Slot) -> (usize, usize) {
-        let in_page = slot as usize & ((1 << self.page_bits) - 1);
-        (slot as usize >> self.page_bits, in_page * self.row_len)
+    fn place(&self, slot: Slot) -> (Slot, usize) {
+        let in_block = slot as usize & ((1 << self.block_bits) - 1);
+        (slot >> self.block_bits, in_block * self.row_len)
     }
 }
 

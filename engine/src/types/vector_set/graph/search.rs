@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::rows::prefetch_lines;
 use super::{Element, Graph, Link, Slot};
-use crate::table::prefetch;
 use crate::types::vector_set::vector::Vector;
+
+const VECTORS_AHEAD: usize = 5;
 
 #[derive(Clone, Copy)]
 pub struct Search {
@@ -27,6 +27,12 @@ struct Nearest {
 impl Nearest {
     fn new(limit: usize) -> Self {
         Self { links: BinaryHeap::new(), limit }
+    }
+
+    fn into_sorted(self) -> Vec<Link> {
+        let mut links = self.links.into_vec();
+        links.sort_unstable();
+        links
     }
 
     /// The farthest, once there is no room for more.
@@ -75,7 +81,7 @@ impl Graph {
                 nearest.take(link);
             }
         }
-        nearest.links.into_sorted_vec()
+        nearest.into_sorted()
     }
 
     /// Walks greedily through the layers above `layer`, to a node from which to explore that.
@@ -83,14 +89,18 @@ impl Graph {
         let (top, entry) = self.entry();
         let mut here = self.measure(query, entry);
         for layer in (layer + 1..=top).rev() {
-            while let Some(next) =
-                self.links(here.to, layer).iter().map(|link| self.measure(query, link.to)).min()
+            while let Some(next) = self.nearest_among(query, self.links(here.to, layer))
                 && next.distance_bits < here.distance_bits
             {
                 here = next;
             }
         }
         here
+    }
+
+    fn nearest_among(&self, query: &Vector, links: &[Link]) -> Option<Link> {
+        links.iter().for_each(|link| self.vectors.prefetch(link.to));
+        links.iter().map(|link| self.measure(query, link.to)).min()
     }
 
     /// A best-first search of one layer. It passes through nodes that are not `wanted`.
@@ -103,16 +113,11 @@ impl Graph {
         mut wanted: impl FnMut(Slot) -> bool,
     ) -> Vec<Link> {
         let mut seen = vec![0_u64; self.len().div_ceil(64)];
-        let mut is_new = |slot: Slot| {
-            let word = &mut seen[slot as usize / 64];
-            let before = *word;
-            *word |= 1 << (slot % 64);
-            *word != before
-        };
+        seen[start.to as usize / 64] |= 1 << (start.to % 64);
         let mut nearest = Nearest::new(search.width);
         let mut frontier = BinaryHeap::from([Reverse(start)]);
         let mut fresh = Vec::new();
-        is_new(start.to);
+        let mut measured = Vec::new();
         if wanted(start.to) {
             nearest.take(start);
         }
@@ -121,18 +126,25 @@ impl Graph {
             if nearest.bound().is_some_and(|bound| here > *bound) {
                 break;
             }
-            let neighbours = self.links(here.to, layer).iter().map(|link| link.to);
-            fresh.extend(neighbours.filter(|&slot| is_new(slot)));
-            // Asking for all the vectors first overlaps their cache misses.
-            fresh.iter().for_each(|&slot| self.vectors.prefetch(slot));
+            list_unseen(self.links(here.to, layer), &mut seen, &mut fresh);
+            // Asking for vectors ahead of their turn overlaps their cache misses.
+            fresh.iter().take(VECTORS_AHEAD).for_each(|&slot| self.vectors.prefetch(slot));
             // The next step most likely starts from the runner-up.
             if let Some(Reverse(next)) = frontier.peek() {
-                let links = self.links(next.to, layer);
-                prefetch_lines(links.as_ptr().addr(), size_of_val(links));
+                self.prefetch_links(next.to, layer);
             }
-            for link in fresh.drain(..).map(|slot| self.measure(query, slot)) {
+            // All are measured before any is judged, since a wrong guess at the verdict would hold up
+            // the loads that follow it.
+            measured.clear();
+            for (index, &slot) in fresh.iter().enumerate() {
+                if let Some(&later) = fresh.get(index + VECTORS_AHEAD) {
+                    self.vectors.prefetch(later);
+                }
+                measured.push(self.measure(query, slot));
+            }
+            for &link in &measured {
                 if nearest.would_take(link) {
-                    prefetch(std::ptr::from_ref(&self.nodes[link.to].layers).addr());
+                    self.prefetch_node(link.to);
                     frontier.push(Reverse(link));
                     if wanted(link.to) {
                         nearest.take(link);
@@ -140,6 +152,22 @@ impl Graph {
                 }
             }
         }
-        nearest.links.into_sorted_vec()
+        nearest.into_sorted()
     }
+}
+
+/// Marks where `links` lead, and leaves in `unseen` those that were not marked. It has no branch, since
+/// about half of them are.
+#[inline]
+fn list_unseen(links: &[Link], seen: &mut [u64], unseen: &mut Vec<Slot>) {
+    unseen.resize(links.len(), 0);
+    let mut count = 0;
+    for link in links {
+        let word = &mut seen[link.to as usize / 64];
+        let bit = 1 << (link.to % 64);
+        unseen[count] = link.to;
+        count += usize::from(*word & bit == 0);
+        *word |= bit;
+    }
+    unseen.truncate(count);
 }
