@@ -9,6 +9,7 @@ mod configuration;
 mod engine;
 mod files;
 mod json;
+mod roster;
 mod scripts;
 mod sentinel;
 mod snapshots;
@@ -50,6 +51,7 @@ pub const TARGETS: &[Target] = &[
     Target { name: "replication", run: wire::replication, seeds: Vec::new },
     Target { name: "reply", run: wire::reply, seeds: Vec::new },
     Target { name: "request", run: wire::request, seeds: Vec::new },
+    Target { name: "roster", run: roster::messages, seeds: Vec::new },
     Target { name: "sentinel", run: sentinel::watch, seeds: Vec::new },
     Target { name: "vector-filter", run: vector_sets::filter, seeds: Vec::new },
 ];

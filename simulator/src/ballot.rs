@@ -3,7 +3,7 @@
 //! The real carriers keep their messages in order and promote with care, which hides much from a
 //! test. Letters are lost, doubled and overtaken, and the scenario tells anybody to claim at any time.
 
-use pinion_cluster::roster::{Answer, Seat, Voter, VoterId};
+use pinion_cluster::roster::{Answer, Request, Seat, Voter, VoterId};
 
 use crate::wire::Packet;
 use crate::world::{Event, NodeId, World};
@@ -32,16 +32,33 @@ pub struct Ballot {
     /// Those that wait for the save.
     answers: Vec<(NodeId, Answer)>,
     save_due_ms: Option<u64>,
+    /// The claims and rosters that it has been sent, with their senders.
+    heard: Vec<(NodeId, Box<Request>)>,
 }
 
 impl Ballot {
     pub fn new(node: NodeId) -> Self {
-        Self { node, file: None, voter: None, answers: Vec::new(), save_due_ms: None }
+        Self {
+            node,
+            file: None,
+            voter: None,
+            answers: Vec::new(),
+            save_due_ms: None,
+            heard: Vec::new(),
+        }
     }
 
     /// That of its latest process.
     pub fn id(&self) -> Option<VoterId> {
         self.voter.as_ref().map(Voter::id)
+    }
+
+    /// Has one of the latest requests arrive once more.
+    pub fn echo(&self, world: &mut World<Packet>) {
+        let latest = &self.heard[self.heard.len().saturating_sub(4)..];
+        if let Some((sender, request)) = world.rng.choice(latest) {
+            world.post(self.node, self.node, Packet::Request(*sender, request.clone()));
+        }
     }
 
     pub fn handle(&mut self, world: &mut World<Packet>, event: Event<Packet>) {
@@ -57,6 +74,7 @@ impl Ballot {
         }
         let voter = self.voter.as_mut().expect("it has started");
         if let Event::Message(_, Packet::Request(sender, request)) = event {
+            self.heard.extend(request.changes_voter().then(|| (sender, request.clone())));
             self.answers.push((sender, voter.handle(LABEL, *request, true, now_ms)));
         }
         if voter.is_unsaved() {

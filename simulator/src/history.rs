@@ -73,6 +73,8 @@ pub enum Step {
     Promoted(Data),
     /// A master's snapshot has replaced the data with this.
     FullSync(Data),
+    /// It has been a guarded master, and the next step replaces this data.
+    Overwritten(Data),
     /// A master's stream goes on from the data that is there.
     PartialSync,
     /// From here on it is guarded in this office, or not at all.
@@ -173,7 +175,7 @@ impl History {
                     Step::PartialSync => count("partial syncs", 1),
                     Step::RanOnReplica(_) => count("reads on replicas", 1),
                     Step::InOffice(Some(_)) => count("terms", 1),
-                    Step::Loaded(_) | Step::InOffice(None) | Step::RanOnMaster(_) => {}
+                    _ => {}
                 }
             }
         }

@@ -36,5 +36,5 @@ pub mod wire;
 pub mod world;
 
 pub use history::Tally;
-pub use scenario::{simulate, simulate_guarded, simulate_guarded_cluster};
+pub use scenario::{PLOT_PERIOD, simulate, simulate_guarded, simulate_guarded_cluster};
 pub use seeds::for_each_seed;

@@ -185,6 +185,20 @@ impl Site {
         }
     }
 
+    pub fn send_to(&mut self, server: NodeId, are_writers: bool) {
+        for client in self.clients.iter_mut().filter(|it| it.server() == server) {
+            if client.is_writer == are_writers {
+                client.send(&mut self.world.borrow_mut(), &mut self.history);
+            }
+        }
+    }
+
+    /// Delivers to a voter that stands alone one of the requests that it has had.
+    pub fn echo(&mut self, node: NodeId) {
+        let world = &mut *self.world.borrow_mut();
+        self.ballots.iter_mut().filter(|it| it.node == node).for_each(|it| it.echo(world));
+    }
+
     pub fn into_history(mut self) -> History {
         self.history.lives = self.servers.into_iter().flat_map(Server::into_lives).collect();
         self.history

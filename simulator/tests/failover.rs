@@ -1,7 +1,9 @@
 //! Failover loses nothing, on whole nodes under random faults; and each rule is needed for that.
 
+use std::panic::catch_unwind;
+
 use pinion_cluster::roster::Rule;
-use pinion_simulator::{Tally, for_each_seed, simulate_guarded};
+use pinion_simulator::{PLOT_PERIOD, Tally, for_each_seed, simulate_guarded};
 
 const ROUNDS: u64 = 300;
 
@@ -22,4 +24,60 @@ fn guarded_groups_are_linearizable() {
     let has_happened = |kind| total.get(kind).is_some_and(|&count| count > runs / 100);
     let kinds = ["terms", "overrides", "power cuts", "lost disks", "full syncs", "partial syncs"];
     assert!(kinds.into_iter().all(has_happened) || runs < ROUNDS, "some things hardly ever happen");
+}
+
+/// For each rule, a seed that fails without it, and the checker that then objects.
+const PROOFS: [(Rule, u64, &str); 27] = [
+    (Rule::Hold, 3664, "guarantee"),
+    (Rule::AllMembers, 776, "guarantee"),
+    (Rule::ShrinkAfter, 8, "guarantee"),
+    (Rule::GrowBefore, 56, "guarantee"),
+    (Rule::CaughtUp, 592, "guarantee"),
+    (Rule::MajorityStore, 8, "guarantee"),
+    (Rule::MajorityRead, 1224, "guarantee"),
+    (Rule::MemberOnly, 80, "guarantee"),
+    (Rule::Establish, 3392, "guarantee"),
+    (Rule::Joint, 296, "guarantee"),
+    (Rule::SameVoters, 560, "guarantee"),
+    (Rule::ReElect, 43720, "guarantee"),
+    (Rule::OnePromise, 456, "guarantee"),
+    (Rule::Promise, 32, "guarantee"),
+    (Rule::SavedPromise, 32, "guarantee"),
+    (Rule::NewerOnly, 3352, "guarantee"),
+    (Rule::VoterId, 16, "guarantee"),
+    (Rule::ReplicaTerm, 0, "guarantee"),
+    (Rule::SavedTerm, 7680, "guarantee"),
+    (Rule::CopyId, 13512, "guarantee"),
+    (Rule::Reclaim, 7368, "progress"),
+    (Rule::FollowRoster, 456, "progress"),
+    (Rule::ReadLease, 256, "guarantee"),
+    (Rule::LeaseWait, 256, "guarantee"),
+    (Rule::LastResort, 3016, "progress"),
+    (Rule::Refound, 200, "progress"),
+    (Rule::Seal, 72, "guarantee"),
+];
+/// A change to the simulator makes each seed another run. Later seeds with the same plot are then
+/// tried, and the one that fails is printed for the table.
+const MAX_TRIES: usize = 2000;
+
+#[test]
+fn each_rule_is_needed() {
+    assert_eq!(PROOFS.map(|(rule, ..)| rule), Rule::ALL);
+    let is_uncaught = |&(rule, first, checker): &(Rule, u64, &str)| {
+        Rule::set_broken(Some(rule));
+        let fails = |&seed: &u64| {
+            let panic = catch_unwind(|| simulate_guarded(seed)).err();
+            panic
+                .and_then(|it| it.downcast::<String>().ok())
+                .is_some_and(|it| it.starts_with(checker))
+        };
+        let found = (first..).step_by(PLOT_PERIOD as usize).take(MAX_TRIES).find(fails);
+        Rule::set_broken(None);
+        // The failure is the rule's only if the seed passes with it.
+        found.inspect(|&seed| drop(simulate_guarded(seed)));
+        println!("without {rule:?}: {found:?}");
+        found.is_none()
+    };
+    let uncaught: Vec<_> = PROOFS.into_iter().filter(is_uncaught).collect();
+    assert!(uncaught.is_empty(), "no seed fails without these: {uncaught:?}");
 }

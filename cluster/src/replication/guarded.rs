@@ -93,6 +93,12 @@ impl Replicator {
         self.retry_link();
     }
 
+    /// As [`Self::leave_roster`], for a copy whose data is needed no more. That is no override.
+    pub fn quit_roster(&mut self) {
+        self.tell_keeper(Keeper::quit);
+        self.retry_link();
+    }
+
     /// Has a master end its group, so that any replica may succeed it. Returns false if
     /// `safe-failover required` forbids that.
     pub fn switch_off(&mut self) -> bool {

@@ -13,7 +13,7 @@ pub struct Identity {
     pub(super) copy: CopyId,
     /// The copy's id before it last may have lost data.
     pub(super) former: Option<CopyId>,
-    /// The highest in which it has led or followed.
+    /// The highest in which it has led or followed. With 0, no roster names the copy.
     pub(super) term: Term,
     /// Whether it has given up claiming on any roster up to its term, so that a master may refound.
     pub(super) is_sealed: bool,
@@ -91,10 +91,13 @@ pub(super) struct Place {
 /// A server's answer to the [`Offer`] in a handshake.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Greeting {
-    /// `None` if it is in no group, or is a replica itself.
     pub(super) group: Option<GroupId>,
     /// `None` unless it is in office.
     pub(super) term: Option<Term>,
+    /// Whether it is a replica, and passes its master's stream on.
+    pub(super) is_relay: bool,
+    /// Whether it has yet to find out which group it is in.
+    pub(super) is_undecided: bool,
     /// A group that it knows to be over.
     pub(super) ended: Option<GroupId>,
 }
@@ -141,7 +144,7 @@ fields!(Request: round, group, ask; if |it| match &it.ask {
 fields!(Answer: round, voter, is_granted, promise, roster, reports);
 fields!(Place: group, copy, term);
 fields!(Offer: place, name, is_willing, hears_voters, lease_ms);
-fields!(Greeting: group, term, ended);
+fields!(Greeting: group, term, is_relay, is_undecided, ended);
 fields!(Poll: voter, name, patience_ms, wait_ms, peers, answer);
 
 impl Words for State {

@@ -51,7 +51,7 @@ rules! {
     NewerOnly,
     /// A voter that has lost its file has a new id.
     VoterId,
-    /// A copy refuses a master of a term below its own.
+    /// A copy refuses a master of a term below its own, which then steps down.
     ReplicaTerm,
     /// A copy's term outlives its process.
     SavedTerm,

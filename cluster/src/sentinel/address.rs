@@ -14,6 +14,12 @@ pub struct Address {
 }
 
 impl Address {
+    /// Reads what `Display` writes.
+    pub(super) fn from_name(name: &str) -> Option<Self> {
+        let (host, port) = name.rsplit_once(':')?;
+        Self::parse(host.trim_matches(['[', ']']), port)
+    }
+
     pub fn parse(host: &str, port: &str) -> Option<Self> {
         let port = port.parse().ok().filter(|&port| port > 0)?;
         is_host(host).then(|| Self { host: host.into(), port })

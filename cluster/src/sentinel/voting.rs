@@ -6,10 +6,10 @@
 
 use pinion_resp::Value;
 
-use super::Sentinel;
 use super::context::Context;
 use super::group::{Group, MASTER, Who};
 use super::link::Expect;
+use super::{Address, Sentinel};
 use crate::roster::{Answer, Poll, Request, Roster, Seat, State, Voter};
 
 /// For how long a master may be seen to be replaced before it counts as down. The leader that has
@@ -185,8 +185,24 @@ impl Group {
         }
     }
 
+    /// Replicas are otherwise found through the master, which may have failed before it named them.
+    fn discover_members(&mut self, cx: &mut Context) {
+        let roster = self.roster(cx).filter(|roster| roster.state == State::On);
+        let names = roster.iter().flat_map(|roster| &roster.members).map(|member| &*member.name);
+        let addresses: Vec<_> = names.filter_map(Address::from_name).collect();
+        for address in addresses {
+            if cx.can_place(&address) && self.add_replica(cx, address) {
+                self.note(cx, "+slave", Who::Node(self.nodes.len() - 1));
+                cx.again();
+            }
+        }
+    }
+
     /// A new roster may name copies, or a master, that the latest INFO did not show.
-    pub(super) fn follow_roster(&mut self, cx: &Context) {
+    pub(super) fn follow_roster(&mut self, cx: &mut Context) {
+        if self.master().health.is_down() {
+            self.discover_members(cx);
+        }
         let version = self.roster(cx).map(|roster| (roster.group, roster.version));
         if std::mem::replace(&mut self.roster_version, version) != version {
             for node in &mut self.nodes {

@@ -48,7 +48,10 @@ pub fn check(history: &History, versions: &Versions) {
                     let call = history.call(*origin);
                     (call, call.surveyed().and_then(|data| versions.find(&data)))
                 }
-                Step::Promoted(_) | Step::PartialSync | Step::InOffice(_) => continue,
+                Step::Promoted(_)
+                | Step::PartialSync
+                | Step::InOffice(_)
+                | Step::Overwritten(_) => continue,
             };
             let Some((answer, version)) = call.success().zip(version) else { continue };
             promises.extend(snapshot.take().map(|version| Promise { version, durable_ms: 0 }));

@@ -79,6 +79,7 @@ pub fn check(history: &History, versions: &Versions) {
         check_path(era, history, versions);
     }
     check_last_resorts(&eras, history);
+    check_overwrites(&eras, history, versions);
     check_switching(&eras, &unguarded, history, versions);
 }
 
@@ -122,6 +123,27 @@ fn check_path(era: &Era, history: &History, versions: &Versions) {
             tip.call,
         );
         tips.push(if is_later { answered } else { tip });
+    }
+}
+
+/// A full sync takes nothing from a former master that it has answered. It may be the only copy.
+fn check_overwrites(eras: &Eras, history: &History, versions: &Versions) {
+    if history.allowances.lapses || history.overrides().next().is_some_and(|_| eras.len() > 1) {
+        return;
+    }
+    for life in &history.lives {
+        for steps in life.steps.windows(2) {
+            let [Step::Overwritten(old), Step::FullSync(new)] = steps else { continue };
+            let Some((old, new)) = versions.find(old).zip(versions.find(new)) else { continue };
+            let mut own =
+                eras.values().flat_map(|era| &era.answered).filter(|it| it.node == life.node);
+            let is_lost = |it: &&Answered| {
+                versions.includes(old, it.version) && !versions.includes(new, it.version)
+            };
+            if let Some(Answered { call, node, .. }) = own.find(is_lost) {
+                panic!("guarantee: a full sync has taken from node {node} its answer to {call:?}");
+            }
+        }
     }
 }
 

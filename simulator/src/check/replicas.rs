@@ -23,7 +23,7 @@ pub fn check(history: &History, versions: &Versions) {
                     last = Some(versions.outcomes[origin].version);
                     None
                 }
-                Step::PartialSync | Step::InOffice(_) => None,
+                Step::PartialSync | Step::InOffice(_) | Step::Overwritten(_) => None,
             };
             let Some(data) = data else { continue };
             let Some(version) = versions.find(&data) else {

@@ -46,6 +46,8 @@ enum Fault {
     WipeVoter,
     WipeMostVoters,
     ReplaceVoter,
+    /// A voter gets an old request once more.
+    Echo,
     Promote,
     /// A replica is told to follow some other server.
     Misdirect,
@@ -54,7 +56,7 @@ enum Fault {
 }
 
 /// Each with the percentage of runs that have it.
-const FAULTS: [(Fault, u8); 23] = [
+const FAULTS: [(Fault, u8); 24] = [
     (Fault::Kill, 50),
     (Fault::KillAsking, 40),
     (Fault::PowerCut, 25),
@@ -74,6 +76,7 @@ const FAULTS: [(Fault, u8); 23] = [
     (Fault::WipeVoter, 20),
     (Fault::WipeMostVoters, 8),
     (Fault::ReplaceVoter, 30),
+    (Fault::Echo, 20),
     (Fault::Promote, 70),
     (Fault::Misdirect, 20),
     (Fault::Switch, 6),
@@ -119,8 +122,11 @@ fn run_on(seed: u64, shape: Shape, moves_slot: bool) -> (History, u64) {
     if moves_slot && run.site().history.guarded_since.is_some() {
         run.mover = Some(Mover::new(run.site().group_count));
     }
-    run.suffer();
-    let failure = run.recover().err();
+    let has_plot = run.site().shape == Shape::Balloted
+        && run.site().history.guarded_since.is_some()
+        && run.play_plot(seed);
+    run.suffer(has_plot);
+    let failure = run.recover().and_then(|()| run.lose_voters()).err();
     let is_settled = failure.is_some() || run.finish_move();
     let (moves, fault) = run.mover.map(|mover| mover.outcome()).unwrap_or_default();
     let history = run.scenario.judge(failure);
@@ -131,11 +137,11 @@ fn run_on(seed: u64, shape: Shape, moves_slot: bool) -> (History, u64) {
     (history, moves)
 }
 
-struct Run {
-    scenario: Scenario,
+pub(super) struct Run {
+    pub scenario: Scenario,
     faults: Vec<Fault>,
     /// The nodes that ought to vote, where no sentinel or cluster says.
-    seats: Vec<NodeId>,
+    pub seats: Vec<NodeId>,
     wiped_voters: usize,
     has_lost_data: bool,
     mover: Option<Mover>,
@@ -175,9 +181,9 @@ impl Run {
         history.guarded_since = Some(history.calls.len());
     }
 
-    fn suffer(&mut self) {
-        let steps = if self.site().shape == Shape::Balloted { 22 } else { 12 };
-        for _ in 0..steps {
+    fn suffer(&mut self, has_plot: bool) {
+        let steps = if self.site().shape == Shape::Balloted { 16 } else { 9 };
+        for _ in 0..if has_plot { steps / 3 } else { steps } {
             self.site().send_to_masters();
             self.scenario.pause(0..6);
             self.disturb();
@@ -288,6 +294,7 @@ impl Run {
                 self.wipe_voters(voters.filter(|&other| other != voter || steps == 0))
             }
             Fault::ReplaceVoter => self.replace_voter(voter),
+            Fault::Echo => site.echo(voter),
             Fault::Promote => self.promote(),
             Fault::Misdirect if site.shape == Shape::Cluster => {}
             Fault::Misdirect => {
@@ -309,7 +316,7 @@ impl Run {
         site.servers[node].order(Order::ResetRoster);
     }
 
-    fn wipe_voters(&mut self, voters: impl IntoIterator<Item = NodeId>) {
+    pub(super) fn wipe_voters(&mut self, voters: impl IntoIterator<Item = NodeId>) {
         for voter in voters {
             self.site().wipe_voter(voter);
             self.wiped_voters += 1;
@@ -364,7 +371,7 @@ impl Run {
     }
 
     /// Tells each server who votes, with a chance of one in `count`.
-    fn announce_voters(&mut self, count: u8) {
+    pub(super) fn announce_voters(&mut self, count: u8) {
         let Scenario { site, rng } = &mut self.scenario;
         if site.shape != Shape::Balloted {
             return;
@@ -426,6 +433,37 @@ impl Run {
         self.site().history.allowances.lapses = true;
         self.site().history.allowances.overrides = true;
         self.override_all();
+        // Replicas keep their data from a master that is empty, until the order is repeated.
+        self.site().run_for(10 * TIMEOUT_MS);
+        self.override_all();
+        self.await_recovery(first, RECOVERY_MS)
+    }
+
+    /// A group that is sound needs no operator when all its voters lose their files, even if its
+    /// servers restart too.
+    fn lose_voters(&mut self) -> Result<(), &'static str> {
+        if !self.faults.contains(&Fault::WipeMostVoters) || self.site().shape == Shape::Cluster {
+            return Ok(());
+        }
+        self.site().run_for(8 * TIMEOUT_MS);
+        if !self.is_every_node_guarded() {
+            return Ok(());
+        }
+        log::info!("All voters lose their files");
+        self.wipe_voters(self.scenario.site.voters());
+        if self.is_one_in(2) {
+            self.site().servers.iter_mut().for_each(|it| it.crash_after(0, Ending::Kill));
+        }
+        self.site().world.borrow_mut().restart_all();
+        self.site().run_for(0);
+        self.announce_voters(1);
+        self.site().run_for(4 * TIMEOUT_MS);
+        let first = self.site().history.calls.len();
+        self.await_recovery(first, RECOVERY_MS)?;
+        // Only a claim shows that the new voters have the roster.
+        let master = self.scenario.masters()[0];
+        self.site().servers[master].crash_after(0, Ending::Kill);
+        let first = self.site().history.calls.len();
         self.await_recovery(first, RECOVERY_MS)
     }
 

@@ -4,6 +4,7 @@
 //! milliseconds of one, and the time between bursts, which costs little, lets the timeouts run.
 
 mod guarded;
+mod plots;
 
 use std::ops::Range;
 
@@ -11,6 +12,7 @@ use fastrand::Rng;
 pub use guarded::{simulate_guarded, simulate_guarded_cluster};
 use pinion_cluster::node::FailoverMode;
 use pinion_cluster::replication::FailoverRequest;
+pub use plots::PLOT_PERIOD;
 
 use crate::check::{self, progress};
 use crate::history::{Ending, History, Tally};

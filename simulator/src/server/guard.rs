@@ -31,6 +31,8 @@ pub struct Kept {
     /// The line in the log's manifest.
     identity: Option<String>,
     may_have_lost_data: bool,
+    /// Whether it has been in office, and has kept a term ever since.
+    pub has_led: bool,
     /// That in the log's last record.
     pub position: Option<Position>,
     /// Whether the process is to die right after it has next sent a request that changes a voter.
@@ -46,6 +48,7 @@ impl Kept {
             }
             Ending::LostDisk => {
                 self.identity = None;
+                self.has_led = false;
                 self.position = None;
             }
             Ending::PowerCut | Ending::Kill | Ending::Shutdown => {}
@@ -113,6 +116,7 @@ impl Process {
     pub fn act_for_roster(&mut self, action: Action) {
         match action {
             Action::Save(identity) => {
+                self.machine.kept.has_led &= self.replicator.roster_status().term > 0;
                 let end_ms = self.clock.now_ms + self.disk_delay_ms();
                 self.guard.save = Some((end_ms, identity.map(|identity| identity.to_string())));
             }
@@ -207,6 +211,7 @@ impl Process {
         let status = self.rules.duties.is_guarded.then(|| self.replicator.roster_status());
         let office = status.and_then(|it| Some(Office { group: it.group?, term: it.term }));
         if std::mem::replace(&mut self.rules.office, office) != office {
+            self.machine.kept.has_led |= office.is_some();
             self.witness.push((job.ticket, Step::InOffice(office)));
         }
     }

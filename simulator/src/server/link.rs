@@ -232,6 +232,9 @@ impl Process {
         let step = match link.dataset.take() {
             Some(dataset) => {
                 let snapshot = std::mem::take(&mut link.snapshot);
+                if self.machine.kept.has_led {
+                    self.witness.push((job.ticket, Step::Overwritten(cores::data(job.shards))));
+                }
                 self.install(job, dataset, snapshot);
                 Step::FullSync(cores::data(job.shards))
             }

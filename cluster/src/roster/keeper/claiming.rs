@@ -9,7 +9,9 @@ use super::round::Round;
 use super::watching::{PATIENCE, may_claim_on};
 use super::{Keeper, Stage};
 use crate::roster::messages::Ask;
-use crate::roster::{Roster, Rule, State, Term, Version};
+use crate::roster::{CopyId, Roster, Rule, State, Term, Version};
+
+const MAX_DOUBLINGS: u32 = 3;
 
 impl Keeper {
     pub(super) fn claim(&mut self, seen: &Roster, is_last_resort: bool) {
@@ -33,7 +35,11 @@ impl Keeper {
 
     /// Whether a round that has no majority yet is to be given up.
     fn has_failed(&mut self, round: &Round) -> bool {
-        round.is_refused && self.is_over(round) || self.has_waited(self.stage_ms, PATIENCE)
+        // Voters with slow disks must not be too slow for every attempt.
+        let patience = PATIENCE << self.timeout_count.min(MAX_DOUBLINGS);
+        let is_late = self.has_waited(round.started_ms, patience);
+        self.timeout_count += u32::from(is_late);
+        is_late || round.is_refused && self.is_over(round)
     }
 
     pub(super) fn advance_claim(&mut self) {
@@ -144,8 +150,9 @@ impl Keeper {
         }
     }
 
-    pub(super) fn win(&mut self, first: Roster, gone: Option<crate::roster::CopyId>) {
+    pub(super) fn win(&mut self, first: Roster, gone: Option<CopyId>) {
         self.round = None;
+        self.timeout_count = 0;
         self.set_led(Some(first.clone()));
         self.enter(Stage::Won(Some(Box::new(Office::new(first, gone)))));
     }

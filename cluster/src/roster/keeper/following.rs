@@ -6,7 +6,7 @@
 
 use super::{Keeper, Mode, Stage};
 use crate::roster::messages::Place;
-use crate::roster::{Greeting, Offer, Rule};
+use crate::roster::{Greeting, GroupId, Offer, Rule, Term};
 
 impl Keeper {
     /// `None` if the node takes no part in rosters.
@@ -55,13 +55,13 @@ impl Keeper {
     /// What this server tells a replica that has made an offer.
     pub fn greeting(&self) -> Greeting {
         let ended = self.left.and_then(|(group, has_ended)| has_ended.then_some(group));
-        match &self.stage {
-            _ if self.site.is_replica => Greeting { ended, ..Greeting::default() },
-            Stage::Founding(_) => Greeting { ended, ..Greeting::default() },
-            Stage::Leading(office) if office.is_open => {
-                Greeting { group: self.group(), term: Some(office.stored.version.term), ended }
-            }
-            _ => Greeting { group: self.group(), term: None, ended },
+        let office = self.office().filter(|office| office.is_open);
+        Greeting {
+            group: self.group().filter(|_| !matches!(self.stage, Stage::Founding(_))),
+            term: office.map(|office| office.stored.version.term),
+            is_relay: self.site.is_replica,
+            is_undecided: self.is_expecting,
+            ended,
         }
     }
 
@@ -86,26 +86,49 @@ impl Keeper {
     /// Decides whether to sync with a master, and returns whether that is its group's. The sync must
     /// wait until [`Self::is_saved`].
     pub fn accept_master(&mut self, greeting: Greeting) -> Result<bool, String> {
+        let is_standing_by = greeting.group.is_some() && !greeting.is_relay;
         if !matches!(self.stage, Stage::Watching) {
             return Err("this server is claiming to be the master itself".into());
+        } else if greeting.is_undecided || is_standing_by && !greeting.is_in_office() {
+            return Err("the master has yet to win its claim".into());
         }
-        if let Some(group) = self.group().filter(|&group| greeting.group != Some(group)) {
-            let has_ended = greeting.ended == Some(group);
-            if !has_ended && !(self.is_redirected && self.is_known_outsider()) {
-                return Err("this copy may be a member of a roster, and that server is not the \
-                            roster's master. ROSTER LEAVE lets it follow, and may lose writes"
-                    .into());
-            }
+        if let Some(group) = self.group()
+            && (greeting.group != Some(group) || greeting.is_relay)
+        {
+            self.give_up_copy(group, greeting)?;
+        }
+        let office = greeting.group.zip(greeting.term).filter(|_| self.offer().is_some());
+        match office {
+            Some((group, term)) => self.adopt_term(group, term)?,
+            None => self.is_expecting = false,
+        }
+        self.has_master = true;
+        Ok(office.is_some())
+    }
+
+    /// Lets a server that is not its group's master replace the data, if that can lose nothing.
+    ///
+    /// A copy that an operator has moved is soon dropped by its master, and is then free to go.
+    fn give_up_copy(&mut self, group: GroupId, greeting: Greeting) -> Result<(), String> {
+        let has_ended = greeting.ended == Some(group);
+        let is_unused = self.identity.as_ref().is_some_and(|own| own.term == 0);
+        if !has_ended && !is_unused && !(self.is_redirected && self.is_known_outsider()) {
+            return Err("this copy may be a member of a roster, and that server is not the \
+                        roster's master. ROSTER LEAVE lets it follow, and may lose writes"
+                .into());
+        }
+        if greeting.group != Some(group) {
             log::info!("Safe failover: leaving the group, since its master is in another or none");
             self.leave(has_ended);
             self.left.take_if(|_| !has_ended);
+        } else if !is_unused {
+            // It stays in the group, or an order could make it a second master.
+            self.join(group);
         }
-        self.is_expecting &= greeting.group.is_some();
-        let Some(group) = greeting.group.filter(|_| self.offer().is_some()) else {
-            self.has_master = true;
-            return Ok(false);
-        };
-        let term = greeting.term.ok_or("the master has yet to win its claim")?;
+        Ok(())
+    }
+
+    fn adopt_term(&mut self, group: GroupId, term: Term) -> Result<(), String> {
         match &self.identity {
             Some(own) if own.term > term && Rule::ReplicaTerm.holds() => {
                 return Err(format!("the master's term {term} is below this copy's, {}", own.term));
@@ -115,17 +138,16 @@ impl Keeper {
         }
         self.raise_term(term);
         self.set_led(None);
-        self.has_master = true;
         self.is_redirected = false;
         self.watch.roster = None;
-        Ok(true)
+        Ok(())
     }
 
     /// Whether a sync that was accepted may still take effect.
     pub fn may_sync_with(&self, greeting: Greeting) -> bool {
         let is_current = self.identity.as_ref().is_none_or(|own| {
             greeting.group == Some(own.group)
-                && (greeting.term == Some(own.term) || !Rule::ReplicaTerm.holds())
+                && (greeting.term.unwrap_or(0) == own.term || !Rule::ReplicaTerm.holds())
         });
         is_current && matches!(self.stage, Stage::Watching)
     }

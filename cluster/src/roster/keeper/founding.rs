@@ -8,7 +8,7 @@ use super::claiming::is_stored;
 use super::watching::PATIENCE;
 use super::{Keeper, Mode, Stage};
 use crate::roster::messages::Ask;
-use crate::roster::{CopyId, GroupId, Member, Roster, State, Support, Version};
+use crate::roster::{CopyId, GroupId, Member, Offer, Roster, State, Support, Version};
 
 const MIN_VOTERS: usize = 3;
 
@@ -17,7 +17,7 @@ impl Keeper {
     pub(super) fn founding_obstacle(&self) -> Option<&'static str> {
         let seats = &self.electorate.seats;
         let is_auto = self.site.mode == Mode::Auto;
-        let is_fit = |offer: &crate::roster::Offer| offer.is_willing && offer.hears_voters;
+        let is_fit = |offer: &Offer| offer.is_willing && offer.hears_voters;
         Some(if self.site.mode == Mode::Off {
             "safe-failover is off"
         } else if !self.disk.is_whole() {
@@ -91,13 +91,14 @@ impl Keeper {
         } else if roster.state == State::On {
             if is_stored(round, &roster) {
                 log::info!("Safe failover is on");
-                self.raise_term(roster.version.term);
                 self.win(roster, None);
             }
         } else if roster.all_voters().all(|voter| round.is_granted_by(voter)) {
             self.founding = None;
             self.round = None;
             self.join(roster.group);
+            self.raise_term(roster.version.term);
+            self.set_led(Some(Roster { members: vec![self.own_member()], ..roster.clone() }));
             roster.version.serial += 1;
             roster.state = State::On;
             roster.members = vec![self.own_member()];

@@ -27,7 +27,7 @@ enum Exit {
 }
 
 impl Keeper {
-    fn office(&self) -> Option<&Office> {
+    pub(super) fn office(&self) -> Option<&Office> {
         if let Stage::Leading(office) = &self.stage { Some(office) } else { None }
     }
 
@@ -74,7 +74,7 @@ impl Keeper {
         let term = office.stored.version.term;
         // Claiming above a later generation would undo an override.
         let is_later = place.term > term && generation(place.term) == generation(term);
-        if place.group == office.stored.group && is_later && Rule::FollowRoster.holds() {
+        if place.group == office.stored.group && is_later && Rule::ReplicaTerm.holds() {
             log::warn!("Safe failover: stepping down, since a replica has a later term");
             self.highest_term = self.highest_term.max(place.term);
             self.resign();
@@ -204,6 +204,7 @@ impl Keeper {
             follower.prompt_since_ms = None;
         });
         office.stored = stored;
+        office.recount(self.site.offset);
         Ok(())
     }
 

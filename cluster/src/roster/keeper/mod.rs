@@ -187,6 +187,8 @@ pub struct Keeper {
     /// A roster that it has tried to found, and when it may try again.
     founding: Option<(Roster, u64)>,
     override_count: u64,
+    /// How many claims in a row have failed for want of answers.
+    timeout_count: u32,
 
     /// The latest from each replica.
     offers: BTreeMap<ReplicaId, Offer>,
@@ -221,6 +223,7 @@ impl Keeper {
             highest_term: 0,
             founding: None,
             override_count: 0,
+            timeout_count: 0,
             offers: BTreeMap::new(),
             has_master: false,
             is_redirected: false,

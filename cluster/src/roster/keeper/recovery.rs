@@ -172,20 +172,27 @@ impl Keeper {
         true
     }
 
-    /// Obeys ROSTER LEAVE. On a master it ends the group, as far as the voters can be told.
+    /// Obeys ROSTER LEAVE.
     pub fn leave_by_order(&mut self) {
         if !self.is_guarded() {
             return;
         }
         log::warn!("Safe failover: leaving the group by order. Acknowledged writes may be lost");
         self.override_count += 1;
+        self.quit();
+    }
+
+    /// On a master it ends the group, as far as the voters can be told.
+    pub fn quit(&mut self) {
         if let Stage::Leading(office) = &self.stage {
             let mut last = office.proposal.clone().unwrap_or_else(|| office.stored.clone());
             last.version.serial += 1;
             last.state = State::Off;
             self.tell(Ask::Store(last));
         }
-        self.leave(!self.site.is_replica);
+        if self.is_guarded() {
+            self.leave(!self.site.is_replica);
+        }
     }
 }
 

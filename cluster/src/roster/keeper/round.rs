@@ -66,6 +66,13 @@ impl Round {
         })
     }
 
+    /// Whether some voter has answered with another roster, or with none.
+    pub fn shows_gap(&self, roster: &Roster) -> bool {
+        self.voters.values().any(|progress| {
+            matches!(progress, Progress::Answered { version, .. } if *version != Some(roster.version))
+        })
+    }
+
     /// Whether every voter that can be reached has answered.
     pub fn is_complete(&self, electorate: &Electorate) -> bool {
         self.voters.iter().all(|(&voter, progress)| {

@@ -87,6 +87,7 @@ impl Keeper {
             Stage::Leading(office) if office.stored.members.len() == 1 => Standing::Alone,
             Stage::Leading(_) => Standing::On,
             Stage::Founding(_) => Standing::Off,
+            Stage::Won(_) if self.site.is_master => Standing::Off,
             _ if !self.is_guarded() => Standing::Off,
             Stage::Watching if self.site.is_replica && self.order.is_none() => Standing::Following,
             _ if self.outage() == Some(Outage::Deposed) => Standing::Deposed,

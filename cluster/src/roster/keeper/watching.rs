@@ -161,6 +161,14 @@ impl Keeper {
             Some(_) if is_reset => false,
             Some(identity) => self.weigh_roster(&identity, &round, is_over),
         };
+        // A voter with an old roster gives bad advice on whom to promote. Passing a roster on is as
+        // safe as a late message from its master.
+        let is_idle = self.round.is_none() && matches!(self.stage, Stage::Watching);
+        if let Some(newest) =
+            round.newest.as_ref().filter(|it| is_over && is_idle && round.shows_gap(it))
+        {
+            self.tell(Ask::Store(newest.clone()));
+        }
         if is_decided || is_over {
             self.has_moved = true;
         } else {
@@ -183,7 +191,7 @@ impl Keeper {
             }
             Some(roster) => {
                 let is_named = roster.members.iter().any(|it| it.name == self.electorate.name);
-                let is_concerned = is_named || !self.site.is_replica;
+                let is_concerned = is_named || self.is_expecting || !self.site.is_replica;
                 (roster.state == State::On && is_concerned).then_some(roster.group)
             }
             None => reported.filter(|_| is_over && round.newest.is_none() && self.is_expecting),
@@ -200,10 +208,6 @@ impl Keeper {
         let is_heard = self.electorate.is_majority(round.granters().count());
         if is_heard || roster.is_some() {
             self.watch.roster = roster.cloned();
-        }
-        // A voter that missed the end of a group would go on promoting only its members.
-        if let Some(last) = round.newest.clone().filter(|roster| roster.state == State::Off) {
-            self.tell(Ask::Store(last));
         }
         if self.is_expecting && is_heard && self.is_electorate_settled() {
             log::warn!("Safe failover: the voters know no roster for this server, so it is off");
