@@ -122,7 +122,7 @@ impl Node {
                 Order::Claim => replicator.claim(),
                 Order::Reset => replicator.reset_roster(),
                 Order::SwitchOff => _ = replicator.switch_off(),
-                Order::Leave => replicator.leave_roster(),
+                Order::Leave => replicator.quit_roster(),
                 Order::Elect(electorate) => replicator.set_electorate(electorate),
                 Order::Take(answer) => replicator.handle_answer(*answer),
             }

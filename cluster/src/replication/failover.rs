@@ -10,9 +10,6 @@ use super::roles::Change;
 use super::{Endpoint, EpochAction, Refusal, Replicator};
 use crate::roster::Mode;
 
-/// For how many times `safe-failover-timeout` a target may try to win its claim.
-const CLAIM_PATIENCE: u64 = 5;
-
 const NOT_MEMBER: &str = "NOTMEMBER FAILOVER needs a replica that can be a member of the roster. \
                           INFO replication names the members";
 
@@ -193,7 +190,7 @@ impl Replicator {
                 self.move_failover(&Stage::Waiting, Stage::HandingOver);
                 if let Some(failover) = self.failover.as_mut().filter(|_| self.keeper.is_guarded())
                 {
-                    let patience_ms = CLAIM_PATIENCE * self.settings.safe_failover_timeout_ms;
+                    let patience_ms = 2 * self.settings.claim_ms();
                     failover.claim_deadline_ms = Some(self.now_ms + patience_ms);
                 }
                 self.follow(Some(target));

@@ -12,9 +12,6 @@ use crate::roster::{
     self, Answer, Confirmed, Electorate, Keeper, LogState, Order, Poll, Restored, Site, Status,
 };
 
-/// A sentinel that has not polled again within this many timeouts counts as gone.
-const POLL_PATIENCE: u64 = 3;
-
 /// A change of role that the keeper asks for.
 enum Step {
     CloseHeld,
@@ -184,6 +181,7 @@ impl Replicator {
             now_ms: self.now_ms,
             mode: settings.safe_failover,
             timeout_ms: settings.safe_failover_timeout_ms.max(1),
+            claim_ms: settings.claim_ms(),
             offset: self.history.offset(),
             is_replica: self.upstream.is_some(),
             is_passive: !self.leads() && !self.history.leads() && !self.opening.is_awaited(),
@@ -233,9 +231,8 @@ impl Replicator {
                 self.keeper.handle_probe(self.history.offset());
                 continue;
             }
-            let patience_ms = POLL_PATIENCE * self.settings.safe_failover_timeout_ms;
             let act = |action| self.actions.push_back(Action::Roster(action));
-            let polls_ms = self.polls.advance(self.now_ms, patience_ms, act);
+            let polls_ms = self.polls.advance(self.now_ms, self.settings.claim_ms(), act);
             if !self.polls.has_changed() {
                 return keeper_ms.min(polls_ms);
             }

@@ -33,6 +33,9 @@ pub struct Settings {
     pub timeout_seconds: u64,
     pub safe_failover: Mode,
     pub safe_failover_timeout_ms: u64,
+    /// The least that a claim waits for the voters' disks, however short that timeout. No directive
+    /// sets it.
+    pub min_claim_ms: u64,
 
     pub backlog_bytes: u64,
     /// 0 keeps the backlog for ever.
@@ -64,6 +67,7 @@ impl Default for Settings {
             timeout_seconds: 60,
             safe_failover: Mode::default(),
             safe_failover_timeout_ms: 1000,
+            min_claim_ms: 3000,
             backlog_bytes: 1 << 20,
             backlog_ttl_seconds: 3600,
             ping_period_seconds: 10,
@@ -90,6 +94,11 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// For how long the voters may take over one step of a claim.
+    pub(super) fn claim_ms(&self) -> u64 {
+        self.min_claim_ms.max(3 * self.safe_failover_timeout_ms)
+    }
+
     /// Whether `min-replicas-to-write` is in force.
     pub(super) fn counts_replicas(&self) -> bool {
         self.min_replicas > 0 && self.min_replicas_max_lag_seconds > 0

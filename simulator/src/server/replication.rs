@@ -30,6 +30,7 @@ pub(super) fn settings(machine: &Machine, rng: &mut Rng) -> Settings {
         in_cluster: !matches!(machine.role, Role::ReplicaOf(_)),
         safe_failover: machine.kept.mode,
         safe_failover_timeout_ms: TIMEOUT_MS,
+        min_claim_ms: 0,
         timeout_seconds: 3,
         ping_period_seconds: 1,
         backlog_ttl_seconds: [2, 3600][rng.usize(..2)],

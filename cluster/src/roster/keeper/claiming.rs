@@ -6,7 +6,7 @@
 
 use super::office::Office;
 use super::round::Round;
-use super::watching::{PATIENCE, may_claim_on};
+use super::watching::may_claim_on;
 use super::{Keeper, Stage};
 use crate::roster::messages::Ask;
 use crate::roster::{CopyId, Roster, Rule, State, Term, Version};
@@ -36,8 +36,8 @@ impl Keeper {
     /// Whether a round that has no majority yet is to be given up.
     fn has_failed(&mut self, round: &Round) -> bool {
         // Voters with slow disks must not be too slow for every attempt.
-        let patience = PATIENCE << self.timeout_count.min(MAX_DOUBLINGS);
-        let is_late = self.has_waited(round.started_ms, patience);
+        let patience_ms = self.site.claim_ms << self.timeout_count.min(MAX_DOUBLINGS);
+        let is_late = self.timer.reached(round.started_ms + patience_ms);
         self.timeout_count += u32::from(is_late);
         is_late || round.is_refused && self.is_over(round)
     }

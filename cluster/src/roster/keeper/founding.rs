@@ -5,7 +5,6 @@
 //! either reads the roster that is on, or keeps it from being stored.
 
 use super::claiming::is_stored;
-use super::watching::PATIENCE;
 use super::{Keeper, Mode, Stage};
 use crate::roster::messages::Ask;
 use crate::roster::{CopyId, GroupId, Member, Offer, Roster, State, Support, Version};
@@ -103,7 +102,7 @@ impl Keeper {
             roster.state = State::On;
             roster.members = vec![self.own_member()];
             self.enter(Stage::Founding(roster));
-        } else if self.has_waited(self.stage_ms, PATIENCE) {
+        } else if self.timer.reached(self.stage_ms + self.site.claim_ms) {
             self.resign();
         }
     }

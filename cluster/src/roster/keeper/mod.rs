@@ -75,6 +75,8 @@ pub struct Site {
     pub now_ms: u64,
     pub mode: Mode,
     pub timeout_ms: u64,
+    /// For how long the voters may take over one step of a claim.
+    pub claim_ms: u64,
     pub offset: u64,
     /// Whether it has been told to follow some master.
     pub is_replica: bool,
@@ -319,12 +321,11 @@ impl Keeper {
 
     /// Gives up any office, or any attempt at one. What is held then is never confirmed.
     fn resign(&mut self) {
+        if matches!(self.stage, Stage::Leading(_)) {
+            self.closing = Closing::Due;
+        }
         self.round = None;
         self.watch = Watch::default();
-        if let Stage::Leading(office) = &self.stage {
-            self.closing = Closing::Due;
-            self.watch.is_yielding = self.highest_term > office.stored.version.term;
-        }
         self.enter(Stage::Watching);
     }
 

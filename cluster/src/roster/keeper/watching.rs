@@ -14,11 +14,6 @@ use crate::roster::{CopyId, Identity, Roster, Rule, State};
 /// The pause between looks doubles from the first of these parts of the timeout to the second.
 const SHORTEST_PAUSE: u64 = 64;
 const LONGEST_PAUSE: u64 = 2;
-/// For how many timeouts a report counts, an order is tried, and a member waits to be dropped
-/// before it takes the roster's master for dead.
-pub(super) const PATIENCE: u64 = 3;
-/// How long a master leaves a claimant to store its roster. Outbidding it would undo a handover.
-const YIELD_MS: u64 = 1000;
 
 /// What the latest looks have shown.
 #[derive(Default)]
@@ -35,8 +30,6 @@ pub(super) struct Watch {
     pub bereft_since_ms: Option<u64>,
     /// Why the node cannot become the master, if it has found that out.
     pub obstacle: Option<String>,
-    /// Whether it has just stepped down for a claimant, which may have yet to store its roster.
-    pub is_yielding: bool,
     /// Whether a node in no group has asked since there was last a reason to.
     has_looked: bool,
     pause_ms: u64,
@@ -59,7 +52,7 @@ impl Keeper {
         } else if self.order.is_some() {
             return;
         }
-        let deadline_ms = self.site.now_ms + PATIENCE * self.site.timeout_ms;
+        let deadline_ms = self.site.now_ms + self.site.claim_ms;
         self.order = Some(PendingOrder { kind, deadline_ms, replaces_term: None });
         if matches!(self.stage, Stage::Watching) {
             self.round = None;
@@ -142,7 +135,7 @@ impl Keeper {
             may_be_promoted: self.site.may_be_promoted || !self.site.is_replica,
             is_replica: self.site.is_replica,
             is_refounding: self.watch.is_refounding,
-            life_ms: PATIENCE * self.site.timeout_ms,
+            life_ms: self.site.claim_ms,
         })
     }
 
@@ -276,12 +269,14 @@ impl Keeper {
         } else if is_ordered {
             return true;
         } else if is_own && !self.site.is_replica {
-            return !self.watch.is_yielding || self.timer.reached(self.stage_ms + YIELD_MS);
+            // Another node's claim may be under way, as in a manual failover. It gets time to end.
+            let has_rival = self.highest_term > identity.term;
+            return !has_rival || self.timer.reached(self.stage_ms + self.site.claim_ms / 3);
         }
         // With no order, two nodes step in: the roster's master that has restarted with an old
         // `replicaof`, and a former master whose successor has not even lived to drop it.
         let is_missed = !self.site.is_replica || is_own && !self.is_redirected;
-        is_missed && self.has_waited(self.watch.term_since_ms, PATIENCE)
+        is_missed && self.timer.reached(self.watch.term_since_ms + self.site.claim_ms)
     }
 
     fn weigh_obstacle(&mut self, identity: &Identity, roster: &Roster) {

@@ -287,5 +287,6 @@ fn settings(config: &Config) -> Settings {
             SafeFailover::Off => Mode::Off,
         },
         safe_failover_timeout_ms: config.safe_failover_timeout,
+        ..Settings::default()
     }
 }
