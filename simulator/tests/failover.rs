@@ -39,17 +39,17 @@ const PROOFS: [(Rule, u64, &str); 27] = [
     (Rule::Establish, 3392, "guarantee"),
     (Rule::Joint, 296, "guarantee"),
     (Rule::SameVoters, 560, "guarantee"),
-    (Rule::ReElect, 43720, "guarantee"),
+    (Rule::ReElect, 75464, "guarantee"),
     (Rule::OnePromise, 456, "guarantee"),
     (Rule::Promise, 32, "guarantee"),
     (Rule::SavedPromise, 32, "guarantee"),
     (Rule::NewerOnly, 3352, "guarantee"),
     (Rule::VoterId, 16, "guarantee"),
-    (Rule::ReplicaTerm, 0, "guarantee"),
+    (Rule::ReplicaTerm, 1536, "guarantee"),
     (Rule::SavedTerm, 7680, "guarantee"),
     (Rule::CopyId, 13512, "guarantee"),
-    (Rule::Reclaim, 7368, "progress"),
-    (Rule::FollowRoster, 456, "progress"),
+    (Rule::Reclaim, 88, "progress"),
+    (Rule::FollowRoster, 713, "progress"),
     (Rule::ReadLease, 256, "guarantee"),
     (Rule::LeaseWait, 256, "guarantee"),
     (Rule::LastResort, 3016, "progress"),
@@ -58,7 +58,7 @@ const PROOFS: [(Rule, u64, &str); 27] = [
 ];
 /// A change to the simulator makes each seed another run. Later seeds with the same plot are then
 /// tried, and the one that fails is printed for the table.
-const MAX_TRIES: usize = 2000;
+const MAX_TRIES: usize = 1000;
 
 #[test]
 fn each_rule_is_needed() {

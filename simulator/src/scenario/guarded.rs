@@ -143,7 +143,7 @@ pub(super) struct Run {
     /// The nodes that ought to vote, where no sentinel or cluster says.
     pub seats: Vec<NodeId>,
     wiped_voters: usize,
-    has_lost_data: bool,
+    pub has_lost_data: bool,
     mover: Option<Mover>,
 }
 
@@ -182,7 +182,7 @@ impl Run {
     }
 
     fn suffer(&mut self, has_plot: bool) {
-        let steps = if self.site().shape == Shape::Balloted { 16 } else { 9 };
+        let steps = if self.site().shape == Shape::Balloted { 13 } else { 8 };
         for _ in 0..if has_plot { steps / 3 } else { steps } {
             self.site().send_to_masters();
             self.scenario.pause(0..6);

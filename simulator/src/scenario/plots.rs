@@ -4,7 +4,9 @@
 //! find. A plot names those faults. The seed still chooses the times and the cast, and leaves a move
 //! out now and then.
 
-use Move::{Claim, Cut, Echo, Follow, Heal, Read, Reseat, Restart, SlowDisk, Wait, Wipe, Write};
+use Move::{
+    Claim, Cut, Echo, Follow, Heal, LoseDisk, Read, Reseat, Restart, SlowDisk, Wait, Wipe, Write,
+};
 use Part::{A, B, C, D, E, M, R, X};
 
 use super::guarded::Run;
@@ -42,6 +44,7 @@ enum Move {
     Follow(Part, Part),
     SlowDisk(Part),
     Restart(Part),
+    LoseDisk(Part),
     /// A voter restarts without its file.
     Wipe(Part),
     /// A voter gets an old request once more.
@@ -53,7 +56,7 @@ enum Move {
 const ALL_BUT_M: &[Part] = &[R, X, A, B, C, D, E];
 
 #[rustfmt::skip]
-const PLOTS: [&[Move]; 11] = [
+const PLOTS: [&[Move]; 12] = [
     // A master that is cut off goes on reading, and then meets its successor.
     &[Cut(M, ALL_BUT_M), Claim(R), Wait(2), Follow(X, R), Write(R), Wait(4), Read(M), Wait(18),
       Write(R), Wait(2), Read(M), Wait(1), Heal, Cut(M, &[X, A, B, C, D, E]), Restart(R), Follow(R, M), Wait(10)],
@@ -81,6 +84,8 @@ const PLOTS: [&[Move]; 11] = [
       Cut(X, &[M]), Wipe(A), Wipe(B), Wipe(C), Restart(M), Wait(40)],
     // A replica that has stopped answering claims as soon as it is dropped.
     &[Cut(M, &[R]), Write(M), Wait(14), Claim(R), Wait(25)],
+    // A replica gets its promises, and is lost for good.
+    &[Cut(M, &[R]), SlowDisk(R), Claim(R), Wait(1), LoseDisk(R), Wait(20)],
 ];
 
 impl Run {
@@ -129,6 +134,10 @@ impl Run {
                     None => site.crash_voter(node(part)),
                 }
                 self.restart(node(part));
+            }
+            LoseDisk(server) => {
+                site.servers[node(server)].crash_after(0, Ending::LostDisk);
+                self.has_lost_data = true;
             }
             Wipe(voter) => {
                 self.wipe_voters([node(voter)]);

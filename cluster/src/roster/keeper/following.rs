@@ -98,9 +98,10 @@ impl Keeper {
             self.give_up_copy(group, greeting)?;
         }
         let office = greeting.group.zip(greeting.term).filter(|_| self.offer().is_some());
-        match office {
-            Some((group, term)) => self.adopt_term(group, term)?,
-            None => self.is_expecting = false,
+        match (office, greeting.group) {
+            (Some((group, term)), _) => self.adopt_term(group, term)?,
+            (None, Some(group)) if self.is_expecting => self.join(group),
+            (None, _) => self.is_expecting = false,
         }
         self.has_master = true;
         Ok(office.is_some())
@@ -112,7 +113,8 @@ impl Keeper {
     fn give_up_copy(&mut self, group: GroupId, greeting: Greeting) -> Result<(), String> {
         let has_ended = greeting.ended == Some(group);
         let is_unused = self.identity.as_ref().is_some_and(|own| own.term == 0);
-        if !has_ended && !is_unused && !(self.is_redirected && self.is_known_outsider()) {
+        let is_released = self.is_redirected && self.is_known_outsider();
+        if !has_ended && !is_unused && !is_released {
             return Err("this copy may be a member of a roster, and that server is not the \
                         roster's master. ROSTER LEAVE lets it follow, and may lose writes"
                 .into());

@@ -70,6 +70,9 @@ impl Keeper {
 
     /// Takes the offer in a replica's handshake, which may come from a copy that knows more.
     pub fn handle_introduction(&mut self, offer: &Offer) {
+        if !self.is_guarded() && offer.place.is_some() {
+            self.watch.look_soon();
+        }
         let Some((office, place)) = self.office().zip(offer.place) else { return };
         let term = office.stored.version.term;
         // Claiming above a later generation would undo an override.
@@ -143,7 +146,7 @@ impl Keeper {
             }
             Err(Exit::SwitchedOff) => {
                 log::warn!("Safe failover is off");
-                // No successor has been promised that it has them, so held replies may leave.
+                // It stays the master, so what it holds may leave instead of being closed.
                 self.stage = Stage::Watching;
                 self.leave(true);
             }
