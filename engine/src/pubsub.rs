@@ -58,28 +58,26 @@ impl Prefixes {
 }
 
 impl Index {
-    pub fn add(&mut self, client: Recipient, name: &[u8]) {
+    /// Returns whether the subscription is new.
+    pub fn add(&mut self, client: Recipient, name: &[u8]) -> bool {
         self.by_prefix.iter_mut().for_each(|prefixes| prefixes.add(name));
         self.by_name.entry(name.into()).or_default().insert(client);
-        self.by_client.entry(client.id).or_default().insert(name.into());
+        self.by_client.entry(client.id).or_default().insert(name.into())
     }
 
-    pub fn remove(&mut self, client: Recipient, name: &[u8]) {
-        if self
-            .by_name
-            .get_mut(name)
-            .is_some_and(|clients| clients.remove(&client) && clients.is_empty())
-        {
+    /// Returns whether there was such a subscription.
+    pub fn remove(&mut self, client: Recipient, name: &[u8]) -> bool {
+        let Some(clients) = self.by_name.get_mut(name) else { return false };
+        let existed = clients.remove(&client);
+        if clients.is_empty() {
             self.by_name.remove(name);
             self.by_prefix.iter_mut().for_each(|prefixes| prefixes.remove(name));
         }
-        if self
-            .by_client
-            .get_mut(&client.id)
-            .is_some_and(|names| names.remove(name) && names.is_empty())
-        {
+        let names = self.by_client.get_mut(&client.id);
+        if names.is_some_and(|names| names.remove(name) && names.is_empty()) {
             self.by_client.remove(&client.id);
         }
+        existed
     }
 
     /// Every name that has a subscriber.

@@ -26,7 +26,7 @@ pub(crate) mod tests;
 pub mod upkeep;
 
 pub use batch::{Batch, Job, Outcome, RecordLog};
-pub use clients::{Activity, Client, Flush, Modes, OneShot, Profile, UserName};
+pub use clients::{Activity, Client, Flush, Modes, OneShot, Profile, UserName, kept_bytes};
 pub use fields::Fields;
 pub use hub::{
     Admission, ClientHook, DebugCommand, Epoch, EpochHandler, Feed, FeedError, Hooks, Journal,

@@ -190,3 +190,14 @@ fn the_largest_clients_are_closed_unless_they_are_protected() {
     small.check("EXEC", "[+OK]");
     assert_eq!(operator.info_number("evicted_clients"), 1);
 }
+
+#[test]
+fn names_that_are_kept_for_a_client_count_towards_its_limit() {
+    let server = Setup::pinion(2).set("maxmemory-clients", "1mb").start();
+    for command in ["WATCH", "SUBSCRIBE", "PSUBSCRIBE", "CLIENT TRACKING ON BCAST PREFIX"] {
+        let (mut client, name) = (server.connect(), "n".repeat(10_000));
+        let mut requests = (0..200).map(|number| format!("{command} {number}:{name}"));
+        assert!(requests.any(|request| client.try_call(&request).is_err()), "{command}");
+    }
+    assert_eq!(server.connect().info_number("evicted_clients"), 4);
+}

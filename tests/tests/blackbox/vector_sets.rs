@@ -94,3 +94,14 @@ fn a_long_search_keeps_its_place_among_replies_and_may_be_abandoned() {
     client.wait_for_info("connected_clients", 1);
     client.wait_for_info("blocked_clients", 0);
 }
+
+#[test]
+fn a_long_search_is_answered_after_a_half_close() {
+    let server = Setup::pinion(2).start();
+    let mut client = server.connect();
+    let search = prepare_long_search(&mut client, 5000);
+    client.send_bytes(format!("{search}\r\n").repeat(3) + "INCR after\r\n");
+    client.stream().shutdown(std::net::Shutdown::Write).unwrap();
+    (0..3).for_each(|_| client.check_next(r#"["999"]"#));
+    client.check_next("1");
+}

@@ -21,7 +21,10 @@ impl ClientHook for PubSub {
     fn stop_listening(&'static self, cx: &mut Context, client: &Client) {
         cx.shared().subscriptions.write().remove_client(client.seat.recipient());
         cx.stop_tracking(client.recipient.id);
-        let profile = &mut client.session.lock().profile;
+        let session = &mut *client.session.lock();
+        session.subscription_bytes = 0;
+        session.prefix_bytes = 0;
+        let profile = &mut session.profile;
         profile.flags -= CallerFlags::SUBSCRIBED | CallerFlags::TRACKS_READS;
         profile.modes -= Modes::TRACKING;
     }

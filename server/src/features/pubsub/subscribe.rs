@@ -8,7 +8,7 @@ use pinion_engine::{
 };
 use pinion_resp::Reply;
 
-use crate::runtime::RuntimeContext;
+use crate::runtime::{RuntimeContext, kept_bytes};
 
 pub const COMMANDS: &[Command] =
     &[SUBSCRIBE, PSUBSCRIBE, SSUBSCRIBE, UNSUBSCRIBE, PUNSUBSCRIBE, SUNSUBSCRIBE];
@@ -57,12 +57,15 @@ fn subscribe(cx: &mut Context, topic: Topic, args: Args, reply: &mut Reply) -> C
     }
     let (client, verb) = (cx.caller.client, args.command().name);
     let mut subscriptions = cx.shared().subscriptions.write();
+    let mut added_bytes = 0;
     for name in args {
-        subscriptions.of_mut(topic).add(client, name);
+        if subscriptions.of_mut(topic).add(client, name) {
+            added_bytes += kept_bytes(name);
+        }
         confirm(reply, verb, Some(name), subscriptions.count_with(topic, client.id));
     }
     drop(subscriptions);
-    update_profile(cx);
+    update_session(cx, |bytes| bytes + added_bytes);
     Ok(())
 }
 
@@ -99,15 +102,18 @@ fn unsubscribe(cx: &mut Context, topic: Topic, args: Args, reply: &mut Reply) ->
         true => subscriptions.of(topic).names_of(client.id).map(Vec::from).collect(),
         false => args.map(Vec::from).collect(),
     };
+    let mut removed_bytes = 0;
     for name in &names {
-        subscriptions.of_mut(topic).remove(client, name);
+        if subscriptions.of_mut(topic).remove(client, name) {
+            removed_bytes += kept_bytes(name);
+        }
         confirm(reply, verb, Some(name), subscriptions.count_with(topic, client.id));
     }
     if names.is_empty() {
         confirm(reply, verb, None, subscriptions.count_with(topic, client.id));
     }
     drop(subscriptions);
-    update_profile(cx);
+    update_session(cx, |bytes| bytes.saturating_sub(removed_bytes));
     Ok(())
 }
 
@@ -118,7 +124,11 @@ fn confirm(reply: &mut Reply, verb: &str, name: Option<&[u8]>, count: usize) {
     reply.count(count);
 }
 
-fn update_profile(cx: &mut Context) {
+fn update_session(cx: &mut Context, change_bytes: impl FnOnce(usize) -> usize) {
     let subscribed = cx.shared().subscriptions.read().has_client(cx.caller.client.id);
-    cx.edit_session(|session| session.profile.flags.set(CallerFlags::SUBSCRIBED, subscribed));
+    cx.edit_session(|session| {
+        session.profile.flags.set(CallerFlags::SUBSCRIBED, subscribed);
+        let bytes = change_bytes(session.subscription_bytes);
+        session.subscription_bytes = if subscribed { bytes } else { 0 };
+    });
 }

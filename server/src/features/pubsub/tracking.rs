@@ -10,7 +10,7 @@ use pinion_engine::{
 };
 use pinion_resp::Reply;
 
-use crate::runtime::{Client, Modes, OneShot, RuntimeContext};
+use crate::runtime::{Client, Modes, OneShot, RuntimeContext, kept_bytes};
 
 pub const COMMANDS: &[Command] = &[TRACKING, CACHING, GETREDIR, TRACKINGINFO];
 
@@ -38,10 +38,11 @@ fn tracking(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResul
     let mut switch = args.clone();
     args.next();
     let options = Options::parse(cx, args)?;
-    let mut mode = None;
+    let (mut mode, mut added_bytes) = (None, 0);
     if switch.choice(&[("ON", true), ("OFF", false)]).ok_or(Error::SYNTAX)? {
         let tracker = options.into_tracker(cx)?;
         mode = Some(tracker.mode);
+        added_bytes = tracker.prefixes.iter().map(|prefix| kept_bytes(prefix)).sum();
         cx.start_tracking(tracker);
     } else {
         cx.stop_tracking(cx.caller.client.id);
@@ -50,6 +51,7 @@ fn tracking(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResul
         let tracks_reads = matches!(mode, Some(Mode::Reads | Mode::OptOut));
         session.profile.flags.set(CallerFlags::TRACKS_READS, tracks_reads);
         session.profile.modes.set(Modes::TRACKING, mode.is_some());
+        session.prefix_bytes = mode.map_or(0, |_| session.prefix_bytes + added_bytes);
     });
     reply.ok();
     Ok(())

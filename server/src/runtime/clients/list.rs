@@ -26,7 +26,7 @@ impl Activity {
 
     #[inline]
     fn is_notable(&self) -> bool {
-        self.input_capacity + self.queued_bytes + self.unsent_bytes >= NOTABLE_BYTES
+        self.input_capacity + self.passing_bytes() >= NOTABLE_BYTES
             || self.paused
             || self.is_blocked_without_keys()
     }
@@ -121,7 +121,7 @@ impl Clients {
             }
             activity.is_noted = activity.is_notable();
             if activity.is_noted {
-                buffer_bytes += activity.queued_bytes + activity.unsent_bytes;
+                buffer_bytes += activity.passing_bytes();
                 notable.push(*activity);
             }
             activity.is_noted

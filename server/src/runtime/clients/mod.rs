@@ -77,6 +77,14 @@ pub struct Session {
     pub library_version: Vec<u8>,
     /// The commands that its scripts have called, as far as the shards have reported them.
     pub script_calls: u64,
+    /// Sums of [`kept_bytes`].
+    pub subscription_bytes: usize,
+    pub prefix_bytes: usize,
+}
+
+/// About what it takes to keep a name for a client, which is indexed both ways.
+pub fn kept_bytes(name: &[u8]) -> usize {
+    2 * (name.len() + 48)
 }
 
 /// What the connection's core last reported, for CLIENT LIST.
@@ -89,6 +97,8 @@ pub struct Activity {
     /// How many commands are queued, inside MULTI.
     pub queued: Option<usize>,
     pub queued_bytes: usize,
+    /// What the shards keep of the names that it watches, subscribes to or tracks.
+    pub name_bytes: usize,
     pub input_bytes: usize,
     pub input_capacity: usize,
     pub unsent_bytes: usize,
@@ -105,7 +115,13 @@ pub struct Activity {
 impl Activity {
     /// The memory that the connection holds.
     pub fn memory_bytes(&self) -> usize {
-        size_of::<Client>() + self.input_capacity + self.queued_bytes + self.unsent_bytes
+        size_of::<Client>() + self.input_capacity + self.passing_bytes()
+    }
+
+    /// The part of that which most connections lack most of the time.
+    #[inline]
+    fn passing_bytes(&self) -> usize {
+        self.queued_bytes + self.name_bytes + self.unsent_bytes
     }
 }
 

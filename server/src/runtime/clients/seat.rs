@@ -41,15 +41,17 @@ impl Seat {
         state.is_moving || state.recipient.core as usize != core
     }
 
-    /// Calls `send` with `core`, or with the present one if the seat is fixed. Whatever is posted to
+    /// Calls `send` with the `connection`, or returns that if the seat is fixed. Whatever is posted to
     /// the new seat comes after what `send` posts.
-    pub fn move_to(&self, core: usize, send: impl FnOnce(usize)) {
+    pub fn move_to<C>(&self, core: usize, connection: C, send: impl FnOnce(C)) -> Option<C> {
         let mut state = self.0.lock();
-        if !state.is_fixed {
-            state.recipient.core = core as u32;
+        if state.is_fixed {
+            return Some(connection);
         }
+        state.recipient.core = core as u32;
         state.is_moving = true;
-        send(state.recipient.core as usize);
+        send(connection);
+        None
     }
 
     /// Ends a move.

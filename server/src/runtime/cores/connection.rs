@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use pinion_engine::{CallerFlags, Recipient, ShardSet};
+use pinion_engine::{CallerFlags, Flag, Recipient, Registered, ShardSet};
 use pinion_net::{ConnId, Reactor};
 
 use super::held::Held;
@@ -72,6 +72,18 @@ pub enum Grace {
     Due,
     Running,
     Over,
+    /// The command is running on another thread, and waits for nothing.
+    Endless,
+}
+
+impl Grace {
+    pub fn of(blocked: Option<&Registered>) -> Self {
+        match blocked {
+            Some(command) if command.has(Flag::Offloads) => Self::Endless,
+            Some(command) if !command.keys.is_empty() => Self::Over,
+            _ => Self::Due,
+        }
+    }
 }
 
 impl Block {
@@ -125,6 +137,8 @@ pub struct Connection {
     pub closing: Option<Flush>,
     pub departure: Option<Departure>,
     pub placement: Placement,
+    /// What the shards keep of its subscriptions and tracked prefixes.
+    listening_bytes: usize,
     pub over_soft_limit_since: Option<Instant>,
     /// On the steady clock.
     pub last_active_ms: i64,
@@ -158,6 +172,7 @@ impl Connection {
             closing: None,
             departure: None,
             placement,
+            listening_bytes: 0,
             over_soft_limit_since: None,
             received_bytes: 0,
             sent_bytes: 0,
@@ -213,6 +228,7 @@ impl Connection {
     pub fn renew_profile(&mut self) {
         let session = &mut *self.client.session.lock();
         self.intake.set_profile(session.profile.clone());
+        self.listening_bytes = session.subscription_bytes + session.prefix_bytes;
         let cursor = &mut self.intake.cursor;
         cursor.one_shot |= std::mem::take(&mut session.one_shot);
         cursor.db = session.selected_db.take().unwrap_or(cursor.db);
@@ -227,6 +243,7 @@ impl Connection {
             db: cursor.db,
             queued,
             queued_bytes,
+            name_bytes: self.listening_bytes + cursor.watched_bytes,
             input_bytes: self.intake.backlog(),
             input_capacity: self.intake.input_capacity(),
             unsent_bytes,

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use pinion_engine::tracking::Alert;
-use pinion_engine::{CallerFlags, Flag, Notice, NoticeKind};
+use pinion_engine::{CallerFlags, Notice, NoticeKind};
 use pinion_order::Fence;
 use pinion_resp::{Protocol, Reply};
 
@@ -229,7 +229,11 @@ impl Front {
             pending.notices.split_first().filter(|(n, _)| (n.op as usize) < end_op)
         {
             pending.notices = rest;
-            let Some(key) = self.key_of(notice.recipient) else { continue };
+            // Another core's client may have got its notice there, and have moved here since.
+            let is_here = notice.recipient.core as usize == self.index;
+            let Some(key) = is_here.then(|| self.key_of(notice.recipient)).flatten() else {
+                continue;
+            };
             let bytes = &pending.bytes[notice.bytes.clone()];
             pending.notified.push(key);
             if notice.kind == NoticeKind::Invalidation
@@ -275,12 +279,7 @@ impl Front {
                 };
                 let timer = deadline_ms
                     .map(|deadline_ms| self.timers.add(delay(deadline_ms), Timer::Timeout(key)));
-                let has_key = connection
-                    .intake
-                    .cursor
-                    .last_command
-                    .is_some_and(|it| !it.keys.is_empty() && it.has(Flag::Blocking));
-                let grace = if has_key { Grace::Over } else { Grace::Due };
+                let grace = Grace::of(connection.intake.cursor.last_command);
                 connection.block = Some(Block { shards, timer, muted: false, grace });
             }
             NoticeKind::Unblocked { .. } => {

@@ -5,6 +5,7 @@
 //! nothing of it is in flight or unsent, so idle connections cost nothing.
 
 use std::any::Any;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use pinion_engine::{CallerFlags, Recipient};
@@ -111,12 +112,15 @@ impl Front {
     /// Sends a connection on, once the reactor has let go of its socket. A job that was queued for it,
     /// such as a timeout, must have its ticket before any later request of its does.
     pub(super) fn send_on(&mut self, key: usize, socket: Socket, core: usize, after_jobs: u64) {
-        let connection = self.connections.remove(key);
+        let connection = Box::new(self.connections.remove(key));
         let (client, runtime) = (connection.client.clone(), self.runtime);
-        let core = if self.published_jobs >= after_jobs { core } else { self.index };
-        client.seat.move_to(core, |core| {
-            runtime.post(core, Mail::Arrive(socket, Box::new(connection)));
-        });
+        let send = |(socket, connection)| runtime.post(core, Mail::Arrive(socket, connection));
+        let staying = match self.published_jobs >= after_jobs {
+            true => client.seat.move_to(core, (socket, connection as _), send),
+            false => Some((socket, connection as _)),
+        };
+        // Not by mail, behind which it would miss its notices.
+        staying.into_iter().for_each(|(socket, connection)| self.take_in(socket, connection));
     }
 
     pub(super) fn take_in(&mut self, socket: Socket, connection: Box<dyn Any + Send>) {
@@ -138,7 +142,11 @@ impl Front {
                 self.register(conn, key);
                 // It may be in the middle of a burst.
                 self.reactor.meter(conn);
-                self.review(key);
+                // The order to close may still be on its way, and no later command may run.
+                match self.connections[key].client.gone.load(Relaxed) {
+                    true => self.close(key, Flush::Little),
+                    false => self.review(key),
+                }
             }
             Err(error) => {
                 log::debug!("A connection failed on its way to another core: {error}");

@@ -1,7 +1,9 @@
 //! Dropping the clients that have hung up before a command counts them. See
 //! [`crate::runtime::clients::Departures`].
 
-use pinion_engine::{CallerFlags, ClientId, Context};
+use std::collections::BTreeSet;
+
+use pinion_engine::{CallerFlags, ClientId, Context, Flag};
 
 use super::Planner;
 use crate::runtime::batch::{Action, Job, Join};
@@ -30,7 +32,12 @@ impl Planner<'_> {
 /// Ends the waits for keys, and the subscriptions, of clients that have gone. Holds every shard.
 fn drop_clients(cx: &mut Context, clients: &[ClientId]) {
     let runtime = cx.runtime();
-    for client in clients.iter().filter_map(|&id| runtime.clients.get(id)) {
+    // These wait for nobody, and a peer that has only ended its input gets their replies.
+    let running = cx.waiters().filter(|waiter| waiter.command.has(Flag::Offloads));
+    let running = BTreeSet::from_iter(running.map(|waiter| waiter.caller.client.id));
+    for client in
+        clients.iter().filter(|id| !running.contains(id)).filter_map(|&id| runtime.clients.get(id))
+    {
         // What a client has pipelined behind a wait that never ended must not run.
         if cx.unblock(client.recipient.id, None) {
             runtime.kill(&client);

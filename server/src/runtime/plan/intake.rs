@@ -28,6 +28,7 @@ pub struct Cursor {
     pub(super) queue_len: usize,
     /// The shards in which the client watches keys.
     pub watched: ShardSet,
+    pub watched_bytes: usize,
     pub one_shot: OneShot,
     pub last_command: Option<&'static Registered>,
     pub commands: u64,

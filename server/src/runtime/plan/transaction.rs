@@ -8,7 +8,7 @@ use pinion_resp::{Limits, Parser};
 
 use super::{Planner, Role, Stop};
 use crate::runtime::batch::{Action, Call, Job, Join};
-use crate::runtime::clients::OneShot;
+use crate::runtime::clients::{OneShot, kept_bytes};
 use crate::runtime::hub::RuntimeContext;
 use crate::runtime::rules::{Demand, Route};
 
@@ -91,6 +91,10 @@ impl Planner<'_> {
             false => self.call_on(command, words.clone(), shards, extra),
         }
         let cursor = &mut self.intake.cursor;
+        if role == Role::Watch && multi.is_none() {
+            let names = self.batch.request(&words).iter().skip(1);
+            cursor.watched_bytes += names.map(kept_bytes).sum::<usize>();
+        }
         match (role, multi) {
             (Role::Multi, None) => {
                 cursor.multi = Some(Multi { start: cursor.queue_len, ..Multi::default() })
@@ -116,7 +120,7 @@ impl Planner<'_> {
     /// Closes any open transaction and ends the client's watches.
     pub(super) fn end_transaction(&mut self) {
         self.intake.cursor.multi = None;
-        let mut watched = std::mem::take(&mut self.intake.cursor.watched);
+        let mut watched = self.take_watches();
         if watched.is_empty() {
             return;
         } else if self.setting.busy.is_some() {
@@ -128,6 +132,12 @@ impl Planner<'_> {
                 Job::on(shard, |cx| cx.on_real_shards(|cx| _ = cx.unwatch(cx.caller.client.id)));
             self.push(Action::Job(job), shard, unit, Join::Dropped, false);
         }
+    }
+
+    /// The shards in which the client has watched keys, and is about to stop.
+    fn take_watches(&mut self) -> ShardSet {
+        self.intake.cursor.watched_bytes = 0;
+        std::mem::take(&mut self.intake.cursor.watched)
     }
 
     fn exec(&mut self, multi: Multi, exec: Call, route: Route) -> Option<Stop> {
@@ -143,7 +153,7 @@ impl Planner<'_> {
             return None;
         }
         self.intake.cursor.multi = None;
-        let watched = std::mem::take(&mut self.intake.cursor.watched);
+        let watched = self.take_watches();
         let calls = self.dequeue(multi, route.slot());
         let shards = self.batch.queued[calls.clone()]
             .iter()
