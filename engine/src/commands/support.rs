@@ -46,7 +46,7 @@ pub enum Picks {
 
 /// The options of SCAN and its kin.
 pub struct ScanOptions<'a> {
-    pub pattern: Option<&'a [u8]>,
+    pattern: Option<&'a [u8]>,
     pub count: usize,
     /// The argument of TYPE, which only SCAN takes.
     pub type_name: Option<&'a [u8]>,

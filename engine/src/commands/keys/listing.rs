@@ -126,12 +126,17 @@ fn scan(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
         entry.prefetch();
         entries.push(entry);
     });
-    let matches = glob::matcher(options.pattern.unwrap_or(b"*"));
-    entries
-        .retain(|entry| matches(entry.name()) && has_wanted_type(entry) && !is_hidden(cx, entry));
-    let expired = entries.extract_if(.., |entry| cx.is_expired(entry));
-    let expired: Vec<_> = expired.map(|entry| entry.name().to_vec()).collect();
-    let names: Vec<_> = entries.into_iter().map(Entry::name).collect();
+    let (mut names, mut expired) = (Vec::with_capacity(entries.len()), Vec::new());
+    for entry in entries {
+        if !has_wanted_type(entry) || !options.matches(entry.name()) || is_hidden(cx, entry) {
+            continue;
+        }
+        if cx.is_expired(entry) {
+            expired.push(entry.name().to_vec());
+        } else {
+            names.push(entry.name());
+        }
+    }
     reply_scan(reply, cursor, &names);
     expired.iter().for_each(|name| delete_expired(cx, name));
     Ok(())
