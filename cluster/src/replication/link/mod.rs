@@ -122,6 +122,8 @@ pub struct MasterLink {
     /// What has arrived and is not yet used.
     input: Vec<u8>,
     has_heard: bool,
+    /// Whether the handshake said that the replica takes part in rosters.
+    has_offered: bool,
     /// Since when the master has owed a byte. Time that the replica spends on itself does not count.
     silent_since_ms: Option<u64>,
     /// The latest answers to `SampleKeys` and `LoadSnapshot`.
@@ -138,6 +140,7 @@ impl MasterLink {
             actions: VecDeque::new(),
             input: Vec::new(),
             has_heard: false,
+            has_offered: false,
             silent_since_ms: None,
             has_keys: false,
             snapshot: None,

@@ -46,6 +46,7 @@ impl MasterLink {
         self.backoff.started_ms = now_ms;
         let mut greeting = Vec::new();
         let offer = replicator.keeper().offer();
+        self.has_offered = offer.is_some();
         let handshake = Handshake::start(&replicator.settings, offer, &mut greeting);
         let upstream = replicator.upstream_mut();
         upstream.state = LinkState::Connecting;

@@ -114,6 +114,10 @@ impl MasterLink {
         mut streaming: Box<Streaming>,
         replicator: &mut Replicator,
     ) -> Result<Stage, LinkFailure> {
+        // Only a handshake can tell the master that.
+        if self.has_offered != replicator.keeper().takes_part() {
+            return Err(LinkFailure::Connection("safe-failover has been changed".into()));
+        }
         if let Some(offer) = streaming.due_offer(replicator) {
             self.actions.push_back(LinkAction::Send(offer));
         } else if let Some(ack) = streaming.due_ack(replicator.now_ms) {

@@ -9,6 +9,10 @@ use crate::roster::messages::Place;
 use crate::roster::{Greeting, GroupId, Offer, Rule, Term};
 
 impl Keeper {
+    pub fn takes_part(&self) -> bool {
+        self.site.mode != Mode::Off || self.identity.is_some()
+    }
+
     /// `None` if the node takes no part in rosters.
     pub fn offer(&self) -> Option<Offer> {
         let place = self.identity.as_ref();
@@ -18,7 +22,7 @@ impl Keeper {
             && self.disk.is_whole()
             && matches!(self.stage, Stage::Watching)
             && self.is_saved();
-        (self.site.mode != Mode::Off || place.is_some()).then(|| Offer {
+        self.takes_part().then(|| Offer {
             place,
             name: self.electorate.name.clone(),
             is_willing,
@@ -97,7 +101,7 @@ impl Keeper {
         {
             self.give_up_copy(group, greeting)?;
         }
-        let office = greeting.group.zip(greeting.term).filter(|_| self.offer().is_some());
+        let office = greeting.group.zip(greeting.term).filter(|_| self.takes_part());
         match (office, greeting.group) {
             (Some((group, term)), _) => self.adopt_term(group, term)?,
             (None, Some(group)) if self.is_expecting => self.join(group),
