@@ -64,9 +64,15 @@ impl<T: Named, S: Storage<T>> Table<T, S> {
         Place { segment: segment as u32, bucket: bucket as u32 }
     }
 
+    /// The items that a look-up would compare, among which is every one with this hash.
+    #[inline(always)]
+    pub fn candidates(&self, hash: u64) -> impl Iterator<Item = &T> {
+        self.segments[self.segment_of(hash, &[])].items().iter_hash(hash)
+    }
+
     /// The item that a look-up would compare first. It is nearly always the one with this hash.
     #[inline(always)]
     pub fn likely_item(&self, hash: u64) -> Option<&T> {
-        self.segments[self.segment_of(hash, &[])].items().iter_hash(hash).next()
+        self.candidates(hash).next()
     }
 }

@@ -12,7 +12,7 @@
 use fastrand::Rng;
 
 use super::Field;
-use super::timers::Timers;
+use super::timers::{Timer, Timers};
 use crate::commands::support::Picks;
 use crate::keyspace::hash;
 use crate::table::{Pass, SharedTable};
@@ -77,7 +77,7 @@ impl FieldTable {
     }
 
     pub fn heap_bytes(&self, samples: usize) -> usize {
-        sampling::table_bytes(&self.blobs, samples) + self.timers.heap_bytes(samples)
+        sampling::table_bytes(&self.blobs, samples) + self.timers.heap_bytes()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Field<'_>> + Clone {
@@ -101,33 +101,34 @@ impl FieldTable {
         let hash = hash(name);
         let Some(place) = self.blobs.find(hash, name) else {
             self.blobs.insert(hash, with_payload(field, |parts| Blob::new(name, parts)));
-            self.reschedule(name, None, field.deadline_ms);
+            self.reschedule(hash, None, field.deadline_ms);
             return true;
         };
         let blob = self.blobs.at_mut(place);
         let old_ms = decode(blob).deadline_ms;
         overwrite(blob, field);
-        self.reschedule(name, old_ms, field.deadline_ms);
+        self.reschedule(hash, old_ms, field.deadline_ms);
         false
     }
 
     pub fn remove(&mut self, name: &[u8]) -> bool {
-        let Some(blob) = self.blobs.remove(hash(name), name) else { return false };
-        self.reschedule(name, decode(&blob).deadline_ms, None);
+        let hash = hash(name);
+        let Some(blob) = self.blobs.remove(hash, name) else { return false };
+        self.reschedule(hash, decode(&blob).deadline_ms, None);
         true
     }
 
     #[inline]
-    fn reschedule(&mut self, name: &[u8], old_ms: Option<i64>, new_ms: Option<i64>) {
+    fn reschedule(&mut self, hash: u64, old_ms: Option<i64>, new_ms: Option<i64>) {
         if old_ms != new_ms {
-            old_ms.inspect(|&deadline_ms| self.timers.remove(deadline_ms, name));
-            new_ms.inspect(|&deadline_ms| self.timers.insert(deadline_ms, name));
+            old_ms.inspect(|&deadline_ms| self.timers.remove(Timer { deadline_ms, hash }));
+            new_ms.inspect(|&deadline_ms| self.timers.insert(Timer { deadline_ms, hash }));
         }
     }
 
     #[inline]
     pub fn earliest_deadline_ms(&self) -> Option<i64> {
-        self.timers.first().map(|(deadline_ms, _)| deadline_ms)
+        self.timers.first().map(|timer| timer.deadline_ms)
     }
 
     /// The last deadline, if every field has one.
@@ -141,7 +142,13 @@ impl FieldTable {
 
     pub fn expire(&mut self, now_ms: i64, limit: usize) -> Vec<Vec<u8>> {
         let expire_one = || {
-            let name = self.timers.first().filter(|first| first.0 < now_ms)?.1.to_vec();
+            let timer = self.timers.first().filter(|first| first.deadline_ms < now_ms)?;
+            let has_timer = |blob: &&Blob| {
+                decode(blob).deadline_ms == Some(timer.deadline_ms)
+                    && hash(blob.name()) == timer.hash
+            };
+            let blob = self.blobs.candidates(timer.hash).find(has_timer);
+            let name = blob.expect("a timer has a field").name().to_vec();
             self.remove(&name);
             Some(name)
         };

@@ -107,7 +107,12 @@ fn many_fields_expire_in_order_of_deadline() {
     let mut clone = hash.clone();
     fields.split_off(2000).iter().for_each(|(_, name)| hash.set_deadline(name, None));
     fields.sort();
-    assert!(hash.expire_fields(50, usize::MAX).iter().eq(fields.iter().map(|field| &field.1)));
+    let model = contents(&hash);
+    let expired = hash.expire_fields(50, usize::MAX).into_iter();
+    let mut expired: Vec<_> = expired.map(|name| (model[&name].1.unwrap(), name)).collect();
+    assert!(expired.is_sorted_by_key(|field| field.0));
+    expired.sort();
+    assert_eq!(expired, fields);
     assert_eq!((hash.len(), hash.earliest_deadline_ms()), (1000, None));
     assert_eq!(clone.expire_fields(50, usize::MAX).len(), 3000);
 }
