@@ -1,12 +1,16 @@
 //! The form of small sorted sets: a [`Pack`] of member, score, member, score, in order.
 //!
-//! A whole score is an integer item. Any other is the eight bytes of its `f64`.
+//! A whole score is an integer item. One with a few decimals, such as a price, is a count of
+//! ten-thousandths in up to seven bytes. Any other is the eight bytes of its `f64`.
 
 use std::ops::Range;
 
 use super::Element;
 use crate::types::Stored;
+use crate::types::element::{integer_width, read_integer};
 use crate::types::pack::{Draft, Fit, Items, Pack};
+
+const DECIMAL_SCALE: f64 = 10_000.0;
 
 #[derive(Clone, Default)]
 pub(super) struct Packed(Pack);
@@ -110,18 +114,27 @@ impl<'a> Iterator for Pairs<'a> {
 #[inline]
 fn with_items<R>(element: &Element, fit: Fit, action: impl FnOnce([Stored; 2]) -> R) -> R {
     let whole = element.score as i64;
-    let float = element.score.to_ne_bytes();
     let keeps_sign = whole == 0 && element.score.is_sign_negative() && fit != Fit::Packed;
-    let is_whole = whole as f64 == element.score && !keeps_sign;
-    let score = if is_whole { Stored::Integer(whole) } else { Stored::Bytes(&float) };
-    action([Stored::from(&*element.member), score])
+    let member = Stored::from(&*element.member);
+    if whole as f64 == element.score && !keeps_sign {
+        return action([member, Stored::Integer(whole)]);
+    }
+    // The short form is taken only if it reads back as the very same float.
+    let scaled = (element.score * DECIMAL_SCALE).round() as i64;
+    let short = &scaled.to_le_bytes()[..integer_width(scaled)];
+    let float = element.score.to_ne_bytes();
+    let is_exact = decode(Stored::Bytes(short)).to_bits() == element.score.to_bits();
+    action([member, Stored::Bytes(if is_exact { short } else { &float })])
 }
 
 #[inline(always)]
 fn decode(score: Stored) -> f64 {
     match score {
         Stored::Integer(whole) => whole as f64,
-        Stored::Bytes(bytes) => f64::from_ne_bytes(bytes.try_into().expect("a whole float")),
+        Stored::Bytes(bytes) => match bytes.try_into() {
+            Ok(float) => f64::from_ne_bytes(float),
+            Err(_) => read_integer(bytes) as f64 / DECIMAL_SCALE,
+        },
     }
 }
 
@@ -133,10 +146,23 @@ mod tests {
     fn scores_are_short_and_exact() {
         let wholes = [(0.0, 1), (127.0, 1), (-128.0, 1), (128.0, 2), (1.7e12, 6)];
         let edges = [i64::MIN as f64, i64::MAX as f64, f64::INFINITY, f64::NEG_INFINITY];
-        let floats = edges.into_iter().chain([0.5, 1e300]).map(|score| (score, 8));
-        for (score, len) in wholes.into_iter().chain(floats) {
+        let floats = edges.into_iter().chain([0.1 + 0.2, 1e-5, 1e300]).map(|score| (score, 8));
+        let decimals = [(0.5, 2), (-19.99, 3), (1234.5678, 4), (1700000000.123, 6)];
+        for (score, len) in wholes.into_iter().chain(decimals).chain(floats) {
             let packed = Packed::of(&[Element::new(b"", score)], Fit::Packed);
             assert_eq!((packed.scores().next(), packed.heap_bytes()), (Some(score), 2 + len));
+        }
+    }
+
+    #[test]
+    fn any_score_comes_back_bit_for_bit() {
+        let mut rng = fastrand::Rng::with_seed(0);
+        for _ in 0..20_000 {
+            let decimal = (rng.i64(..) >> rng.u8(..64)) as f64 / 10f64.powi(rng.i32(0..7));
+            for score in [decimal, decimal.next_up(), f64::from_bits(rng.u64(..) & !(1 << 52))] {
+                let packed = Packed::of(&[Element::new(b"", score)], Fit::Outgrown);
+                assert_eq!(packed.scores().next().map(f64::to_bits), Some(score.to_bits()));
+            }
         }
     }
 

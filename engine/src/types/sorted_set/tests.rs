@@ -41,7 +41,8 @@ fn run_against_model(seed: u64, limits: PackLimits, names: u32, steps: usize) {
     let (mut set, mut model, mut clones) = (SortedSet::default(), Model::default(), Vec::new());
     for step in 0..steps {
         let number = rng.u32(..names);
-        let member = format!("{}{number}", if number % 3 == 0 { "m" } else { "" }).into_bytes();
+        let member =
+            format!("{}{number}", if number.is_multiple_of(3) { "m" } else { "" }).into_bytes();
         let score = match seed % 3 {
             0 => f64::from(rng.i8(-9..9)) / 2.0,
             1 => step as f64,
