@@ -118,12 +118,12 @@ pub(super) fn integer_width(value: i64) -> usize {
 pub(super) fn read_integer(bytes: &[u8]) -> i64 {
     // Two loads that may overlap cover any width, where a loop would take a step for each byte.
     let last = bytes.len() - 1;
-    let bits = match bytes.first_chunk().zip(bytes.last_chunk()) {
-        Some((&low, &high)) => {
+    let bits = match (bytes.first_chunk(), bytes.last_chunk()) {
+        (Some(&low), Some(&high)) => {
             u64::from(u32::from_le_bytes(low))
                 | u64::from(u32::from_le_bytes(high)) << (8 * (last - 3))
         }
-        None => {
+        _ => {
             let byte = |index: usize| u64::from(bytes[index]) << (8 * index);
             byte(0) | byte(last / 2) | byte(last)
         }

@@ -86,7 +86,10 @@ impl Stored<'_> {
 
     #[inline]
     pub(super) fn append_to(self, draft: &mut Draft) {
-        self.write_packed(|part| draft.extend_from_slice(part));
+        self.write_packed(|part| match part {
+            &[byte] => draft.push(byte),
+            _ => draft.extend_from_slice(part),
+        });
     }
 }
 

@@ -69,6 +69,6 @@ fn push_all(
     limits: ChunkLimits,
 ) -> Result<Change<usize>, Error> {
     let count = elements.len();
-    elements.for_each(|element| list.push(end, element, limits));
+    list.push_all(end, elements, limits);
     Ok(Change::Counted(count, list.len()))
 }

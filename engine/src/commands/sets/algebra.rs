@@ -2,10 +2,11 @@
 
 use ahash::AHashSet;
 use pinion_resp::Reply;
+use smallvec::SmallVec;
 
 use super::{SET, reply_members};
 use crate::commands::support::{first_key, keys_from};
-use crate::types::set::SetLimits;
+use crate::types::set::{Probe, SetLimits};
 use crate::types::{Set, Stored};
 use crate::{Access, Args, Arity, Command, CommandResult, Context, Error, Event, Flag, Keys};
 
@@ -46,7 +47,7 @@ const SINTER: Command = Command {
 fn sinter(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let sets = read_sets(cx, args.len(), &mut args)?;
     let deferred = reply.defer();
-    let count = common_members(sets).map(|member| member.reply(reply)).count();
+    let count = common_members(sets, usize::MAX).map(|member| member.reply(reply)).count();
     reply.close_set(deferred, count);
     Ok(())
 }
@@ -69,7 +70,7 @@ fn sintercard(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandRes
         return Err(Error::fixed("ERR Number of keys can't be greater than number of args"));
     }
     let limit = options.cardinality_limit()?;
-    reply.count(common_members(read_sets(cx, count, &mut args)?).take(limit).count());
+    reply.count(common_members(read_sets(cx, count, &mut args)?, limit).take(limit).count());
     Ok(())
 }
 
@@ -164,16 +165,26 @@ fn distinct<'a>(sets: impl Iterator<Item = &'a Set>) -> Vec<&'a Set> {
     sets
 }
 
-fn common_members(sets: Vec<Option<&Set>>) -> impl Iterator<Item = Stored<'_>> {
+/// For asking each of `sets` about `count` members.
+fn probes<'a>(sets: &[&'a Set], count: usize) -> SmallVec<[Probe<'a>; 2]> {
+    sets.iter().map(|set| set.probe(count)).collect()
+}
+
+/// The caller may stop after `limit`.
+fn common_members(sets: Vec<Option<&Set>>, limit: usize) -> impl Iterator<Item = Stored<'_>> {
     let sets: Option<Vec<&Set>> = sets.into_iter().collect();
     let sets = distinct(sets.into_iter().flatten());
     let candidates = sets.first().copied().into_iter().flat_map(Set::members);
-    candidates.filter(move |&member| sets[1..].iter().all(|set| set.contains(member)))
+    let mut others = match &sets[..] {
+        [smallest, others @ ..] => probes(others, smallest.len().min(limit)),
+        [] => SmallVec::new(),
+    };
+    candidates.filter(move |&member| others.iter_mut().all(|other| other.contains(member)))
 }
 
 fn intersection(sets: Vec<Option<&Set>>, _: SetLimits) -> Outcome<'_> {
     let mut members = Vec::new();
-    common_members(sets).for_each(|member| members.push(member));
+    common_members(sets, usize::MAX).for_each(|member| members.push(member));
     Outcome::Members(members)
 }
 
@@ -184,9 +195,10 @@ fn union(sets: Vec<Option<&Set>>, _: SetLimits) -> Outcome<'_> {
     let mut seen = (sets.len() > MAX_PROBED_SETS).then(|| AHashSet::with_capacity(largest_len));
     let mut members = Vec::with_capacity(largest_len);
     for (earlier, set) in sets.iter().enumerate() {
+        let mut probed = probes(if seen.is_none() { &sets[..earlier] } else { &[] }, set.len());
         let new = set.members().filter(|&member| match &mut seen {
             Some(seen) => seen.insert(member),
-            None => !sets[..earlier].iter().any(|other| other.contains(member)),
+            None => !probed.iter_mut().any(|other| other.contains(member)),
         });
         new.for_each(|member| members.push(member));
     }
@@ -200,7 +212,8 @@ fn difference(sets: Vec<Option<&Set>>, limits: SetLimits) -> Outcome<'_> {
     let others = distinct(sets.into_iter().skip(1).flatten());
     let total: usize = others.iter().map(|set| set.len()).sum();
     if first.len().saturating_mul(others.len()) / 2 <= first.len() + total {
-        let is_kept = |member: &Stored| !others.iter().rev().any(|set| set.contains(*member));
+        let mut others = probes(&others, first.len());
+        let is_kept = |member: &Stored| !others.iter_mut().rev().any(|set| set.contains(*member));
         let mut members = Vec::new();
         first.members().filter(is_kept).for_each(|member| members.push(member));
         return Outcome::Members(members);

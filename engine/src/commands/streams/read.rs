@@ -1,6 +1,7 @@
 //! Reading what is new in several streams, alone or as a member of a group.
 
 use pinion_resp::{OwnedRequest, Reply, Request};
+use smallvec::SmallVec;
 
 use super::ids::{ids_after, parse_id};
 use super::replies::{no_key_or_group, reply_entries, reply_entry, reply_id_and_fields};
@@ -137,7 +138,7 @@ impl<'a> Options<'a> {
         let Some(deadline_ms) = self.deadline_ms.filter(|_| cx.caller.may_block()) else {
             return reply.null_array();
         };
-        let keys: Vec<Key> = self.keys.iter().map(Key::new).collect();
+        let keys: SmallVec<[Key; 4]> = self.keys.iter().map(Key::new).collect();
         let resolved = self.resolve_last_ids(cx, args.request());
         cx.block(Wait {
             command: args.command(),
@@ -236,6 +237,14 @@ fn xreadgroup(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult 
         history_start(id)?;
     }
     if may_deliver && cx.waiter_has_left() {
+        return Ok(());
+    }
+    if cx.running.retrying && !may_deliver {
+        // Another reader has taken the entry. This one counts as seen, and waits on.
+        for (key, _) in options.streams() {
+            cx.consumer_turn(Member { key, group, consumer }, Purpose::Read, |_| {})?;
+        }
+        options.wait(cx, &args, reply);
         return Ok(());
     }
     let mut min_idle_ms = options.min_idle_ms;

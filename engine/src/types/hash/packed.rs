@@ -241,9 +241,10 @@ impl PackedFields {
                 Some(deadline_ms) => self.place_for(deadline_ms, &names, values_offset),
                 None => (names.len(), self.bytes.len()),
             };
-            let mut name = Draft::new();
-            field.name.canonical().append_to(&mut name);
-            names.insert_from_slice(name_offset, &name);
+            let old_end = names.len();
+            field.name.canonical().append_to(&mut names);
+            let name_len = names.len() - old_end;
+            names[name_offset..].rotate_right(name_len);
             self.write_value(value_offset..value_offset, field.value, field.deadline_ms);
             len += 1;
         }

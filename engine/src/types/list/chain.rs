@@ -47,21 +47,24 @@ impl Chain {
 
     /// The chunk that holds the element at `index`, and the element's index in it.
     pub fn locate(&self, index: usize) -> (usize, usize) {
-        let mut lengths = self.chunks.iter().map(Chunk::len).enumerate();
-        let found = if index < self.len / 2 {
+        if index < self.len / 2 {
             let mut end = 0;
-            lengths.find_map(|(number, len)| {
-                end += len;
-                (index < end).then(|| (number, index - (end - len)))
-            })
+            for (number, chunk) in self.chunks.iter().enumerate() {
+                end += chunk.len();
+                if index < end {
+                    return (number, index - (end - chunk.len()));
+                }
+            }
         } else {
             let mut start = self.len;
-            lengths.rev().find_map(|(number, len)| {
-                start -= len;
-                (index >= start).then(|| (number, index - start))
-            })
-        };
-        found.expect("the index is in the list")
+            for (number, chunk) in self.chunks.iter().enumerate().rev() {
+                start -= chunk.len();
+                if index >= start {
+                    return (number, index - start);
+                }
+            }
+        }
+        unreachable!("the index is in the list")
     }
 
     #[inline]

@@ -168,6 +168,26 @@ impl List {
         self.chain(limits).push(end, element);
     }
 
+    /// [`Self::push`] of each element, for which a short list grows only once.
+    #[inline]
+    pub fn push_all<'a>(
+        &mut self,
+        end: End,
+        elements: impl ExactSizeIterator<Item = &'a [u8]> + Clone,
+        limits: ChunkLimits,
+    ) {
+        if let Form::Single(single) = &mut self.0
+            && elements.len() > 1
+        {
+            let stored = elements.clone().map(Stored::from);
+            let size = stored.clone().map(Stored::encoded_len).sum();
+            if limits.allow(single.len() + elements.len(), single.run().bytes.len() + size) {
+                return single.push_all(end, stored, size);
+            }
+        }
+        elements.for_each(|element| self.push(end, element, limits));
+    }
+
     /// Removes `count` elements, which the list has, from one end.
     #[inline]
     pub fn remove(&mut self, end: End, count: usize) {

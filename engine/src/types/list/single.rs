@@ -51,6 +51,27 @@ impl Single {
         self.set_len(self.len() + 1 - removed);
     }
 
+    /// Pushes `elements`, which take `size` bytes, one after another.
+    pub fn push_all<'a>(
+        &mut self,
+        end: End,
+        elements: impl Iterator<Item = Stored<'a>>,
+        size: usize,
+    ) {
+        let offset = if end == End::Front { 0 } else { self.bytes.len() };
+        let mut len = self.len();
+        let mut room = self.bytes.splice(offset..offset, size);
+        for element in elements {
+            let place = match end {
+                End::Front => room.split_off_mut(room.len() - element.encoded_len()..),
+                End::Back => room.split_off_mut(..element.encoded_len()),
+            };
+            element.encode(place.expect("the size is the elements'"));
+            len += 1;
+        }
+        self.set_len(len);
+    }
+
     /// Removes `count` elements from one end.
     #[inline]
     pub fn remove(&mut self, end: End, count: usize) {

@@ -54,6 +54,13 @@ fn change(list: &mut List, model: &mut Model, limits: ChunkLimits, rng: &mut Rng
             let expected = remove_equal(model, &element, end, limit);
             assert_eq!(list.remove_equal(&element, end, limit), expected, "{rng:?}");
         }
+        9 => {
+            let elements = [element, random_element(rng), random_element(rng)];
+            list.push_all(end, elements.iter().map(Vec::as_slice), limits);
+            for element in elements {
+                model.insert(if end == End::Front { 0 } else { model.len() }, element);
+            }
+        }
         _ => {
             list.push(end, &element, limits);
             model.insert(if end == End::Front { 0 } else { len }, element);

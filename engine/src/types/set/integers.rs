@@ -18,7 +18,8 @@ impl Default for Integers {
 impl Integers {
     /// Of values in any order, which may repeat.
     pub fn of(values: &mut [i64]) -> Self {
-        values.sort_unstable();
+        // This sort merges runs, and a union of two sorted sets comes as two.
+        values.sort();
         let ends = values.first().into_iter().chain(values.last());
         let width = ends.map(|&value| integer_width(value)).max().unwrap_or(1);
         let distinct = values.chunk_by(i64::eq).map(|run| run[0]);
@@ -57,7 +58,7 @@ impl Integers {
         self.bytes.prefetch();
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, index: usize) -> i64 {
         read_integer(&self.bytes[index * self.width()..][..self.width()])
     }

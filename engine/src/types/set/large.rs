@@ -82,7 +82,7 @@ impl Large {
     pub fn contains(&self, member: Stored) -> bool {
         #[inline]
         fn has<T: Named + Clone>(table: &Option<SharedTable<T>>, name: &[u8]) -> bool {
-            table.as_ref().is_some_and(|table| table.find(hash(name), name).is_some())
+            table.as_ref().is_some_and(|table| table.get(hash(name), name).is_some())
         }
         match member {
             Stored::Bytes(name) => has(&self.texts, name),

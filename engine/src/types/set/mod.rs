@@ -5,6 +5,7 @@
 
 mod integers;
 mod large;
+mod probe;
 pub(super) mod sampling;
 #[cfg(test)]
 mod tests;
@@ -13,6 +14,7 @@ use either::Either;
 use fastrand::Rng;
 use integers::Integers;
 use large::Large;
+pub use probe::Probe;
 use smallvec::SmallVec;
 
 use super::buffer::Boxed;

@@ -164,3 +164,19 @@ fn integers_and_texts_of_one_set_are_picked_alike() {
     // Six standard deviations around a quarter.
     assert!((835..1165).contains(&picked_texts), "{picked_texts}");
 }
+
+#[test]
+fn a_probe_answers_as_a_search_does_in_any_order() {
+    for seed in 0..60 {
+        let rng = &mut Rng::with_seed(seed);
+        for set in every_form(rng.usize(1..60)) {
+            let mut values: Vec<_> = (0..rng.usize(..60)).map(|_| rng.i64(-5..70)).collect();
+            let sorted_len = rng.usize(..=values.len());
+            values[..sorted_len].sort_unstable();
+            let mut probe = set.probe(values.len());
+            for member in values.into_iter().map(Stored::Integer).chain([Stored::Bytes(b"text")]) {
+                assert_eq!(probe.contains(member), set.contains(member), "seed {seed}");
+            }
+        }
+    }
+}

@@ -1,10 +1,11 @@
 //! The ids of entries.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::ops::Deref;
 
 /// An entry's id: a time, and a number among the entries of that time.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct StreamId {
     pub ms: u64,
     pub seq: u64,
@@ -35,6 +36,21 @@ impl StreamId {
         text.len = seq_start + seq.len();
         text.bytes[seq_start..text.len].copy_from_slice(seq);
         text
+    }
+}
+
+/// As one number, which lets a bisection do without branches.
+impl Ord for StreamId {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        u128::from(*self).cmp(&u128::from(*other))
+    }
+}
+
+impl PartialOrd for StreamId {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

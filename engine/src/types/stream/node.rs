@@ -271,7 +271,7 @@ struct Words<'a> {
 impl<'a> Iterator for Words<'a> {
     type Item = Stored<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Stored<'a>> {
         self.count = self.count.checked_sub(1)?;
         self.items.next()
@@ -306,7 +306,8 @@ impl<'a> StreamEntry<'a> {
         let count = if self.shares_names() { words.len() } else { words.len() / 2 };
         (0..count).map(move |_| {
             let name = shared_names.as_mut().unwrap_or(&mut words).next();
-            name.zip(words.next()).expect("an entry holds whole fields")
+            let whole = "an entry holds whole fields";
+            (name.expect(whole), words.next().expect(whole))
         })
     }
 }
