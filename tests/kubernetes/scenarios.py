@@ -126,7 +126,9 @@ class Cluster(Deployment):
 
 def is_safe(master: redis.Redis, replicas: int) -> bool:
     info = master.info()
-    return bool((info["roster_members"] or 1 + info["connected_slaves"]) == 1 + replicas)
+    if master.config_get("safe-failover") == {"safe-failover": "off"}:
+        return bool(info["connected_slaves"] == replicas)
+    return bool(info["roster_members"] == 1 + replicas)
 
 
 def standalone(machine: Machine) -> None:
@@ -182,6 +184,9 @@ def cluster(machine: Machine) -> None:
     release.lose_with_volume(deployment.masters()[1])
     release.upgrade({})
     deployment.check_shape(3, 1)
+
+    deployment.change_every_address()
+    deployment.await_replicas(1)
 
     step("scale up")
     release.upgrade({"cluster.masters": 4})

@@ -9,7 +9,7 @@ use pinion_tests::{Port, Process, Setup, TIMEOUT, http};
 use crate::clients::complete;
 
 #[test]
-fn promtool_accepts_the_metrics() {
+fn every_metric_is_served_in_a_form_that_promtool_accepts() {
     let ports = [(); 4].map(|()| Port::claim());
     let setup = |index: usize| Setup::pinion(2).set("metrics-port", ports[index].number());
     let authority = Authority::generate("a");
@@ -21,11 +21,19 @@ fn promtool_accepts_the_metrics() {
     replica.connect().wait_for_info("master_link_status", "up");
     master.connect().pipeline(["SET k v EX 100", "INCR k", "EVAL 'for i = 1, 2e6 do end' 0"]);
 
-    for port in &ports {
-        let page = master.dir().join("metrics");
-        std::fs::write(&page, http::get(port, "/metrics").1).unwrap();
+    let pages = ports.each_ref().map(|port| http::get(port, "/metrics").1);
+    // A metric vanishes silently if its field of INFO is renamed.
+    let manual = include_str!("../../../docs/reference/metrics.md");
+    for row in manual.lines().filter_map(|line| line.strip_prefix("| `")) {
+        let name = row.split(['`', '{']).next().unwrap();
+        let is_served = pages.iter().any(|page| page.contains(&format!("# TYPE {name} ")));
+        assert!(is_served, "no server has {name}");
+    }
+    for page in pages {
+        let file = master.dir().join("metrics");
+        std::fs::write(&file, page).unwrap();
         let mut command = Command::new("sh");
-        command.args(["-c", "promtool check metrics <\"$0\""]).arg(page);
+        command.args(["-c", "promtool check metrics <\"$0\""]).arg(file);
         let mut promtool = Process::spawn(command);
         let status = promtool.wait(TIMEOUT);
         // The names that end in `_sec` are `redis_exporter`'s. Status 3 is for remarks on style.

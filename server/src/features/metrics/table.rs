@@ -164,6 +164,9 @@ families! {
         gauge pinion_aof_unsynced_records = "aof_unsynced_records": "Records that a power cut could lose.";
         gauge redis_aof_current_size_bytes = "aof_current_size": "Size of the log with its base.";
         gauge redis_aof_base_size_bytes = "aof_base_size": "Size of the log's base.";
+        gauge pinion_aof_history_bytes = "aof_history_size": "Size of the history that is kept for undo.";
+        gauge pinion_aof_earliest_restorable_timestamp_seconds = "aof_earliest_restorable_time":
+            "Unix time back to which writes can be undone.";
         gauge redis_aof_rewrite_in_progress = "aof_rewrite_in_progress": "1 while the log is rewritten.";
         gauge redis_aof_rewrite_scheduled = "aof_rewrite_scheduled": "1 while a rewrite waits.";
         gauge redis_aof_last_bgrewrite_status = "aof_last_bgrewrite_status": "0 if the last rewrite failed.";

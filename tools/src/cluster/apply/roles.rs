@@ -3,11 +3,16 @@
 //! A failover may have made any of a shard's nodes its master, and that choice stands. A replica that
 //! has lost its master may hold the last copy of that master's keys, so it is given no other role.
 
+use std::time::Duration;
+
 use anyhow::{bail, ensure};
 
 use super::survey::{Listed, Survey};
-use crate::cluster::node::wait_until;
+use crate::cluster::retry::keep_trying;
 use crate::cluster::topology::Member;
+
+/// Longer than a node tries by default.
+const HANDOVER_TIME: Duration = Duration::from_secs(10);
 
 /// Returns the ids of the shards' masters, once all their replicas have synced.
 pub fn assign(survey: &mut Survey) -> anyhow::Result<Vec<String>> {
@@ -53,8 +58,9 @@ fn choose_master(shard: &mut [Listed], listed_ids: &[String]) -> anyhow::Result<
         let url = heir.node.url.clone();
         heir.node.order("CLUSTER FAILOVER", None::<&str>)?;
         // The next pass would start the handover afresh.
-        wait_until(&format!("{url} has taken over"), || {
-            Ok(heir.node.info()?.is("role", "master"))
+        keep_trying(HANDOVER_TIME, || {
+            ensure!(heir.node.info()?.is("role", "master"), "{url} takes over from its master");
+            Ok(())
         })?;
         bail!("the nodes learn that {url} has taken over");
     }

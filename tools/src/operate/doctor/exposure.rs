@@ -72,14 +72,16 @@ pub fn password_length(config: &Config) -> Option<Finding> {
 }
 
 pub fn file_permissions(config: &Config) -> Option<Finding> {
-    let file = config.file.as_ref()?;
-    let has_secret =
-        config.requirepass.is_some() || config.masterauth.is_some() || !config.user.is_empty();
-    let mode = file.metadata().ok()?.permissions().mode();
-    (has_secret && mode & READABLE_BY_OTHERS != 0).then(|| {
-        let remedy = format!("Run `chmod o-r {}`.", file.display());
-        Finding::warning("every user of this host can read the configuration", remedy)
-    })
+    let has_secret = config.requirepass.is_some() && config.requirepass_file.is_none()
+        || config.masterauth.is_some() && config.masterauth_file.is_none()
+        || !config.user.is_empty();
+    let mut files =
+        config.file.clone().filter(|_| has_secret).into_iter().chain(config.password_files());
+    let file = files.find(|file| {
+        file.metadata().is_ok_and(|it| it.permissions().mode() & READABLE_BY_OTHERS != 0)
+    })?;
+    let remedy = format!("Run `chmod o-r {}`.", file.display());
+    Some(Finding::warning("every user of this host can read the configuration", remedy))
 }
 
 pub fn user(_: &Config) -> Option<Finding> {
