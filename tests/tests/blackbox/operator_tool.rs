@@ -107,6 +107,24 @@ fn doctor_fails_on_a_problem_and_when_strict_on_a_warning() {
 }
 
 #[test]
+fn doctor_warns_of_what_keeps_safe_failover_off() {
+    let doctor = |arguments: &str| {
+        new_doctor()
+            .args(["--save", "", "--safe-failover", "auto"])
+            .args(arguments.split(' '))
+            .run()
+    };
+    check_contains(&doctor("--appendonly no --replicaof 127.0.0.1 1"), &["the log is off"]);
+    let user = "--appendonly no --user watcher on >secret +slaveof +subscribe";
+    check_contains(&doctor(user), &["watcher may not run ROSTER"]);
+    assert!(!doctor(&format!("{user} +roster")).contains("failover"));
+    check_contains(
+        &doctor("--appendonly no --cluster-enabled yes --dir /dev/shm"),
+        &["this voter's"],
+    );
+}
+
+#[test]
 fn doctor_reads_a_file_and_neither_writes_nor_shows_a_password() {
     let place = Server::stopped();
     let file = place.dir().join("server.conf");

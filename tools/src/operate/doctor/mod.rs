@@ -1,6 +1,7 @@
 //! `pinion doctor`. It only reads: no file is written and no port is opened.
 
 mod exposure;
+mod failover;
 mod host;
 mod server_check;
 mod storage;
@@ -75,6 +76,9 @@ const CHECKS: &[(&str, Check)] = &[
     ("directory", storage::directory),
     ("file system", storage::file_system),
     ("disk space", storage::space),
+    ("failover", failover::log),
+    ("failover", failover::sentinel_user),
+    ("failover", failover::voter_file),
     ("exposure", exposure::metrics),
     ("exposure", exposure::dangerous_commands),
     ("password", exposure::password_length),

@@ -9,7 +9,7 @@ use super::Finding;
 const MIN_FREE_BYTES: u64 = 1 << 30;
 
 /// The magic numbers of statfs(2): tmpfs and ramfs.
-const IN_MEMORY: [u32; 2] = [0x0102_1994, 0x8584_58f6];
+pub const IN_MEMORY: [u32; 2] = [0x0102_1994, 0x8584_58f6];
 /// NFS, CIFS, SMB2, 9P and FUSE.
 const REMOTE: [u32; 5] = [0x6969, 0xff53_4d42, 0xfe53_4d42, 0x0102_1997, 0x6573_5546];
 /// Btrfs, ZFS and bcachefs.
