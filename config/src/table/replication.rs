@@ -45,7 +45,7 @@ macro_rules! replication_rows { ([$next:ident $($later:ident)*] $($rows:tt)*) =>
     /// Seconds since its last acknowledgement for which a replica counts as in touch.
     Works min_replicas_max_lag ["min-slaves-max-lag"]: u64 = "10", Int(0, INT);
     /// Answer only with what every promotable replica has logged: where all support it, always, or never.
-    Works safe_failover: SafeFailover = "off", Choice, OWN;
+    Works safe_failover: SafeFailover = "auto", Choice, OWN;
     /// Milliseconds for which a master waits for a replica before it goes on without it.
     Works safe_failover_timeout: u64 = "1000", Int(10, 600_000), OWN;
 

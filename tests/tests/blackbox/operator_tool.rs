@@ -103,7 +103,7 @@ fn doctor_fails_on_a_problem_and_when_strict_on_a_warning() {
     doctor(&["--protected-mode", "no", "--user", "default", "on", ">s3cret"]).run();
     check_contains(&doctor(&["--maxmemory", "999999gb"]).failure(), &["PROBLEM memory"]);
     check_contains(&doctor(&["--tls-port", "1"]).failure(), &["PROBLEM TLS"]);
-    check_contains(&doctor(&["--maxmemroy", "1gb"]).failure(), &["did you mean 'maxmemory'"]);
+    check_contains(&doctor(&["--maxmemroy", "1gb"]).failure(), &["did you mean '--maxmemory'"]);
 }
 
 #[test]

@@ -85,16 +85,26 @@ fn each_program_takes_over_the_file_of_the_other() {
     }
 }
 
-/// With `--nocapture` this shows how long the client could not write.
-#[test]
-fn redis_py_writes_again_after_a_crash_and_reads_from_replicas() {
-    let mut site = Site::start(Setup::pinion(2), three(Setup::pinion(1)));
+/// Runs a workload that kills the master of a guarded site.
+fn ride_through_a_crash(interpreter: &str, script: &str) {
+    let mut site = Site::start_guarded(Setup::pinion(2));
     site.set_option("down-after-milliseconds", DOWN_AFTER_MS);
-    let mut command = Command::new("python3");
-    command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("clients/python/sentinel_workload.py"));
+    let mut command = Command::new(interpreter);
+    command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("clients").join(script));
     command.arg(site.servers[0].process().id().to_string());
     command.args(site.sentinels.iter().map(|sentinel| sentinel.port().to_string()));
     let mut client = Process::spawn(command);
     assert!(client.wait(3 * TIMEOUT).success());
     println!("{}", client.output());
+}
+
+/// With `--nocapture` this shows how long the client could not write.
+#[test]
+fn redis_py_writes_again_after_a_crash_and_reads_from_replicas() {
+    ride_through_a_crash("python3", "python/sentinel_workload.py");
+}
+
+#[test]
+fn ioredis_and_bullmq_lose_no_write_and_no_job_in_a_crash() {
+    ride_through_a_crash("node", "node/sentinel-workload.js");
 }

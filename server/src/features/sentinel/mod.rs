@@ -55,6 +55,8 @@ struct Shared {
     machine: Mutex<Machine>,
     /// `None` if it is no voter.
     voter_file: Option<PathBuf>,
+    /// Its own lines of the configuration file, as they were last written.
+    saved_lines: Mutex<Vec<(&'static str, Vec<Words>)>>,
     scripts: Mutex<Scripts>,
     /// Wakes the thread in `driver`.
     waker: Waker,
@@ -96,8 +98,14 @@ impl Shared {
         let bytes = |line: Vec<String>| line.into_iter().map(String::into_bytes).collect();
         let mut lines = vec![("sentinel", machine.config_lines().into_iter().map(bytes).collect())];
         lines.extend(acl::config_lines(&rules).map(|users| ("user", users)));
-        rules.config.rewrite(&lines)?;
-        if let Some(path) = self.voter_file.as_ref().filter(|_| machine.voter().is_unsaved()) {
+        let voter_file = self.voter_file.as_ref().filter(|_| machine.voter().is_unsaved());
+        let saved_lines = &mut *self.saved_lines.lock();
+        // Clients wait for a claim, and that for the voter's syncs, so it is spared needless ones.
+        if voter_file.is_none() || *saved_lines != lines {
+            rules.config.rewrite(&lines)?;
+            *saved_lines = lines;
+        }
+        if let Some(path) = voter_file {
             voter_file::save(path, &machine.voter().to_file())?;
         }
         machine.saved();
@@ -194,6 +202,7 @@ pub fn start(runtime: &'static Runtime) -> anyhow::Result<()> {
         runtime,
         voter_file: enrol(&mut machine, &runtime.rules().config)?,
         machine: Mutex::new(machine),
+        saved_lines: Mutex::default(),
         scripts: Mutex::default(),
         waker: Waker::new()?,
         started: Instant::now(),

@@ -72,7 +72,7 @@ pub struct LogWriter {
     logged_db: Option<usize>,
     /// How many records are placed and not committed.
     uncommitted: usize,
-    /// How far a master's stream has been placed, if records are to say so.
+    /// How far a master's stream has been placed.
     pub relayed: Option<StreamPosition>,
     /// What the latest record says.
     logged_position: Option<StreamPosition>,
@@ -140,9 +140,9 @@ impl LogWriter {
     }
 
     /// Has records say where they stand in a master's stream, which goes on from `position`.
-    pub fn relay_from(&mut self, position: Option<StreamPosition>) {
-        self.relayed = position;
-        position.into_iter().for_each(|position| self.note_position(position));
+    pub fn relay_from(&mut self, position: StreamPosition) {
+        self.relayed = Some(position);
+        self.note_position(position);
     }
 
     /// Follows a master's bytes that changed nothing.

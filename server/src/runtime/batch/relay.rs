@@ -6,20 +6,14 @@
 
 use pinion_persistence::log::StreamPosition;
 
-use super::{Action, Batch, Call, Join, Share};
+use super::{Action, Batch, Call, Share};
 
 impl Batch {
     /// Moves `relayed` past the master's bytes in this batch, and returns it if the batch has any.
-    /// It ends the count at a request that was refused, since the data then leaves the stream.
     pub fn advance_relay(&self, relayed: &mut Option<StreamPosition>) -> Option<StreamPosition> {
         let is_relayed = |share: &&Share| !share.relayed.is_empty() && !self.is_withdrawn(share);
         let share = self.shares.iter().find(is_relayed)?;
-        let ops = &self.ops[share.ops.clone()];
-        let last = ops.last()?;
-        // A refusal ends its share.
-        if matches!(last.action, Action::Job(_)) && last.join == Join::Whole {
-            *relayed = None;
-        }
+        let last = self.ops[share.ops.clone()].last()?;
         let position = relayed.as_mut()?;
         position.offset += share.relayed.len() as u64;
         position.db = self.senders[last.sender as usize].caller.db as u32;
@@ -31,6 +25,16 @@ impl Batch {
             }
             _ => false,
         };
-        (!may_leave_db).then_some(*position)
+        (!may_leave_db && !self.may_have_failed()).then_some(*position)
+    }
+
+    /// Whether a reply may be an error, or hold one. The data may then have left the stream, which
+    /// the feed finds out only after the record is written, and before it plans any more.
+    fn may_have_failed(&self) -> bool {
+        self.shards.iter().any(|shard| {
+            let replies = &self.parts[shard].lock().replies.bytes;
+            replies.contains(&b'-')
+                && replies.split(|&byte| byte == b'\n').any(|it| it.starts_with(b"-"))
+        })
     }
 }

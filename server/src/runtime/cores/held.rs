@@ -23,6 +23,7 @@ use crate::runtime::clients::Flush;
 
 /// Requests count too, since their effects wait in the log's queue.
 pub const MAX_HELD_BYTES: usize = 1 << 20;
+const MAX_SPARE_BYTES: usize = 1 << 10;
 
 /// A stretch of output with one fence.
 #[derive(Default)]
@@ -48,7 +49,8 @@ impl Sink for Stretch {
 }
 
 impl Stretch {
-    fn send(self, watermarks: &Watermarks<Error>, sink: &mut impl Sink) {
+    /// Returns its buffer.
+    fn send(self, watermarks: &Watermarks<Error>, sink: &mut impl Sink) -> Vec<u8> {
         let mut attachments = VecDeque::from(self.attachments);
         let mut copy = |range: Range<usize>, sink: &mut dyn Sink| {
             let mut at = range.start;
@@ -74,6 +76,7 @@ impl Stretch {
             }
         }
         copy(at..self.bytes.len(), sink);
+        self.bytes
     }
 }
 
@@ -81,6 +84,8 @@ impl Stretch {
 #[derive(Default)]
 pub struct Held {
     stretches: VecDeque<Stretch>,
+    /// A guarded master holds the replies to every write, so their buffer is used again.
+    spare: Vec<u8>,
     output_bytes: usize,
     request_bytes: usize,
 }
@@ -104,7 +109,8 @@ impl Held {
     /// The stretch for output that waits for `fence`, and for all output before it.
     fn stretch(&mut self, fence: Fence) -> &mut Stretch {
         if !self.stretches.back().is_some_and(|last| last.fence.covers(fence)) {
-            self.stretches.push_back(Stretch { fence, ..Stretch::default() });
+            let bytes = std::mem::take(&mut self.spare);
+            self.stretches.push_back(Stretch { fence, bytes, ..Stretch::default() });
         }
         self.stretches.back_mut().expect("there is one by now")
     }
@@ -184,7 +190,11 @@ impl Held {
             release = Release::Some;
             self.output_bytes -= stretch.output_bytes;
             self.request_bytes -= stretch.request_bytes;
-            stretch.send(watermarks, sink);
+            let mut buffer = stretch.send(watermarks, sink);
+            if buffer.capacity() <= MAX_SPARE_BYTES {
+                buffer.clear();
+                self.spare = buffer;
+            }
         }
         release
     }

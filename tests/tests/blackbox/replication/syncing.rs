@@ -110,6 +110,7 @@ fn a_position_is_void_once_the_log_has_gone_on() {
     let (master, mut replica) = pair(&volatile(2), &durable(2));
     let setup = durable(2).replica_of(&master);
     replica.restart(&setup);
+    write_some(&master);
     replica.catch_up_with(&master);
     replica.connect().pipeline(["REPLICAOF NO ONE", "SET own write"]);
     replica.kill();

@@ -8,23 +8,18 @@ use rustix::process::Signal;
 
 use super::site::{DOWN_AFTER_MS, KEYS, Site};
 
-const TIMEOUT_MS: u64 = 200;
+const TIMEOUT_MS: u64 = 400;
 /// So long that no replica is dropped, and no lease lapses, in a test.
 const PATIENT_MS: u64 = 600_000;
 
 /// It starts from the configuration file that is there.
 fn guarded(threads: usize) -> Setup {
     let setup = Setup::pinion(threads).config_file("server.conf").without_sync_delay();
-    setup
-        .set("appendonly", "yes")
-        .set("safe-failover", "auto")
-        .set("safe-failover-timeout", TIMEOUT_MS)
+    setup.set("appendonly", "yes").set("safe-failover-timeout", TIMEOUT_MS)
 }
 
 fn guarded_site(threads: usize) -> Site {
-    let site = Site::start(guarded(threads), [(); 3].map(|()| Setup::pinion(1)));
-    site.servers[0].connect().wait_for_info("roster_members", 3);
-    site
+    Site::start_guarded(guarded(threads))
 }
 
 fn set_timeout(server: &Server, timeout_ms: u64) {
@@ -42,8 +37,14 @@ fn stall(site: &mut Site, keeps_lease: bool) {
         let offset = master.info_number("master_repl_offset");
         wait_until("a probe is answered", || master.info_number("confirmed_offset") > offset);
     }
-    set_timeout(&site.servers[0], PATIENT_MS);
-    master.wait_for_info("roster_members", 3);
+    // On a loaded machine a replica may be dropped at the last moment, and would not be let back.
+    wait_until("the master waits for both replicas", || {
+        set_timeout(&site.servers[0], TIMEOUT_MS);
+        master.wait_for_info("roster_members", 3);
+        set_timeout(&site.servers[0], PATIENT_MS);
+        master.run("SET settled yes");
+        master.info_number("roster_members") == 3
+    });
     site.servers[2].process().signal(Signal::STOP);
 }
 
@@ -285,7 +286,7 @@ fn a_clean_restart_of_the_master_needs_no_full_sync_and_switching_off_leaves_no_
 
 #[test]
 fn without_voters_it_is_off_and_says_why_and_required_refuses_writes() {
-    let server = Setup::pinion(2).set("safe-failover", "auto").start();
+    let server = Setup::pinion(2).start();
     let mut client = server.connect();
     client.check("SET k v", "+OK");
     assert_eq!(client.info("safe_failover").as_deref(), Some("off"));
@@ -298,4 +299,20 @@ fn without_voters_it_is_off_and_says_why_and_required_refuses_writes() {
     client.check("ROSTER POLL nonsense", "-ERR Invalid or unknown kind of poll");
     client.send("GET k");
     client.check_closed();
+}
+
+#[test]
+fn each_manual_failover_is_a_claim_that_loses_nothing() {
+    let site = guarded_site(2);
+    site.survive_a_manual_failover();
+    let master = site.await_new_master(0);
+    let mut client = site.servers[master].connect();
+    client.wait_for_info("roster_members", 3);
+    let term = client.info_number("roster_term");
+    client.check("SET last write", "+OK");
+    client.check(&format!("FAILOVER TO 127.0.0.1 {}", site.servers[0].port()), "+OK");
+    assert_eq!(site.await_new_master(master), 0);
+    let mut client = site.servers[0].connect();
+    client.wait_for_reply("GET last", r#""write""#);
+    assert!(client.info_number("roster_term") > term);
 }

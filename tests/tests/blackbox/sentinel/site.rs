@@ -72,6 +72,13 @@ impl Site {
         site
     }
 
+    /// As [`Self::start`], with Pinion's sentinels. Returns when both replicas are members of a roster.
+    pub fn start_guarded(data: Setup) -> Self {
+        let site = Self::start(data.set("appendonly", "yes"), [(); 3].map(|()| Setup::pinion(1)));
+        site.servers[0].connect().wait_for_info("roster_members", 3);
+        site
+    }
+
     /// Leaves the sentinels only the rights that Redis's manual gives them, which lack a pause.
     pub fn restrict_sentinels(&self) {
         for server in &self.servers {

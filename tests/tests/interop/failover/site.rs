@@ -88,9 +88,14 @@ impl Node {
         command.args(&self.entrance[1..]).args(["unshare", "--mount", "sh", "-c", BOOT, "sh"]);
         command.arg(&self.make.path).arg(self.server.dir().join(CONFIG));
         command.args(self.is_sentinel.then_some("--sentinel")).current_dir(self.server.dir());
-        // Options, not lines, so that another make can start on the file.
         if self.make.guards {
             command.args(["--threads", if self.is_sentinel { "1" } else { "2" }]);
+        } else {
+            // As the manual says, since no other make knows these directives.
+            let file = self.server.dir().join(CONFIG);
+            let text = fs::read_to_string(&file).unwrap();
+            let kept = text.split_inclusive('\n').filter(|line| !line.starts_with("safe-failover"));
+            fs::write(&file, String::from_iter(kept)).unwrap();
         }
         self.server.spawn_command(command);
         wait_until("the node answers", || self.try_call("INFO server").is_some());
@@ -173,8 +178,7 @@ impl Site {
     fn server_lines(&self, make: &Make) -> String {
         let mut lines = String::from("appendonly yes\nsave \"\"\nrepl-diskless-sync-delay 0\n");
         if make.guards {
-            lines +=
-                &format!("safe-failover auto\nsafe-failover-timeout {}\n", node_timeout_ms() / 5);
+            lines += &format!("safe-failover-timeout {}\n", node_timeout_ms() / 5);
         }
         match (self.shape, self.servers.first()) {
             (Shape::Sentinel, None) => lines,

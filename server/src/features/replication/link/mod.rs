@@ -211,21 +211,11 @@ fn go_up(
     let skips_failures = cx.rules().config.propagation_error_behavior == "ignore";
     let reading = Reading { flags, skips_failures };
     let Position { id, offset, db } = synced.position;
-    let feed = Feed::relay(replication.runtime, db, reading, || leave_stream(replication));
-    // Another server's commands can fail here as they run, after their record has been placed.
-    let is_certain = synced.master.dialect == StreamDialect::Pinion;
-    let position = is_certain.then_some(StreamPosition { id: id.into(), offset, db: db as u32 });
+    let feed =
+        Feed::relay(replication.runtime, db, reading, || super::force_full_syncs(replication));
+    let position = StreamPosition { id: id.into(), offset, db: db as u32 };
     cx.with_log(move |writer| writer.relay_from(position));
     replication.state.lock().link.feed = Some(feed.client);
     drive_in_epoch(cx, |replicator| replicator.handle_link_up(synced));
     Ok(feed)
-}
-
-/// Follows a command of the master's that has failed: the stream no longer leads to the data.
-fn leave_stream(replication: &Replication) {
-    super::force_full_syncs(replication);
-    replication.runtime.submit(replication.runtime.epoch_job(|cx| {
-        // A record with no position takes back those before it.
-        cx.with_log(|writer| writer.append(b"*1\r\n$4\r\nPING\r\n"));
-    }));
 }
