@@ -21,7 +21,7 @@ use super::site::{Shape, Site};
 pub const SLOT: u16 = 3300;
 const TAG: &str = "{b}";
 /// Leaves most of the processor to the servers.
-const PAUSE: Duration = Duration::from_millis(15);
+const PAUSE: Duration = Duration::from_millis(25);
 const PATIENCE: Duration = Duration::from_millis(700);
 const PIPELINE: usize = 4;
 /// A new lock comes up this often. Every writer tries each, and nobody gives one back.

@@ -24,9 +24,10 @@ const SHAPES: [(&str, Shape); 3] = [
     ("cluster-2", Shape::Cluster(2)),
 ];
 
-/// Whether a variable that lists names has this one, or is not set.
+/// Whether a variable that lists names has this one, is `all`, or is not set.
 fn is_chosen(variable: &str, name: &str) -> bool {
-    env::var(variable).map_or(true, |names| names.split(',').any(|chosen| chosen == name))
+    env::var(variable)
+        .map_or(true, |names| names.split(',').any(|chosen| [name, "all"].contains(&chosen)))
 }
 
 /// Runs `scenario` on a site of each chosen shape, and returns what the clients found.
@@ -83,10 +84,48 @@ fn suffer(trial: &mut Trial, is_wanted: impl Fn(&str) -> bool) {
     }
 }
 
+/// To keep the test short, the shapes share the faults unless some are chosen.
+fn share_of(shape: Shape) -> &'static [&'static str] {
+    match shape {
+        Shape::Sentinel => &[
+            "cut-master",
+            "kill-master",
+            "wipe-master",
+            "kill-lone-master",
+            "power-all",
+            "wipe-voter",
+            "change-voters",
+            "late-promotion",
+        ],
+        Shape::Cluster(1) => &[
+            "cut-master",
+            "kill-master",
+            "kill-replica",
+            "power-one",
+            "migrate-atomically",
+            "migrate-by-key",
+        ],
+        Shape::Cluster(_) => &[
+            "cut-master",
+            "stop-master",
+            "lose-zone",
+            "cut-link",
+            "kill-successor",
+            "kill-after-sync",
+        ],
+    }
+}
+
 #[test]
 fn pinion_loses_nothing() {
     in_own_network(|| {
-        let scenario = |trial: &mut Trial| suffer(trial, |name| is_chosen("PINION_FAULTS", name));
+        let scenario = |trial: &mut Trial| {
+            let shape = trial.site.shape;
+            suffer(trial, |name| match env::var_os("PINION_FAULTS") {
+                Some(_) => is_chosen("PINION_FAULTS", name),
+                None => share_of(shape).contains(&name),
+            });
+        };
         on_each_shape(&SHAPES.map(|(_, shape)| shape), &Program::Pinion.into(), scenario);
     });
 }

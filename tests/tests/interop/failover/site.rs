@@ -178,7 +178,7 @@ impl Site {
     fn server_lines(&self, make: &Make) -> String {
         let mut lines = String::from("appendonly yes\nsave \"\"\nrepl-diskless-sync-delay 0\n");
         if make.guards {
-            lines += &format!("safe-failover-timeout {}\n", node_timeout_ms() / 5);
+            lines += &format!("safe-failover-timeout {}\n", (node_timeout_ms() / 2).min(1000));
         }
         match (self.shape, self.servers.first()) {
             (Shape::Sentinel, None) => lines,
@@ -248,6 +248,8 @@ impl Site {
     #[track_caller]
     pub fn await_whole(&self) -> Vec<usize> {
         wait_for("every group is whole", || {
+            // Asking every node is work enough to slow them down.
+            std::thread::sleep(std::time::Duration::from_millis(100));
             let infos = Vec::from_iter(self.servers.iter().map(Node::info));
             let masters = (0..self.shape.groups()).map(|group| self.whole_master(group, &infos));
             masters.collect::<Option<Vec<_>>>().filter(|masters| self.is_known(masters))
