@@ -114,7 +114,8 @@ impl Process {
             }
             _ if !is_served || self.moves.migrating.is_some() => Reply::Refused,
             Request::Append { key, token, is_asking } => {
-                if !is_mine && !(*is_asking && routes.importing.contains_key(&slot)) {
+                let is_asked_for = *is_asking && routes.importing.contains_key(&slot);
+                if !is_mine && !is_asked_for {
                     Reply::Refused
                 } else if routes.migrating.contains_key(&slot) && job.read(KEYS[*key]).is_none() {
                     Reply::Ask
@@ -351,7 +352,10 @@ impl Process {
             self.drop_moving_slot(job);
         }
         let Some(note) = job.read(MARKER).filter(|_| recovers) else {
-            return recovers.then(|| self.node().thaw()).unwrap_or_default();
+            if recovers {
+                self.node().thaw();
+            }
+            return;
         };
         match note.split_once(' ') {
             _ if !is_mine => self.drop_moving_slot(job),

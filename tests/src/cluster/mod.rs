@@ -176,5 +176,8 @@ pub fn settle<'a>(nodes: impl IntoIterator<Item = &'a Node>) {
         let first = view(nodes[0]);
         nodes.iter().all(|node| node.is_up() && view(node) == first)
     });
-    nodes.iter().for_each(|node| node.connect().check("CLUSTER SAVECONFIG", "+OK"));
+    // A node that has just become a replica may be loading, and refuses the command meanwhile.
+    wait_until("the nodes save", || {
+        nodes.iter().all(|node| node.connect().run("CLUSTER SAVECONFIG").to_string() == "+OK")
+    });
 }
