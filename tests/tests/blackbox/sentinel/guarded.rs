@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::ErrorKind;
 
-use pinion_tests::{Connection, Server, Setup, wait_until};
+use pinion_tests::{Connection, Server, Setup, wait_for, wait_until};
 use rustix::process::Signal;
 
 use super::site::{DOWN_AFTER_MS, KEYS, Site};
@@ -46,6 +46,19 @@ fn stall(site: &mut Site, keeps_lease: bool) {
         master.info_number("roster_members") == 3
     });
     site.servers[2].process().signal(Signal::STOP);
+}
+
+/// Returns the master. Sentinels may close any connection meanwhile, so each attempt opens its own.
+fn await_whole_roster(site: &Site) -> &Server {
+    wait_for("a master has the whole roster again", || {
+        site.servers.iter().find(|server| {
+            let info = Connection::open(server.address()).and_then(|mut it| it.try_call("INFO"));
+            let info = info.map(|info| info.to_string()).unwrap_or_default();
+            ["role:master", "safe_failover:on", "roster_members:3"]
+                .iter()
+                .all(|it| info.contains(it))
+        })
+    })
 }
 
 fn is_silent(client: &mut Connection) -> bool {
@@ -252,13 +265,7 @@ fn a_cache_whose_servers_all_restart_empty_comes_back_by_itself() {
         let master = ["--replicaof", "127.0.0.1", &port.to_string()];
         server.spawn(&setup.clone().args(master.into_iter().filter(|_| index > 0)));
     }
-    wait_until("a master has the whole roster again", || {
-        site.servers.iter().any(|server| {
-            let info = Connection::open(server.address()).and_then(|mut it| it.try_call("INFO"));
-            let info = info.map(|info| info.to_string()).unwrap_or_default();
-            info.contains("role:master") && info.contains("roster_members:3")
-        })
-    });
+    await_whole_roster(&site);
 }
 
 #[test]
@@ -274,10 +281,11 @@ fn a_clean_restart_of_the_master_needs_no_full_sync_and_switching_off_leaves_no_
     site.servers[0].connect().send("SHUTDOWN");
     site.servers[0].wait_for_exit();
     site.servers[0].start(&setup);
-    let mut master = site.servers[0].connect();
-    master.wait_for_reply("DBSIZE", &KEYS.to_string());
-    master.wait_for_info("roster_members", 3);
-    assert_eq!(site.servers[0].sync_counts().0, 0);
+    // It has handed over, or else claims again.
+    let master = await_whole_roster(&site);
+    assert_eq!(master.sync_counts().0, 0);
+    let mut master = master.connect();
+    master.check("DBSIZE", &KEYS.to_string());
 
     master.run("CONFIG SET safe-failover off");
     wait_until("none is marked", || site.servers.iter().all(|it| is_marked(it) == [false; 2]));

@@ -269,8 +269,9 @@ impl Site {
         let is_guarded = infos[master].get("roster_members") == Some(self.shape.copies())
             && infos[master].get("roster_voters") == Some(voters)
             && infos[master].get("roster_voters_up") == Some(voters);
-        (self.peers_of(master).iter().all(follows) && (is_guarded || !self.guards()))
-            .then_some(master)
+        let is_off =
+            !self.guards() || infos[master].is("safe_failover_reason", "safe-failover is off");
+        (self.peers_of(master).iter().all(follows) && (is_guarded || is_off)).then_some(master)
     }
 
     fn is_known(&self, masters: &[usize]) -> bool {
