@@ -193,8 +193,7 @@ impl Replicator {
         if self.upstream.as_ref().is_some_and(|upstream| upstream.address == address) {
             return;
         }
-        self.stop_leading();
-        self.set_upstream(Some(&address));
+        self.step_down(Some(&address));
         log::info!("Connecting to MASTER {address}");
         self.link_count += 1;
         let id = MasterLinkId(self.link_count);
@@ -222,14 +221,16 @@ impl Replicator {
 
     /// Neither leads nor follows, until the keeper or an order says which.
     pub(super) fn stand_by(&mut self) {
-        self.stop_leading();
-        self.set_upstream(None);
+        self.step_down(None);
         self.is_standing_by = true;
         self.after_release(Change::StandBy);
     }
 
-    fn stop_leading(&mut self) {
-        if self.leads() {
+    /// Blocked clients may be sent to the new `master`, so that is remembered before they are failed.
+    fn step_down(&mut self, master: Option<&Endpoint>) {
+        let was_leading = self.leads();
+        self.set_upstream(master);
+        if was_leading {
             let is_confirmed = self.keeper.is_leading()
                 && self.confirmed().offset >= self.history.written_offset();
             self.has_unconfirmed = self.keeper.is_guarded() && !is_confirmed;

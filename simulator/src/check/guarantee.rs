@@ -73,7 +73,10 @@ pub fn check(history: &History, versions: &Versions) {
             }
         }
     }
-    for era in eras.values_mut() {
+    for (&(group, term), era) in &mut eras {
+        if has_rival_override(history, group, term) {
+            continue;
+        }
         era.answered.sort_by_key(|it| it.answered_ms);
         check_masters(era, versions);
         check_path(era, history, versions);
@@ -81,6 +84,16 @@ pub fn check(history: &History, versions: &Versions) {
     check_last_resorts(&eras, history);
     check_overwrites(&eras, history, versions);
     check_switching(&eras, &unguarded, history, versions);
+}
+
+/// Whether two overrides, neither of which knew of the other, have each begun the same generation of
+/// terms. A later term then does not say which of them it follows.
+fn has_rival_override(history: &History, group: GroupId, term: Term) -> bool {
+    let generation = |term: Term| term >> 32;
+    let offices = history.overrides().map(|it| it.office).filter(|it| it.group == group);
+    history.allowances.overrides
+        && generation(term) > 0
+        && offices.filter(|it| generation(it.term) == generation(term)).count() > 1
 }
 
 /// Each term has one master, which has all that was answered in earlier ones.
