@@ -39,7 +39,7 @@ fn kill_matching(cx: &mut Context, filter: &Filter) -> usize {
     let mut clients = cx.runtime().clients.present();
     clients.retain(|client| filter.passes(&Description::of(cx, client), cx.caller.client.id));
     for client in &clients {
-        if client.recipient.id == cx.caller.client.id {
+        if client.id == cx.caller.client.id {
             cx.edit_session(|session| session.profile.modes |= Modes::QUITTING);
         } else {
             cx.runtime().kill(client);

@@ -114,7 +114,7 @@ pub(super) struct Description {
 impl Description {
     /// Needs every shard.
     pub fn of(cx: &mut Context, client: &Client) -> Self {
-        let id = client.recipient.id;
+        let id = client.id;
         let now_ms = clock::steady_ms();
         let mut activity = *client.activity.lock();
         if id == cx.caller.client.id {

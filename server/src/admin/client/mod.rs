@@ -44,9 +44,9 @@ impl Kind {
     fn of(admin: &Admin, client: &Client) -> Self {
         if client.addresses.is_none() {
             Self::Master
-        } else if replication::unsent_bytes(admin.replication, client.recipient.id).is_some() {
+        } else if replication::unsent_bytes(admin.replication, client.id).is_some() {
             Self::Replica
-        } else if replication::is_polling(admin.replication, client.recipient.id) {
+        } else if replication::is_polling(admin.replication, client.id) {
             Self::Voter
         } else if client.session.lock().profile.flags.contains(CallerFlags::SUBSCRIBED) {
             Self::PubSub
@@ -58,7 +58,7 @@ impl Kind {
 
 /// As [`addresses`], but a master has those of its link.
 fn listed_addresses(admin: &Admin, client: &Client) -> (String, String) {
-    let link = replication::master_addresses(admin.replication, client.recipient.id);
+    let link = replication::master_addresses(admin.replication, client.id);
     link.map_or_else(|| addresses(client), |(peer, local)| (peer.to_string(), local.to_string()))
 }
 

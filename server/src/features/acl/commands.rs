@@ -125,7 +125,7 @@ fn close_barred_clients(cx: &mut Context, acl: &Acl) {
         }
         // No later message may reach it, although it closes only when its core hears of this.
         cx.stop_listening(&client);
-        if client.recipient.id == cx.caller.client.id {
+        if client.id == cx.caller.client.id {
             cx.edit_session(|session| session.profile.modes |= Modes::QUITTING);
         } else {
             cx.runtime().kill(&client);
@@ -143,7 +143,7 @@ fn may_stay(cx: &Context, acl: &Acl, client: &Client) -> bool {
     let Some(user) = acl.get(client.session.lock().profile.user.as_bytes()) else { return false };
     let subscriptions = cx.shared().subscriptions.read();
     [Topic::Channel, Topic::Pattern, Topic::ShardChannel].into_iter().all(|topic| {
-        let mut names = subscriptions.of(topic).names_of(client.recipient.id);
+        let mut names = subscriptions.of(topic).names_of(client.id);
         names.all(|name| user.allows_channel(topic, name))
     })
 }

@@ -62,16 +62,13 @@ fn memory_bytes(client: &Client) -> usize {
 #[cold]
 fn dismiss(eviction: &Eviction, client: &Client) -> bool {
     let is_protected = client.session.lock().profile.modes.contains(Modes::NO_EVICT);
-    let is_replica = replication::unsent_bytes(eviction.replication, client.recipient.id).is_some();
+    let is_replica = replication::unsent_bytes(eviction.replication, client.id).is_some();
     if is_protected || is_replica || client.addresses.is_none() {
         return false;
     }
     if !client.gone.swap(true, Relaxed) {
-        log::warn!(
-            "Closing client {}, since clients passed maxmemory-clients",
-            client.recipient.id
-        );
-        eviction.runtime.clients.note(client.recipient.id);
+        log::warn!("Closing client {}, since clients passed maxmemory-clients", client.id);
+        eviction.runtime.clients.note(client.id);
         eviction.evicted_clients.fetch_add(1, Relaxed);
         eviction.runtime.close(client, Flush::Nothing);
     }

@@ -20,7 +20,7 @@ pub struct PubSub;
 impl ClientHook for PubSub {
     fn stop_listening(&'static self, cx: &mut Context, client: &Client) {
         cx.shared().subscriptions.write().remove_client(client.seat.recipient());
-        cx.stop_tracking(client.recipient.id);
+        cx.stop_tracking(client.id);
         let session = &mut *client.session.lock();
         session.subscription_bytes = 0;
         session.prefix_bytes = 0;

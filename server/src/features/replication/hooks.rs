@@ -33,7 +33,7 @@ impl StreamHook for Replication {
     }
 
     fn adopt(&'static self, client: Arc<Client>, socket: Socket) {
-        let first_poll = self.state.lock().first_polls.remove(&client.recipient.id);
+        let first_poll = self.state.lock().first_polls.remove(&client.id);
         match first_poll {
             Some(text) => polls::adopt(self, client, socket, text),
             None => sending::adopt(self, client, socket),

@@ -59,7 +59,7 @@ pub(super) fn adopt(
     socket: Socket,
     text: String,
 ) {
-    let (id, stream) = (client.recipient.id, Arc::new(Stream::from(socket)));
+    let (id, stream) = (client.id, Arc::new(Stream::from(socket)));
     let (sender, replies) = mpsc::sync_channel(16);
     let mut state = replication.lock();
     if client.gone.load(Relaxed) {
@@ -103,7 +103,7 @@ fn read_polls(
     stream: &Stream,
     mut text: String,
 ) -> io::Result<()> {
-    let (id, mut input) = (client.recipient.id, Vec::new());
+    let (id, mut input) = (client.id, Vec::new());
     loop {
         if let Err(refusal) = drive(replication, |replicator| replicator.handle_poll(id, &text)) {
             replication.state.lock().answer_poll(id, Err(refusal.0));

@@ -89,13 +89,13 @@ impl State {
 pub(super) fn unlist(replication: &Replication, client: &Client) {
     client.gone.store(true, Relaxed);
     *client.descriptor.lock() = None;
-    replication.runtime.clients.remove(client.recipient.id);
+    replication.runtime.clients.remove(client.id);
 }
 
 /// Takes over the connection of a client that has sent PSYNC or SYNC.
 pub fn adopt(replication: &'static Replication, client: Arc<Client>, socket: Socket) {
     let is_encrypted = socket.session().is_some();
-    let (id, stream) = (client.recipient.id, Arc::new(Stream::from(socket)));
+    let (id, stream) = (client.id, Arc::new(Stream::from(socket)));
     if replication.runtime.rules().config.repl_disable_tcp_nodelay {
         // A Unix socket has no such option.
         drop(stream.socket().set_nodelay(false));
@@ -169,7 +169,7 @@ struct ReplicaConnection {
 
 impl ReplicaConnection {
     fn id(&self) -> ClientId {
-        self.client.recipient.id
+        self.client.id
     }
 
     fn spawn(&self, name: &str, work: impl FnOnce(&Self) -> io::Result<()> + Send + 'static) {

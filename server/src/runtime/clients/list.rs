@@ -57,7 +57,7 @@ pub struct Census {
 
 impl Clients {
     pub fn add(&self, client: Arc<Client>) {
-        self.listed.write().all.insert(client.recipient.id, client);
+        self.listed.write().all.insert(client.id, client);
     }
 
     pub fn remove(&self, id: ClientId) {
@@ -92,7 +92,7 @@ impl Clients {
             self.input_capacity.fetch_add(growth, Relaxed);
         }
         if is_news {
-            self.note(client.recipient.id);
+            self.note(client.id);
         }
     }
 

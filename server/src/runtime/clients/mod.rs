@@ -13,7 +13,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
-use pinion_engine::{CallerFlags, Recipient, Registered};
+use pinion_engine::{CallerFlags, ClientId, Registered};
 use pinion_net::Address;
 use pinion_resp::Protocol;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -136,8 +136,7 @@ pub enum Flush {
 }
 
 pub struct Client {
-    /// Where it began. Only the id stays true.
-    pub recipient: Recipient,
+    pub id: ClientId,
     pub seat: Seat,
     /// Its own address and the server's. A feed has none.
     pub addresses: Option<(Address, Address)>,

@@ -131,7 +131,7 @@ impl Front {
     pub(super) fn close_over_limit(&mut self, key: usize, buffer: &str, counter: &AtomicU64) {
         let connection = &self.connections[key];
         if connection.closing != Some(Flush::Nothing) {
-            let id = connection.client.recipient.id;
+            let id = connection.client.id;
             log::warn!("Closing client {id}, which passed its {buffer} buffer limit");
             counter.fetch_add(1, Relaxed);
             self.close(key, Flush::Nothing);

@@ -29,7 +29,7 @@ impl Front {
         connection.closing = Some(flush);
         connection.client.gone.store(true, Relaxed);
         if connection.in_flight || flush != Flush::Nothing && !connection.held.is_empty() {
-            return self.runtime.clients.note(connection.client.recipient.id);
+            return self.runtime.clients.note(connection.client.id);
         }
         let connection = self.connections.remove(key);
         if let Link::Socket(conn) = connection.link {
@@ -42,11 +42,11 @@ impl Front {
     /// Follows the closing of a connection's socket, if it had one.
     pub(super) fn end(&mut self, connection: Connection) {
         connection.client.gone.store(true, Relaxed);
-        self.runtime.clients.note(connection.client.recipient.id);
+        self.runtime.clients.note(connection.client.id);
         if let Link::Socket(_) = connection.link {
             self.runtime.cores[connection.placement.home].connections.fetch_sub(1, Relaxed);
         }
-        let id = connection.client.recipient.id;
+        let id = connection.client.id;
         self.runtime.hooks().clients.iter().for_each(|hook| hook.closed(id));
         self.forget(connection);
     }
@@ -65,7 +65,7 @@ impl Front {
     fn forget(&mut self, connection: Connection) {
         let Connection { client, intake, block, mut entry, is_watched, .. } = connection;
         self.runtime.account.update(&mut entry, Entry::default());
-        let (id, profile) = (client.recipient.id, intake.profile());
+        let (id, profile) = (client.id, intake.profile());
         let is_gone = client.gone.load(Relaxed);
         let unlist = move |runtime: &Runtime| {
             if is_gone {

@@ -204,9 +204,7 @@ impl Front {
         if let Link::Socket(conn) = connection.link
             && !std::mem::replace(&mut connection.is_watched, true)
         {
-            self.runtime
-                .departures
-                .watch(connection.client.recipient.id, self.reactor.socket(conn));
+            self.runtime.departures.watch(connection.client.id, self.reactor.socket(conn));
         }
     }
 

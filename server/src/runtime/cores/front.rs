@@ -359,7 +359,7 @@ impl Front {
             }
         }
         let client = Arc::new(Client {
-            recipient,
+            id,
             seat: Seat::new(recipient),
             addresses,
             created_ms: clock::steady_ms(),

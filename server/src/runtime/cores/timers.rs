@@ -89,7 +89,7 @@ impl Front {
     fn time_out(&mut self, key: usize) {
         let connection = &self.connections[key];
         let shards = connection.block.as_ref().map_or(ShardSet::EMPTY, |block| block.shards);
-        let id = connection.client.recipient.id;
+        let id = connection.client.id;
         self.jobs.push_back(Job::on(shards, move |cx| _ = cx.end_wait(id, None)));
     }
 
@@ -119,7 +119,7 @@ impl Front {
                 || profile.flags.contains(CallerFlags::SUBSCRIBED)
                 || profile.modes.contains(Modes::MONITOR);
             if !is_exempt && timeout_ms > 0 && idle_ms > timeout_ms {
-                log::debug!("Closing client {}, which is idle", connection.client.recipient.id);
+                log::debug!("Closing client {}, which is idle", connection.client.id);
                 self.close(key, Flush::Little);
                 continue;
             }

@@ -263,7 +263,7 @@ impl Runtime {
     pub fn kill(&self, client: &Client) {
         client.gone.store(true, Relaxed);
         self.close(client, Flush::Little);
-        self.hooks().clients.iter().for_each(|hook| hook.killed(client.recipient.id));
+        self.hooks().clients.iter().for_each(|hook| hook.killed(client.id));
     }
 
     /// Has a client's core close its connection.

@@ -39,7 +39,7 @@ fn drop_clients(cx: &mut Context, clients: &[ClientId]) {
         clients.iter().filter(|id| !running.contains(id)).filter_map(|&id| runtime.clients.get(id))
     {
         // What a client has pipelined behind a wait that never ended must not run.
-        if cx.unblock(client.recipient.id, None) {
+        if cx.unblock(client.id, None) {
             runtime.kill(&client);
         }
         if client.session.lock().profile.flags.contains(CallerFlags::SUBSCRIBED) {
