@@ -69,9 +69,16 @@ impl Node {
 
     /// Call it after [`Node::poll_duties`], if the host is a master that may write.
     pub fn poll_chores(&mut self) -> Chores {
+        let me = self.me();
+        // A master that is in office again may have the only keys of the slots that its successor took.
+        let keepers = self
+            .members
+            .voters()
+            .filter(|owner| owner.id == me.id || me.tenure.is_guarded() && owner.shard == me.shard);
+        let kept: Ranges = keepers.flat_map(|owner| owner.slots.runs()).collect();
         Chores {
             recovers: std::mem::take(&mut self.needs_recovery),
-            lost_slots: std::mem::take(&mut self.lost_slots).without(&self.me().slots),
+            lost_slots: std::mem::take(&mut self.lost_slots).without(&kept),
         }
     }
 

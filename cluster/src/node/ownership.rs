@@ -124,6 +124,17 @@ impl Node {
     /// This node, or its master, has lost slots to `winner`. With the last ones it follows a
     /// successor; otherwise a master drops their keys.
     fn note_lost_slots(&mut self, slots: &Ranges, winner: NodeId, is_all_it_has: bool) {
+        let (me, heir) = (self.me(), &self.members[winner]);
+        // A master that is still loading does not know yet that it is guarded.
+        let is_guarded = me.tenure.is_guarded() || heir.tenure.is_guarded();
+        // What its successor does not claim, it has given away since. That keeps nobody a master.
+        if me.is_master() && is_guarded && heir.shard == me.shard {
+            let left = me.slots.clone();
+            self.reassign(&left, Some(winner));
+            let successor = &mut self.members[winner];
+            successor.unclaimed = successor.unclaimed.with(&left);
+            return self.follow(winner);
+        }
         let leader = self.my_leader();
         let successor = self.members.voters().find(|member| member.shard == leader.shard);
         let follows_winner = self.settings.allow_replica_migration || is_all_it_has;
