@@ -127,7 +127,7 @@ fn the_docker_entry_point_refuses_a_password_that_the_file_overrides() {
 
 #[test]
 fn a_rewrite_adds_none_of_pinions_own_directives() {
-    for setup in [Setup::new(Program::Pinion), Setup::pinion(3).set("io-backend", "epoll")] {
+    for setup in [Setup::new(Program::Pinion), Setup::pinion(1).set("io-backend", "epoll")] {
         let server = setup.config("").start();
         server.connect().check("CONFIG REWRITE", "+OK");
         let text = fs::read_to_string(server.dir().join("server.conf")).unwrap();

@@ -38,6 +38,8 @@ fn the_tools_work_on_redis() {
     assert_eq!(outer.args(inner.get_args()).spawn().wait(TIMEOUT).code(), Some(75));
     assert!(inner.status().unwrap().success());
 
+    // Warming would shorten its TTL by a random share.
+    redis.connect().check("DEL job:pinion-token", "1");
     redis.connect().check("RPUSH list a b", "2");
     Tool::new(["warm", "--from", &from, "--hottest", "100", "-s", &to]).run();
     pinion.dump().assert_same(&redis.dump());

@@ -71,9 +71,9 @@ families! {
         gauge redis_blocked_clients = "blocked_clients": "Clients in a blocking command.";
         gauge redis_clients_in_timeout_table = "clients_in_timeout_table": "Blocked clients with a timeout.";
         gauge redis_client_recent_max_input_buffer_bytes = "client_recent_max_input_buffer":
-            "The largest input buffer.";
+            "The largest input buffer, among clients that hold 16 KiB or more.";
         gauge redis_client_recent_max_output_buffer_bytes = "client_recent_max_output_buffer":
-            "The largest unsent output.";
+            "The largest unsent output, among clients that hold 16 KiB or more.";
         counter redis_connections_received_total = "total_connections_received": "Connections accepted.";
         counter redis_rejected_connections_total = "rejected_connections": "Connections refused.";
         counter redis_evicted_clients_total = "evicted_clients": "Clients closed by maxmemory-clients.";
