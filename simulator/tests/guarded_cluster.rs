@@ -22,3 +22,29 @@ fn guarded_shards_are_linearizable() {
         "too little happens"
     );
 }
+
+/// Heartbeats that were held up say that the source lacks a slot which it has since regained.
+#[test]
+fn a_target_takes_no_slot_on_an_old_heartbeat() {
+    for seed in [389, 1809] {
+        simulate_guarded_cluster(seed);
+    }
+}
+
+/// The source's successor asks about an atomic move after the target has passed the slot on.
+#[test]
+fn a_slot_that_has_moved_on_is_not_refused() {
+    simulate_guarded_cluster(851);
+}
+
+/// A replica that is no member wins the votes, since its master died while switching on.
+#[test]
+fn a_winner_that_is_no_member_makes_way() {
+    simulate_guarded_cluster(3097);
+}
+
+/// A replica wins the votes, follows the roster's master instead, and later stands again.
+#[test]
+fn a_candidate_is_not_barred_by_its_own_earlier_win() {
+    simulate_guarded_cluster(4859);
+}

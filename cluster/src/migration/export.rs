@@ -70,6 +70,8 @@ pub enum Target {
 pub struct Outlook {
     pub ownership: Ownership,
     pub target: Target,
+    /// Whether another master may be claiming slots that the source still has.
+    pub is_disputed: bool,
     pub is_cancelled: bool,
 }
 
@@ -165,6 +167,13 @@ fn in_doubt(report: Report, outlook: Outlook) -> Step {
     match (outlook.ownership, report) {
         (Ownership::Passed, _) => Step::Finish(Outcome::Success),
         (Ownership::Lost, _) => failed("The slots have gone to another node"),
+        // The target may have passed the slots on, and then believed the source's claim to them.
+        (_, Report::Answered(Verdict::Refused)) if outlook.is_disputed => {
+            match outlook.is_cancelled {
+                true => Step::Finish(Outcome::Abandoned),
+                false => Step::Settle,
+            }
+        }
         (_, Report::Answered(Verdict::Refused)) => match outlook.target {
             Target::Itself => failed("The target did not take the slots"),
             Target::Replaced | Target::Gone => Step::Finish(Outcome::Abandoned),
@@ -184,8 +193,12 @@ fn failed(reason: &str) -> Step {
 mod tests {
     use super::*;
 
-    const CALM: Outlook =
-        Outlook { ownership: Ownership::Kept, target: Target::Itself, is_cancelled: false };
+    const CALM: Outlook = Outlook {
+        ownership: Ownership::Kept,
+        target: Target::Itself,
+        is_disputed: false,
+        is_cancelled: false,
+    };
 
     #[test]
     fn writes_that_outpace_the_copy_lead_to_a_freeze() {
@@ -198,6 +211,16 @@ mod tests {
             }
         }
         panic!("still at {:?}", export.step());
+    }
+
+    #[test]
+    fn a_refusal_does_not_count_while_another_master_claims_the_slots() {
+        let mut export = Export::resume();
+        let refusal = Report::Answered(Verdict::Refused);
+        export.advance(refusal.clone(), Outlook { is_disputed: true, ..CALM });
+        assert_eq!(export.step(), &Step::Settle);
+        export.advance(refusal, CALM);
+        assert_eq!(export.state(), "failed");
     }
 
     #[test]

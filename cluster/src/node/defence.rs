@@ -79,18 +79,20 @@ impl Node {
         }
     }
 
-    /// Notes which of this master's slots another one still claims.
-    pub(super) fn note_disputes(&mut self, rival: NodeId, claimed: &Ranges) {
+    /// Notes what another master claims, whether it wins or not.
+    pub(super) fn note_claims(&mut self, rival: NodeId, claimed: &Ranges) {
         let disputed = self.me().slots.shared_with(claimed);
         let rival = &mut self.members[rival];
         if disputed.is_empty() {
             rival.defences = 0;
         }
-        rival.disputed = disputed;
+        rival.claims = claimed.clone();
     }
 
     /// Whether a former owner of any of these slots has yet to let go of it.
     pub fn is_disputed(&self, slots: &Ranges) -> bool {
-        self.members.voters().any(|rival| !rival.disputed.shared_with(slots).is_empty())
+        let mine = self.me().slots.shared_with(slots);
+        let mut rivals = self.members.voters().filter(|rival| rival.id != self.id);
+        rivals.any(|rival| !rival.claims.shared_with(&mine).is_empty())
     }
 }

@@ -48,8 +48,17 @@ impl Node {
     pub(super) fn ping(&mut self, id: NodeId, beat: Beat) {
         let Some(link) = self.members[id].outbound else { return };
         self.members[id].expect_answer(self.now_ms);
+        if self.me().is_master() {
+            self.members[id].imports_at_ping = self.marks.imports_from(id);
+        }
         let ping = self.heartbeat(beat);
         self.send(link, self.message(ping));
+    }
+
+    pub(super) fn ping_unless_awaited(&mut self, id: NodeId) {
+        if may_be_pinged(&self.members[id]) {
+            self.ping(id, Beat::Ping);
+        }
     }
 
     /// Tells every peer of this node's state, without waiting for their turn.

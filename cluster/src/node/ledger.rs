@@ -276,7 +276,7 @@ impl Node {
         self.drop_void_marks();
         // Which of them the slots came from is not known, so each must be heard from.
         for member in self.members.iter_mut().filter(|it| it.is_voter() && it.id != self.id) {
-            member.disputed = slots.clone();
+            member.claims = member.claims.with(&slots);
         }
         if entry.writer == self.id {
             self.ledger.serial = entry.serial;

@@ -26,6 +26,10 @@ impl Marks {
         [&mut self.migrating, &mut self.importing, &mut self.frozen]
     }
 
+    pub fn imports_from(&self, source: NodeId) -> Ranges {
+        self.importing.iter().filter(|(_, from)| **from == source).map(|(slot, _)| *slot).collect()
+    }
+
     /// The node to which a slot has been offered.
     pub fn target_of(&self, slot: u16) -> Option<NodeId> {
         self.migrating.get(&slot).or(self.frozen.get(&slot)).copied()

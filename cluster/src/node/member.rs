@@ -63,9 +63,11 @@ pub struct Member {
     pub offset: u64,
     /// Those of `slots` that it has stopped claiming. Any other claim to them wins.
     pub(super) unclaimed: Ranges,
-    /// Those of this node's slots that it may still be claiming.
-    pub(super) disputed: Ranges,
-    /// How often in a row this node has outbid it for them.
+    /// The slots that it may still be claiming, whoever has them in the map.
+    pub(super) claims: Ranges,
+    /// The slots that this master was importing from it when it sent the ping that is unanswered.
+    pub(super) imports_at_ping: Ranges,
+    /// How often in a row this node has outbid it.
     pub(super) defences: u8,
     /// The serial of this master's ledger that it has saved, if it is a replica.
     pub(super) saved_ledger: u64,
@@ -118,7 +120,8 @@ impl Member {
             no_failover: false,
             offset: 0,
             unclaimed: Ranges::default(),
-            disputed: Ranges::default(),
+            claims: Ranges::default(),
+            imports_at_ping: Ranges::default(),
             defences: 0,
             saved_ledger: 0,
             is_pinion: None,

@@ -1,6 +1,6 @@
 //! What each side of an atomic move needs to know of the cluster. `crate::migration` has the protocol.
 
-use super::{Node, NodeId, Ranges};
+use super::{Member, Node, NodeId, Ranges};
 use crate::migration::{Outlook, Ownership, Target, Verdict};
 
 impl Node {
@@ -20,7 +20,7 @@ impl Node {
             Some(heir) if !heir.is_foreign() && heir.id != self.id => Target::Replaced,
             _ => Target::Gone,
         };
-        Outlook { ownership, target, is_cancelled }
+        Outlook { ownership, target, is_disputed: self.is_disputed(slots), is_cancelled }
     }
 
     /// Whether this master answers for imports that were sent to `target`.
@@ -30,13 +30,23 @@ impl Node {
 
     /// What to tell a source that asks whether this shard has taken `slots`. A refusal lets it serve
     /// them again, so slots that have moved on to a third shard count as taken.
+    ///
+    /// The map alone does not show that. The source's successor claims the slots in a new epoch while
+    /// it asks, and has them in the map until the third shard has outbid it.
     pub fn verdict(&mut self, slots: &Ranges, source: NodeId) -> Verdict {
         self.renew_ledger();
         let shard = self.members.get(source).map(|source| source.shard);
-        let mut others = self.members.voters().filter(|owner| Some(owner.shard) != shard);
-        match others.any(|owner| !owner.slots.shared_with(slots).is_empty()) {
+        let mut others = self.members.iter().filter(|other| Some(other.shard) != shard);
+        match others.any(|other| self.may_have_any(other, slots)) {
             true => Verdict::Taken,
             false => Verdict::Refused,
         }
+    }
+
+    fn may_have_any(&self, member: &Member, slots: &Ranges) -> bool {
+        let is_claimant = member.id != self.id
+            && !member.claims.shared_with(slots).is_empty()
+            && self.heir_of(member.id).is_some_and(|heir| heir.id == member.id);
+        is_claimant || !member.slots.shared_with(slots).is_empty()
     }
 }

@@ -161,7 +161,9 @@ impl Node {
     /// The roster's master may have failed since it won, before it had the slots. Then nothing else
     /// would make a replica stand.
     pub(super) fn report_deposal(&mut self) {
-        let is_deposed = self.me().is_master() && self.office.standing == Standing::Deposed;
+        // One that won its votes just as the shard switched on, and is no member, is still following.
+        let is_deposed = self.me().is_master()
+            && matches!(self.office.standing, Standing::Deposed | Standing::Following);
         if !is_deposed || self.pauses_writes() {
             return;
         }

@@ -150,7 +150,11 @@ impl Node {
                 _ = self.marks.migrating.insert(slot, self.partner(target)?)
             }
             SlotOrder::Importing(source) => {
-                _ = self.marks.importing.insert(slot, self.partner(source)?)
+                let source = self.partner(source)?;
+                self.marks.importing.insert(slot, source);
+                // A ping that is under way was about an earlier move.
+                let source = &mut self.members[source];
+                source.imports_at_ping = source.imports_at_ping.without(&Ranges::one(slot));
             }
             SlotOrder::Stable => {
                 _ = (self.marks.migrating.remove(&slot), self.marks.importing.remove(&slot))

@@ -40,8 +40,8 @@ impl Node {
         }
         let mine_before = self.me().slots.clone();
         for member in self.members.iter_mut().filter(|member| member.is_voter()) {
-            if owner == Some(self.id) && member.id != self.id {
-                member.disputed = member.disputed.with(&member.claimed_slots().shared_with(slots));
+            if member.id != self.id {
+                member.claims = member.claims.with(&member.claimed_slots().shared_with(slots));
             }
             member.slots = member.slots.without(slots);
             member.unclaimed = member.unclaimed.without(slots);
@@ -64,7 +64,7 @@ impl Node {
             self.raise_epoch(config_epoch);
             self.changed_lazily();
         }
-        self.note_disputes(owner, claimed);
+        self.note_claims(owner, claimed);
         let member = &mut self.members[owner];
         if member.slots == *claimed {
             member.unclaimed = Ranges::default();
@@ -108,16 +108,23 @@ impl Node {
 
     /// Takes the imported slots that their source has given up. Otherwise, if only the source was
     /// told that a move is over, each of the two would redirect to the other.
-    pub(super) fn finish_imports(&mut self, source: NodeId, given_up: &Ranges) {
-        let imports = self.marks.importing.iter().filter(|(_, from)| **from == source);
-        let slots: Ranges =
-            imports.map(|(slot, _)| *slot).filter(|&s| given_up.contains(s)).collect();
-        if !slots.is_empty() && self.may_take_epoch() {
-            log::warn!("Taking the imported slots that {source} has given up:{slots}");
-            self.transfer(&slots, self.id);
-            if !self.bump_epoch() {
-                self.announce();
-            }
+    ///
+    /// A heartbeat that was held up may be from before the source had a slot, and the source would
+    /// answer the claim by deleting the keys that it has yet to send. So only an answer to a ping that
+    /// was sent after the mark counts. `current` has the slots for which this heartbeat is one.
+    pub(super) fn finish_imports(&mut self, source: NodeId, given_up: &Ranges, current: &Ranges) {
+        let imported = self.marks.imports_from(source).shared_with(given_up);
+        if imported.is_empty() || !self.may_take_epoch() {
+            return;
+        }
+        let slots = imported.shared_with(current);
+        if slots.is_empty() {
+            return self.ping_unless_awaited(source);
+        }
+        log::warn!("Taking the imported slots that {source} has given up:{slots}");
+        self.transfer(&slots, self.id);
+        if !self.bump_epoch() {
+            self.announce();
         }
     }
 
@@ -168,7 +175,9 @@ impl Node {
             return false;
         }
         let newer = self.members.voters().filter(|owner| owner.config_epoch > header.config_epoch);
+        // One that won a vote and then followed its roster's master is not outdated by its own win.
         let updates: Vec<_> = newer
+            .filter(|owner| owner.id != header.sender)
             .map(|owner| (owner, self.public_slots(owner).without(&owner.unclaimed)))
             .filter(|(_, slots)| !slots.shared_with(&header.slots).is_empty())
             .map(|(m, slots)| Body::Update { owner: m.id, config_epoch: m.config_epoch, slots })

@@ -5,7 +5,7 @@
 
 use super::trust::Treatment;
 use super::wire::{Beat, Body, Header, Heartbeat, Message};
-use super::{LinkId, Node};
+use super::{LinkId, Node, Ranges};
 
 impl Node {
     /// Returns whether the message came from a member. Only then may a publication be delivered.
@@ -84,16 +84,18 @@ impl Node {
     }
 
     fn hear_heartbeat(&mut self, link: LinkId, header: &Header, beat: Beat, news: &Heartbeat) {
+        let mut imports_at_ping = Ranges::default();
         if self.members[header.sender].outbound != Some(link) {
             self.learn_address(link, header);
         } else if beat == Beat::Pong {
+            imports_at_ping = std::mem::take(&mut self.members[header.sender].imports_at_ping);
             self.hear_answer(header.sender);
             if !self.bus.links[&link].is_by_name {
                 self.locate(header.sender);
             }
         }
         if !self.is_overtaken(header) {
-            self.learn_role(header, news.shard);
+            self.learn_role(header, news.shard, &imports_at_ping);
         }
         self.follow_later_term(header);
         self.correct_claim(link, header);

@@ -141,7 +141,13 @@ impl Node {
             && header.master.is_none_or(is_in_shard)
     }
 
-    pub(super) fn learn_role(&mut self, header: &Header, shard: Option<NodeId>) {
+    /// `imports_at_ping` is empty unless the header answers a ping.
+    pub(super) fn learn_role(
+        &mut self,
+        header: &Header,
+        shard: Option<NodeId>,
+        imports_at_ping: &Ranges,
+    ) {
         let sender = header.sender;
         let Some(named) = header.master else {
             self.set_role(sender, Role::Master);
@@ -150,8 +156,10 @@ impl Node {
             self.accept_claim(sender, header.config_epoch, &header.slots);
             // One heartbeat may fall between the DELSLOTS and the ADDSLOTS of a transaction.
             let given_up = unclaimed.shared_with(&self.members[sender].unclaimed);
-            if !header.withholds_slots {
-                self.finish_imports(sender, &given_up);
+            // One that has restarted or been deposed may not know what its shard has.
+            let is_sure = !header.is_down && !self.members[sender].is_out_of_office();
+            if is_sure && !header.withholds_slots {
+                self.finish_imports(sender, &given_up, imports_at_ping);
             }
             return;
         };
