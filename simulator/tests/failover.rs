@@ -26,6 +26,11 @@ fn guarded_groups_are_linearizable() {
     assert!(kinds.into_iter().all(has_happened) || runs < ROUNDS, "some things hardly ever happen");
 }
 
+#[test]
+fn an_emptied_master_does_not_switch_off_on_the_word_of_one_new_sentinel() {
+    simulate_guarded(37301);
+}
+
 /// For each rule, a seed that fails without it, and the checker that then objects.
 const PROOFS: [(Rule, u64, &str); 27] = [
     (Rule::Hold, 3664, "guarantee"),

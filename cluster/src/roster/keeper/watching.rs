@@ -202,7 +202,9 @@ impl Keeper {
         if is_heard || roster.is_some() {
             self.watch.roster = roster.cloned();
         }
-        if self.is_expecting && is_heard && self.is_electorate_settled() {
+        // A new voter that is cut off from the others takes itself for all of them.
+        let is_agreed = is_heard && round.granters().count() > 1;
+        if self.is_expecting && is_agreed && self.is_electorate_settled() {
             log::warn!("Safe failover: the voters know no roster for this server, so it is off");
             self.is_expecting = false;
         }
