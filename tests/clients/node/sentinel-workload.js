@@ -3,6 +3,7 @@
 // Usage: node sentinel-workload.js MASTER_PID SENTINEL_PORT...
 
 import assert from "node:assert/strict";
+import process from "node:process";
 import { test } from "node:test";
 
 import { Queue, Worker } from "bullmq";
