@@ -18,3 +18,8 @@ fn the_guarantees_hold() {
     let is_thorough = total.len() == 12 && total.values().all(|&count| count > runs / 20);
     assert!(is_thorough || runs < ROUNDS, "some things hardly ever happen");
 }
+
+#[test]
+fn a_master_and_its_successor_do_not_vote_for_rivals() {
+    simulate(7907);
+}

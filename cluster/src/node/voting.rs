@@ -71,6 +71,10 @@ impl Node {
         if !is_forced && self.backed_replica(id).is_some_and(|backed| backed != request.sender) {
             return Err("I have just voted for another replica of its master");
         }
+        // Its successor may be voting already, and two rivals could each count their shard.
+        if id != self.id && self.pauses_writes() && self.is_being_replaced(self.id) {
+            return Err("I am handing my vote over");
+        }
         if self.correct_claim(link, request) {
             return Err("its slots have a newer owner");
         }

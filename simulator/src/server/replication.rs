@@ -167,7 +167,8 @@ impl Process {
                 .iter()
                 .for_each(|(link, line)| process.machine.send(*link, line.clone().into()));
             process.finish_snapshot(aux, move |process, snapshot| {
-                let (opening, mark) = match "m".repeat(MARK_LEN) {
+                // It must not overlap itself, or a snapshot's last byte could be taken for its first.
+                let (opening, mark) = match format!("{:m<MARK_LEN$}", "<") {
                     mark if form.is_diskless => (format!("$EOF:{mark}\r\n"), mark),
                     _ => (format!("${}\r\n", snapshot.len()), String::new()),
                 };
