@@ -209,3 +209,14 @@ fn a_client_that_has_closed_is_not_counted() {
     }
     observer.check("EXISTS finished", "0");
 }
+
+#[test]
+fn a_request_of_many_words_leaves_no_buffer_behind() {
+    let server = Setup::pinion(1).set("appendonly", "no").start();
+    let client = &mut server.connect();
+    let earlier_bytes = client.info_number("used_memory");
+    client.call_words(&[&["SMISMEMBER", "none"][..], &["m"; 500_000]].concat());
+    pinion_tests::wait_until("its memory is free", || {
+        client.info_number("used_memory") < earlier_bytes + MIB as u64
+    });
+}

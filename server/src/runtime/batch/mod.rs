@@ -249,7 +249,8 @@ impl Batch {
     pub fn buffer_bytes(&self) -> usize {
         let parts: usize = self.parts.iter().map(|part| part.lock().buffer_bytes()).sum();
         let effects = self.outcome.lock().effects.buffer_bytes();
-        parts + effects + self.bytes.capacity() + self.ops.capacity() * size_of::<Op>()
+        let requests = self.bytes.capacity() + self.spans.capacity() * size_of::<Span>();
+        parts + effects + requests + self.ops.capacity() * size_of::<Op>()
     }
 
     /// Gives `shard` an empty part if no shard has one, so that the batch can take a ticket.
