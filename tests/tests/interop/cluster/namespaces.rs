@@ -42,9 +42,11 @@ fn inside() {
     replica.catch_up_with(master);
     machine.unplug();
     let cli = format!("{} -p {}", Program::Redis.tool("cli").display(), master.address.port());
-    wait_until("the minority refuses writes", || {
-        machine.run(&format!("{cli} SET 06S doomed")).contains("CLUSTERDOWN")
+    // A write that the master takes before it notices is held for as long as the partition lasts.
+    wait_until("the minority notices", || {
+        machine.run(&format!("{cli} CLUSTER INFO")).contains("cluster_state:fail")
     });
+    assert!(machine.run(&format!("{cli} SET 06S doomed")).contains("CLUSTERDOWN"));
     wait_until("the replica takes over", || replica.is_master());
     let mut client = Client::new(&nodes[1..]);
     assert_eq!(client.call("SET 06S new GET").as_str(), Some("old"));
