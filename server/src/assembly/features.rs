@@ -1,5 +1,7 @@
 //! Building each feature with what it needs, and joining them to the runtime.
 
+use std::io;
+
 use pinion_cluster::replication::Position;
 
 use crate::admin::{self, Admin, lifecycle};
@@ -26,8 +28,8 @@ pub struct Features {
 
 impl Features {
     /// It must come before any core runs.
-    pub fn install(runtime: &'static Runtime, acceptor: &'static Acceptor) -> Self {
-        let storage = keep(Storage::new(runtime));
+    pub fn install(runtime: &'static Runtime, acceptor: &'static Acceptor) -> io::Result<Self> {
+        let storage = keep(Storage::new(runtime)?);
         let replication = keep(Replication::new(runtime, storage));
         let cluster = keep(Cluster::new(runtime, replication));
         let eviction = keep(Eviction::new(runtime, replication));
@@ -42,13 +44,13 @@ impl Features {
             permit: acl::permit,
             features: vec![cluster, replication, admin, eviction, storage, denials, sentinel],
         });
-        Self { runtime, storage, replication, cluster, eviction, admin }
+        Ok(Self { runtime, storage, replication, cluster, eviction, admin })
     }
 
     /// Once the cores run, and before the data is loaded.
     pub fn start(&self) -> anyhow::Result<()> {
         admin::start(self.admin);
-        eviction::start(self.eviction);
+        eviction::start(self.eviction)?;
         replication::start(self.replication)?;
         cluster::start(self.cluster)?;
         admin::reload::start(self.runtime)?;

@@ -112,7 +112,7 @@ fn serve(mut config: Config) -> anyhow::Result<()> {
     let rules = Rules::new(config, Arc::new(acl), Routing::default().into());
     let runtime = Runtime::new(Rules { loading: true, tls, ..rules }, commands, backend)?;
     let acceptor = &*Box::leak(Box::new(Acceptor::new()?));
-    let features = Features::install(runtime, acceptor);
+    let features = Features::install(runtime, acceptor)?;
     acceptor.start(runtime)?;
     acceptor.listen(runtime.rules().config.clone())?;
     // Only now, so that a second start by mistake leaves the running server's file alone.

@@ -1,6 +1,7 @@
 //! The limits on clients and on their buffers.
 
 use std::io::Write;
+use std::time::Duration;
 
 use pinion_tests::{Connection, Value, wait_for, wait_until};
 
@@ -50,6 +51,35 @@ fn a_request_past_the_query_buffer_limit_closes_its_connection() {
         let mut observer = server.connect();
         observer.check("EXISTS k", "0");
         assert_eq!(observer.info_number("client_query_buffer_limit_disconnections"), 1);
+    });
+}
+
+#[test]
+fn a_client_without_the_password_cannot_pile_up_replies_or_requests() {
+    for_each_backend(|setup| {
+        let server = setup.with_password("secret").start();
+        let mut operator = server.connect();
+        operator.run("AUTH secret");
+        let requests = "GET k\r\n".repeat(MIB / 8);
+
+        let mut deaf = server.connect();
+        assert!((0..32).any(|_| deaf.stream().write_all(requests.as_bytes()).is_err()));
+        assert_eq!(operator.info_number("client_output_buffer_limit_disconnections"), 1);
+
+        // RESET logs a client out, and what it has asked for before is still due.
+        operator.run(&format!("SETRANGE k {} x", 16 * MIB));
+        let mut leaving = server.connect();
+        leaving.send_bytes("AUTH secret\r\nGET k\r\nRESET\r\n");
+        leaving.check_next("+OK");
+        assert_eq!(leaving.receive().as_bytes().unwrap().len(), 16 * MIB + 1);
+        leaving.check_next("+RESET");
+
+        // A pause holds AUTH too. What follows that stays in the kernel, whose buffers are bounded.
+        let mut paused = server.connect();
+        operator.run("CLIENT PAUSE 600000 ALL");
+        paused.send("AUTH wrong");
+        paused.stream().set_write_timeout(Some(Duration::from_millis(100))).unwrap();
+        assert!((0..64).any(|_| paused.stream().write_all(requests.as_bytes()).is_err()));
     });
 }
 

@@ -17,6 +17,7 @@ mod steward;
 #[cfg(test)]
 mod tests;
 
+use std::io;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
@@ -114,11 +115,12 @@ impl MemoryHook for Eviction {
 }
 
 /// Runs on the main thread once the cores run, before the data is loaded.
-pub fn start(eviction: &'static Eviction) {
+pub fn start(eviction: &'static Eviction) -> io::Result<()> {
     let resident = Resident::read().unwrap_or_default();
     eviction.startup.get_or_init(|| Startup { used_bytes: memory::used_bytes(), resident });
-    let steward = threads::spawn("steward", move || steward::run(eviction));
-    eviction.steward.get_or_init(|| steward.expect("a thread can start").thread().clone());
+    let steward = threads::spawn("steward", move || steward::run(eviction))?;
+    eviction.steward.get_or_init(|| steward.thread().clone());
+    Ok(())
 }
 
 /// Follows a CONFIG SET that succeeded.

@@ -12,9 +12,10 @@ use crate::runtime::{Admission, Hooks, MemoryGate, MemoryHook, Pause, Rules};
 fn over_the_limit(policy: MaxmemoryPolicy) -> (Rig, Box<dyn MemoryGate>) {
     let rig = Rig::new(|rules| {
         let config = Arc::make_mut(&mut rules.config);
-        (config.maxmemory, config.maxmemory_policy) = (1, policy);
+        config.maxmemory = 1;
+        config.maxmemory_policy = policy;
     });
-    let storage = Box::leak(Box::new(Storage::new(rig.runtime)));
+    let storage = Box::leak(Box::new(Storage::new(rig.runtime).unwrap()));
     let replication = Box::leak(Box::new(Replication::new(rig.runtime, storage)));
     let eviction = &*Box::leak(Box::new(Eviction::new(rig.runtime, replication)));
     rig.runtime.install(Hooks { features: vec![eviction], ..Hooks::default() });

@@ -9,6 +9,7 @@ use super::tasks::TaskKind;
 use super::{Dataset, health, layout, rewriting, saving};
 use crate::features::storage::Storage;
 use crate::in_epoch;
+use crate::runtime::plan::LOADING;
 use crate::runtime::{Epoch, RuntimeContext};
 
 pub const COMMANDS: &[Command] = &[SAVE, BGSAVE, BGREWRITEAOF, LASTSAVE];
@@ -156,6 +157,10 @@ fn flushall(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult {
 pub fn debug_reload(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
     let saves_first = !args.keyword("NOSAVE");
     args.finish()?;
+    // What has been loaded so far would take the place of the file that is being read.
+    if cx.rules().loading {
+        return Err(LOADING);
+    }
     if !saves_first && cx.caller.is(CallerFlags::IN_TRANSACTION) {
         return Err(Error::fixed("ERR Command not allowed inside a transaction"));
     }

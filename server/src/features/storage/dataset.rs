@@ -14,7 +14,7 @@ use super::tasks::TaskKind;
 use super::{rewriting, saving, schedule};
 use crate::features::storage::Storage;
 use crate::os::clock;
-use crate::runtime::{Epoch, RuntimeContext};
+use crate::runtime::{Epoch, RecordLog, RuntimeContext};
 
 /// A snapshot that has been read into shards of its own.
 pub struct Dataset {
@@ -65,11 +65,14 @@ impl Dataset {
     /// batch. If it fails, nothing has changed.
     pub fn install(mut self, cx: &mut Epoch) -> Result<Loaded, Error> {
         let file = self.file.take();
-        let loaded = self.adopt(cx)?;
+        // First, since it needs descriptors and threads, and the old data cannot be put back.
+        let log = cx.rules().logs.then(|| rewriting::new_log(cx)).transpose();
+        let log = log.map_err(|error| Error::new(format_args!("Cannot start a log: {error}")))?;
+        let loaded = self.adopt(cx).inspect_err(|_| log.iter().for_each(|log| log.close()))?;
         // It holds the old data, and its file would be unknown to one of the two logs.
         Storage::of(cx).state.lock().abandon(TaskKind::Save);
-        if cx.rules().logs {
-            rewriting::start_afresh(cx).expect("the log's directory is open already");
+        if log.is_some() {
+            rewriting::switch(cx, log);
             match file {
                 Some(file) => rewriting::take_as_base(cx, file),
                 None => schedule::start_due(cx),

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::config::Config;
 use crate::features::storage::Storage;
-use crate::runtime::Epoch;
+use crate::runtime::{Epoch, RuntimeContext};
 
 /// Loads the data, starts the log, and lets clients in. Runs on a thread of its own.
 /// `on_loaded` runs in the operation that ends loading, so that no command comes before it.
@@ -112,8 +112,11 @@ fn load_with_log(storage: &'static Storage, config: &Config, layout: &Layout) ->
     let log = Log::resume(catalog, recovered).with_context(in_log)?;
     storage.state.lock().membership = log.membership();
     log.prepare();
-    let keeper = LogKeeper::start(storage, log, config.appendfsync)?;
-    storage.runtime.run_epoch(move |cx| rewriting::switch(cx, Some(keeper)));
+    storage.runtime.run_epoch(move |cx| {
+        // Not `config`: CONFIG SET may have changed the policy during the load.
+        let keeper = LogKeeper::start(storage, log, cx.rules().config.appendfsync);
+        keeper.map(|keeper| rewriting::switch(cx, Some(keeper)))
+    })?;
     Ok(position)
 }
 

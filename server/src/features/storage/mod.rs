@@ -32,6 +32,7 @@ mod tasks;
 mod tests;
 mod write_back;
 
+use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -54,6 +55,7 @@ use tasks::{Task, TaskHistory};
 
 use crate::config::{Config, SetError};
 use crate::os::clock;
+use crate::os::workers::Pool;
 use crate::runtime::{Epoch, Runtime, RuntimeContext};
 
 pub const COMMANDS: &[&[Command]] = &[commands::COMMANDS];
@@ -84,6 +86,8 @@ pub struct Storage {
     runtime: &'static Runtime,
     follower: OnceLock<&'static dyn Follower>,
     state: Mutex<State>,
+    /// It is there from the start, since a core can neither write a snapshot nor give one up.
+    task_thread: Pool,
     task_ended: Condvar,
     /// Held while the snapshot file is replaced or a log takes a base, so that a log always knows the
     /// file beside it. Taken after the journal's lock, and before `state`.
@@ -98,16 +102,17 @@ impl Storage {
         cx.feature()
     }
 
-    pub fn new(runtime: &'static Runtime) -> Self {
-        Self {
+    pub fn new(runtime: &'static Runtime) -> io::Result<Self> {
+        Ok(Self {
             runtime,
             follower: OnceLock::new(),
             state: State { last_save_ms: clock::unix_ms(), ..State::default() }.into(),
+            task_thread: Pool::start("snapshot", 1)?,
             task_ended: Condvar::new(),
             renaming: Mutex::new(()),
             has_snapshot: false.into(),
             load_progress: Progress::default(),
-        }
+        })
     }
 
     /// It must come before the data is loaded.

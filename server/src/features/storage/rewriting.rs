@@ -55,12 +55,18 @@ pub(super) fn switch(cx: &mut Epoch, next: Option<Arc<LogKeeper>>) {
 /// Starts a log that owes nothing to the present one. That stays on disk, and is what a start would
 /// load, until a rewrite has given the new one its base.
 pub(super) fn start_afresh(cx: &mut Epoch) -> io::Result<()> {
+    let keeper = new_log(cx)?;
+    switch(cx, Some(keeper));
+    Ok(())
+}
+
+/// The part of [`start_afresh`] that can fail. The caller must switch to the log, or close it.
+pub(super) fn new_log(cx: &mut Context) -> io::Result<Arc<LogKeeper>> {
     let (storage, config) = (Storage::of(cx), cx.rules().config.clone());
     let log = Log::tentative(open_catalog(storage, &config)?)?;
     let doubted = |it| Membership { durability: Durability::Doubtful, ..it };
     log.set_membership(storage.membership().map(doubted))?;
-    switch(cx, Some(LogKeeper::start(storage, log, config.appendfsync)?));
-    Ok(())
+    LogKeeper::start(storage, log, config.appendfsync)
 }
 
 /// Starts a rewrite, unless a snapshot is running. Must be the last change of an epoch's batch.

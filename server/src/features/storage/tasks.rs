@@ -13,7 +13,6 @@ use pinion_engine::Context;
 
 use super::{State, history, schedule};
 use crate::features::storage::Storage;
-use crate::os::threads;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum TaskKind {
@@ -90,7 +89,7 @@ impl State {
     }
 }
 
-/// Runs `work` on a thread, and then what it returns in an epoch.
+/// Runs `work` on the tasks' thread, and then what it returns in an epoch.
 pub fn spawn<F: FnOnce(&mut Context) + Send + 'static>(
     storage: &'static Storage,
     kind: TaskKind,
@@ -102,7 +101,7 @@ pub fn spawn<F: FnOnce(&mut Context) + Send + 'static>(
     let history = state.history(kind);
     history.is_scheduled = false;
     history.count += 1;
-    let thread = threads::spawn("snapshot", move || {
+    storage.task_thread.run(move || {
         let result = work().inspect_err(|error| history::make_room(storage, error));
         storage.runtime.run_epoch(move |cx| {
             let failure = result.map(|conclude| conclude(cx)).err();
@@ -111,5 +110,4 @@ pub fn spawn<F: FnOnce(&mut Context) + Send + 'static>(
             schedule::start_due(cx);
         });
     });
-    thread.expect("the process can start a thread");
 }

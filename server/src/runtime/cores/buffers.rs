@@ -21,6 +21,8 @@ const THROTTLE_BYTES: usize = 64 << 20;
 const EARLY_THROTTLE_BYTES: usize = 128 << 10;
 /// As in Redis, no output limit applies to less than this.
 const FREE_OUTPUT_BYTES: u64 = 16 << 10;
+/// The limit for a client that has never logged in. It is several times what one turn can produce.
+const STRANGER_OUTPUT_BYTES: u64 = 1 << 20;
 /// A peer that has ended its input, and then reads nothing for this long, gets no more replies.
 const STALL_PERIOD: Duration = Duration::from_millis(250);
 
@@ -75,6 +77,7 @@ impl Front {
         let since = &mut connection.over_soft_limit_since;
         *since = exceeds(limit.soft_bytes).then(|| since.unwrap_or_else(Instant::now));
         if exceeds(limit.hard_bytes)
+            || exceeds(STRANGER_OUTPUT_BYTES) && connection.intake.is_stranger(&self.rules)
             || since.is_some_and(|since| since.elapsed().as_secs() > limit.soft_seconds)
         {
             let counter = &self.runtime.counters.output_limit_disconnections;

@@ -223,11 +223,12 @@ impl Front {
                 }
                 return;
             }
+            // One that waits is read on, so that its hang-up is seen, unless anyone could be at it.
             let behind = connection.intake.backlog() > self.pace.burst_bytes
                 && (connection.stop != Stop::Drained
                     || connection.in_flight
                     || connection.is_ready)
-                && !connection.is_waiting();
+                && (!connection.is_waiting() || connection.intake.is_stranger(&self.rules));
             if std::mem::replace(&mut connection.is_reading, !behind) == behind {
                 self.reactor.set_reading(conn, !behind);
             }
@@ -358,6 +359,10 @@ impl Front {
                 profile.modes |= Modes::AUTHENTICATED;
             }
         }
+        // The replay of stored files is nobody's connection. Listed, it could be killed, which would
+        // end the start.
+        let is_hidden =
+            self.rules.loading && matches!(&link, Link::Feed(end) if end.relay_db.is_none());
         let client = Arc::new(Client {
             id,
             seat: Seat::new(recipient),
@@ -366,13 +371,16 @@ impl Front {
             session: Session { profile: profile.clone(), ..Session::default() }.into(),
             activity: Default::default(),
             descriptor: None.into(),
-            gone: false.into(),
+            gone: is_hidden.into(),
         });
         let intake = Intake::new(recipient, profile, client.is_local(), replays);
         entry
             .insert(Connection::new(link, client.clone(), intake))
             .report_activity(&self.runtime.clients, 0);
         self.runtime.clients.add(client);
+        if is_hidden {
+            self.runtime.clients.note(id);
+        }
         key
     }
 
@@ -384,7 +392,8 @@ impl Front {
                 let relay_db = end.relay_db;
                 let key = self.add(id, Link::Feed(end), None);
                 let intake = &mut self.connections[key].intake;
-                (intake.relays, intake.cursor.db) = (relay_db.is_some(), relay_db.unwrap_or(0));
+                intake.relays = relay_db.is_some();
+                intake.cursor.db = relay_db.unwrap_or(0);
                 intake.commit();
             }
             FeedMail::Requests(bytes) => {
@@ -392,7 +401,8 @@ impl Front {
                 let connection = &mut self.connections[key];
                 connection.intake.receive(&bytes);
                 connection.received_bytes += bytes.len() as u64;
-                (connection.has_input, connection.last_active_ms) = (true, self.now_ms);
+                connection.has_input = true;
+                connection.last_active_ms = self.now_ms;
                 self.review(key);
             }
             FeedMail::Close => key().into_iter().for_each(|key| self.close(key, Flush::Nothing)),

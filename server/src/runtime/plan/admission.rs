@@ -14,7 +14,7 @@ use crate::runtime::rules::{Demand, Pause, Refusal, Route, Traits};
 
 const NO_AUTH: Error = Error::fixed("NOAUTH Authentication required.");
 const NOT_IN_MULTI: Error = Error::fixed("ERR Command not allowed inside a transaction");
-const LOADING: Error = Error::fixed("LOADING Redis is loading the dataset in memory");
+pub const LOADING: Error = Error::fixed("LOADING Redis is loading the dataset in memory");
 const MASTER_DOWN: Error = Error::fixed(
     "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.",
 );

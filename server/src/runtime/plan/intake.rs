@@ -43,6 +43,8 @@ pub struct Intake {
     /// Whether they are a master's, which go on to this server's replicas as they came.
     pub relays: bool,
     pub(super) profile: Profile,
+    /// Whether it has ever been logged in, which RESET does not undo.
+    was_authenticated: bool,
     /// The profile's user, as of an epoch.
     pub(super) user: Option<(u64, Arc<dyn Permissions>)>,
     /// Others may only append to it.
@@ -67,6 +69,7 @@ impl Intake {
             is_local,
             replays,
             relays: false,
+            was_authenticated: profile.modes.contains(Modes::AUTHENTICATED),
             profile,
             user: None,
             input: Vec::new(),
@@ -92,7 +95,14 @@ impl Intake {
     }
 
     pub fn set_profile(&mut self, profile: Profile) {
-        (self.profile, self.user) = (profile, None);
+        self.was_authenticated |= profile.modes.contains(Modes::AUTHENTICATED);
+        self.profile = profile;
+        self.user = None;
+    }
+
+    /// Whether it has yet to show any password, and so must not be able to take much memory.
+    pub fn is_stranger(&self, rules: &Rules) -> bool {
+        !self.was_authenticated && rules.access.requires_password()
     }
 
     #[inline]

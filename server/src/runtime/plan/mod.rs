@@ -19,6 +19,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+pub use admission::LOADING;
 pub use commands::COMMANDS;
 pub use intake::Intake;
 use pinion_engine::{Caller, CallerFlags, Error, Flag, FlagSet, Registered, ShardSet};

@@ -1,5 +1,6 @@
 //! When a server saves, logs and loads.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 
 use pinion_tests::{Connection, Server, Setup, wait_for, wait_until};
@@ -196,6 +197,64 @@ fn clients_are_told_that_the_data_is_loading() {
     wait_until("the load has a size", || client.info_number("loading_total_bytes") > 1000);
     server.restart(&Setup::pinion(2));
     server.connect().check("DBSIZE", "1000");
+}
+
+/// A server that has loaded its log's base, and whose replay of the records waits for CLIENT UNPAUSE.
+fn halfway_through_loading() -> (Server, Connection) {
+    let mut server = Setup::pinion(2).start();
+    let client = &mut server.connect();
+    fill(client, 20, "v");
+    client.run("BGREWRITEAOF");
+    await_rewrite(client);
+    client.run("SET late 1");
+    let setup = Setup::pinion(2).set("enable-debug-command", "yes");
+    // On a loaded machine the base may be there before the pause is.
+    for delay_micros in [50_000, 200_000, 1_000_000] {
+        server.kill();
+        server.spawn(&setup.clone().set("key-load-delay", delay_micros));
+        let mut client = wait_for("the server listens", || Connection::open(server.address()).ok());
+        client.run("CLIENT PAUSE 600000 WRITE");
+        if client.info_number("rdb_last_load_keys_loaded") == 0 {
+            client.wait_for_info("rdb_last_load_keys_loaded", 20);
+            return (server, client);
+        }
+    }
+    panic!("the load could not be paused");
+}
+
+#[test]
+fn what_an_operator_does_during_the_load_neither_ends_it_nor_is_lost() {
+    let (server, mut client) = halfway_through_loading();
+    // The replay opens its feed a moment after the base is in place.
+    for _ in 0..100 {
+        client.check("CLIENT KILL USER default", "0");
+    }
+    assert_eq!(client.info_number("connected_clients"), 1);
+    assert_refused(&mut client, "DEBUG RELOAD", "LOADING");
+    assert!(!server.dir().join("dump.rdb").exists());
+    client.check("CONFIG SET appendfsync always", "+OK");
+    client.run("CLIENT UNPAUSE");
+    client.wait_for_info("loading", 0);
+    client.check("DBSIZE", "21");
+    for _ in 0..3 {
+        client.run("INCR late");
+        assert_eq!(client.info_number("aof_unsynced_records"), 0);
+    }
+}
+
+/// A host may refuse a thread, as under a limit on processes, which does not bind a test run by root.
+#[test]
+fn a_background_save_needs_no_new_thread() {
+    let mut server = without_log().set("rdb-key-save-delay", 100_000_000).start();
+    let client = &mut server.connect();
+    let mut thread_ids = || -> BTreeSet<_> {
+        server.process().inspect().tasks().unwrap().flatten().map(|task| task.tid).collect()
+    };
+    client.run("SET k v");
+    let earlier = thread_ids();
+    client.run("BGSAVE");
+    assert_eq!(client.info_number("rdb_bgsave_in_progress"), 1);
+    assert!(thread_ids().is_subset(&earlier));
 }
 
 #[test]
