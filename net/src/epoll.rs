@@ -88,7 +88,8 @@ impl Epoll {
             epoll::modify(&self.fd, &conn.socket, token, wanted)?;
         }
         let watch = |flag| if wanted.contains(flag) { Watch::On } else { Watch::Off };
-        (conn.input_watch, conn.room_watch) = (watch(EventFlags::IN), watch(EventFlags::OUT));
+        conn.input_watch = watch(EventFlags::IN);
+        conn.room_watch = watch(EventFlags::OUT);
         Ok(())
     }
 

@@ -151,7 +151,7 @@ impl Ring {
     /// Memory that the entry points to must stay valid for as long as the operation lasts.
     #[inline]
     unsafe fn push(&mut self, entry: &Entry) -> io::Result<()> {
-        // SAFETY: the caller vouches for the entry.
+        // SAFETY: the caller keeps that memory valid.
         while unsafe { self.ring.submission().push(entry) }.is_err() {
             self.enter(SUBMISSION_ENTRIES, 0, EnterFlags::empty(), None)?;
         }

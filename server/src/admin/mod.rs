@@ -7,6 +7,7 @@ mod command;
 mod config;
 mod connection;
 mod debug;
+mod hooks;
 mod info;
 mod latency;
 pub mod lifecycle;
@@ -16,22 +17,19 @@ pub mod reload;
 mod slowlog;
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 pub use client::client_name;
 use parking_lot::{Mutex, RwLock};
 pub use pinion_engine::REDIS_VERSION;
-use pinion_engine::{Caller, ClientId, Command, Context, Flag, Outputs, Recipient, Registered};
-use pinion_resp::Request;
+use pinion_engine::{Command, Context, Flag, Recipient};
 
-use self::slowlog::Measure;
 use crate::config::Config;
 use crate::features::cluster::Cluster;
 use crate::features::eviction::Eviction;
 use crate::features::replication::Replication;
 use crate::features::storage::Storage;
 use crate::runtime::acceptor::Acceptor;
-use crate::runtime::{Client, ClientHook, Observer, Rules, Runtime, RuntimeContext};
+use crate::runtime::{Runtime, RuntimeContext};
 
 pub const COMMANDS: &[&[Command]] = &[
     about::COMMANDS,
@@ -120,68 +118,5 @@ pub fn mode(config: &Config) -> &'static str {
         "cluster"
     } else {
         "standalone"
-    }
-}
-
-impl Observer for Admin {
-    fn monitor(&self, caller: &Caller, command: &Registered, request: Request, out: &mut Outputs) {
-        monitor::monitor(self, caller, command, request, out);
-    }
-
-    fn slow(
-        &self,
-        rules: &Rules,
-        caller: &Caller,
-        command: &Registered,
-        request: Request,
-        nanos: u64,
-    ) {
-        let micros = (Measure::Duration, (nanos / 1000) as i64);
-        slowlog::consider(self, &rules.config, caller, command, request, micros);
-        let event = if command.has(Flag::Fast) { "fast-command" } else { "command" };
-        latency::record(self, event, Duration::from_nanos(nanos));
-    }
-
-    fn large(
-        &self,
-        rules: &Rules,
-        caller: &Caller,
-        command: &Registered,
-        request: Request,
-        reply_bytes: usize,
-    ) {
-        let sizes = [(Measure::Request, encoded_len(request)), (Measure::Reply, reply_bytes)];
-        for (measure, bytes) in sizes {
-            slowlog::consider(
-                self,
-                &rules.config,
-                caller,
-                command,
-                request,
-                (measure, bytes as i64),
-            );
-        }
-    }
-
-    fn latency(&self, event: &'static str, duration: Duration) {
-        latency::record(self, event, duration);
-    }
-}
-
-/// The bytes of a request as an array of bulk strings.
-fn encoded_len(request: Request) -> usize {
-    let header_len =
-        |count: usize| "$\r\n".len() + count.checked_ilog10().unwrap_or(0) as usize + 1;
-    let words = request.iter().map(|word| header_len(word.len()) + word.len() + "\r\n".len());
-    header_len(request.len()) + words.sum::<usize>()
-}
-
-impl ClientHook for Admin {
-    fn stop_listening(&'static self, _: &mut Context, client: &Client) {
-        monitor::stop(self, client);
-    }
-
-    fn killed(&self, client: ClientId) {
-        self.runtime.clients.note(client);
     }
 }

@@ -188,7 +188,7 @@ fn a_request_is_admitted_anew_once_the_rules_change() {
 }
 
 #[test]
-fn a_refused_command_dooms_its_transaction() {
+fn a_refused_command_aborts_its_transaction() {
     let (replies, effects) = logging().ask("MULTI, SET a 1, GET, EXEC");
     assert!(replies.contains("-EXECABORT"), "{replies}");
     assert_eq!(effects, "");

@@ -9,7 +9,7 @@ use super::list::Description;
 use crate::admin::{OPERATOR_IN_EPOCH, OPERATOR_ON_ALL_SHARDS};
 use crate::in_epoch;
 use crate::runtime::pause::{self, Purpose};
-use crate::runtime::{Epoch, Modes, Pause, RuntimeContext};
+use crate::runtime::{Epoch, Pause, RuntimeContext};
 
 pub const COMMANDS: &[Command] = &[KILL, PAUSE, UNPAUSE, UNBLOCK];
 
@@ -38,13 +38,7 @@ fn kill(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
 fn kill_matching(cx: &mut Context, filter: &Filter) -> usize {
     let mut clients = cx.runtime().clients.present();
     clients.retain(|client| filter.passes(&Description::of(cx, client), cx.caller.client.id));
-    for client in &clients {
-        if client.id == cx.caller.client.id {
-            cx.edit_session(|session| session.profile.modes |= Modes::QUITTING);
-        } else {
-            cx.runtime().kill(client);
-        }
-    }
+    clients.iter().for_each(|client| cx.kill(client));
     clients.len()
 }
 

@@ -10,7 +10,7 @@ use super::rule::Scope;
 use super::selector::Selector;
 use super::{Acl, User, UserName, category};
 use crate::in_epoch;
-use crate::runtime::{Client, Epoch, Modes, RuntimeContext};
+use crate::runtime::{Client, Epoch, RuntimeContext};
 
 pub const COMMANDS: &[Command] =
     &[SETUSER, DELUSER, LOAD, SAVE, GETUSER, LIST, USERS, DRYRUN, WHOAMI, CAT, GENPASS];
@@ -125,11 +125,7 @@ fn close_barred_clients(cx: &mut Context, acl: &Acl) {
         }
         // No later message may reach it, although it closes only when its core hears of this.
         cx.stop_listening(&client);
-        if client.id == cx.caller.client.id {
-            cx.edit_session(|session| session.profile.modes |= Modes::QUITTING);
-        } else {
-            cx.runtime().kill(&client);
-        }
+        cx.kill(&client);
     }
 }
 

@@ -14,7 +14,7 @@ use pinion_resp::Request;
 use super::{BusyScript, Mail, Runtime};
 use crate::os::{collation, workers};
 use crate::runtime::batch::{Batch, Job, Outcome};
-use crate::runtime::clients::{Client, Session};
+use crate::runtime::clients::{Client, Modes, Session};
 use crate::runtime::rules::Rules;
 
 /// One per core.
@@ -191,6 +191,9 @@ pub trait RuntimeContext {
     /// Needs the shards that its `Blocked` notice named.
     fn end_wait(&mut self, client: ClientId, error: Option<&Error>) -> bool;
 
+    /// [`Runtime::kill`], except that the caller itself first gets its reply.
+    fn kill(&mut self, client: &Client);
+
     /// Ends the subscriptions, tracking and monitoring of a client. Needs every shard.
     fn stop_listening(&mut self, client: &Client);
 
@@ -211,6 +214,14 @@ impl RuntimeContext for Context<'_> {
     fn end_wait(&mut self, client: ClientId, error: Option<&Error>) -> bool {
         self.unblock(client, error)
             || self.runtime().hooks().clients.iter().any(|hook| hook.end_wait(self, client, error))
+    }
+
+    fn kill(&mut self, client: &Client) {
+        if client.id == self.caller.client.id {
+            self.edit_session(|session| session.profile.modes |= Modes::QUITTING);
+        } else {
+            self.runtime().kill(client);
+        }
     }
 
     fn stop_listening(&mut self, client: &Client) {

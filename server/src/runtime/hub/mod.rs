@@ -258,10 +258,11 @@ impl Runtime {
         self.post(job.shards.first().expect("a job has a shard"), Mail::Job(job, delay));
     }
 
-    /// Closes a connection, and frees its output unless that is little. From an operation that raises the epoch, no
-    /// later command of that client runs.
+    /// Closes a connection, and frees its output unless that is little. From an operation that raises
+    /// the epoch, no later command of that client runs.
     pub fn kill(&self, client: &Client) {
         client.gone.store(true, Relaxed);
+        self.clients.note(client.id);
         self.close(client, Flush::Little);
         self.hooks().clients.iter().for_each(|hook| hook.killed(client.id));
     }

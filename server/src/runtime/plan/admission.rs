@@ -206,7 +206,7 @@ impl Planner<'_> {
         self.setting.runtime.shared.scripts.may_write(command, request)
     }
 
-    /// Answers the current request with an error. That dooms an open transaction, and ends a feed,
+    /// Answers the current request with an error. That aborts an open transaction, and ends a feed,
     /// whose later requests may build on this one.
     #[cold]
     pub(super) fn reject(
@@ -226,7 +226,7 @@ impl Planner<'_> {
         });
         self.intake.cursor.last_command = command;
         if let Some(multi) = &mut self.intake.cursor.multi {
-            multi.doomed = true;
+            multi.has_error = true;
         }
         let is_exec = command.is_some_and(|command| self.setting.roles.of(command) == Role::Exec);
         if is_exec && !is_redirect {

@@ -90,7 +90,7 @@ impl Planner<'_> {
         self.push(Action::Guarded(call, route), shards, unit, Join::Whole, true);
     }
 
-    /// Has the shard answer for a command that was queued while its slot moves. A redirection dooms
+    /// Has the shard answer for a command that was queued while its slot moves. A redirection aborts
     /// the transaction, so the next request waits for it.
     pub(super) fn confirm_queued(
         &mut self,

@@ -12,7 +12,7 @@ use crate::runtime::clients::{OneShot, kept_bytes};
 use crate::runtime::hub::RuntimeContext;
 use crate::runtime::rules::{Demand, Route};
 
-const DOOMED: Error = Error::fixed("EXECABORT Transaction discarded because of previous errors.");
+const ABORTED: Error = Error::fixed("EXECABORT Transaction discarded because of previous errors.");
 
 /// An open transaction.
 #[derive(Clone, Copy, Default)]
@@ -21,7 +21,7 @@ pub struct Multi {
     pub start: usize,
     pub count: usize,
     /// Whether a command was refused, so that EXEC will be too.
-    pub doomed: bool,
+    pub has_error: bool,
     /// The flags that any of its commands has.
     pub any_flags: FlagSet,
     /// The flags that any of them lacks.
@@ -43,8 +43,8 @@ impl Planner<'_> {
         let may_write = self.may_write(command, request);
         let (queue, cursor) = (&mut self.intake.queue, &mut self.intake.cursor);
         let multi = cursor.multi.as_mut().expect("only an open transaction queues");
-        multi.doomed |= cursor.one_shot.contains(OneShot::REDIRECTED);
-        if !multi.doomed {
+        multi.has_error |= cursor.one_shot.contains(OneShot::REDIRECTED);
+        if !multi.has_error {
             request.write_to(queue);
             multi.count += 1;
             multi.any_flags = multi.any_flags.union(command.flag_set);
@@ -57,7 +57,8 @@ impl Planner<'_> {
                 multi.demand.add(Demand::of(&self.setting.runtime.shared, command, request));
             }
         }
-        (cursor.queue_len, cursor.last_command) = (queue.len(), Some(command));
+        cursor.queue_len = queue.len();
+        cursor.last_command = Some(command);
         if let Route::Moving(slot) = route {
             return Some(self.confirm_queued(command, &words, slot));
         }
@@ -143,10 +144,10 @@ impl Planner<'_> {
     fn exec(&mut self, multi: Multi, exec: Call, route: Route) -> Option<Stop> {
         let unit = self.begin_unit(CallerFlags::IN_TRANSACTION | self.flag_unreleased_writes());
         self.intake.cursor.last_command = Some(exec.command);
-        if multi.doomed || self.intake.cursor.one_shot.contains(OneShot::REDIRECTED) {
+        if multi.has_error || self.intake.cursor.one_shot.contains(OneShot::REDIRECTED) {
             let request = self.batch.request(&exec.words).to_owned();
             let job = Job::replying(self.home(), move |cx, reply| {
-                cx.fail(exec.command, request.as_request(), &DOOMED, reply)
+                cx.fail(exec.command, request.as_request(), &ABORTED, reply)
             });
             self.push(Action::Job(job), self.home(), unit, Join::Whole, false);
             self.end_transaction();
