@@ -13,7 +13,7 @@ use pinion_resp::write_request;
 use super::batch::{Fences, Replies};
 use super::cores::CoreWorker;
 use super::plan::{Admitted, Intake, Roles, Setting, Stop};
-use super::{Batch, Mail, Pause, Profile, Rules, Runtime, after_release};
+use super::{Batch, Mail, OneShot, Pause, Profile, Rules, Runtime, after_release};
 use crate::assembly::commands;
 use crate::config::Config;
 use crate::features::acl::Acl;
@@ -203,6 +203,19 @@ fn a_share_that_is_taken_back_is_planned_again_from_its_start() {
     rig.intake.roll_back(&batch);
     assert_eq!(rig.intake.queued().0, None);
     assert_eq!(rig.ask("EXEC").0, ":1 +OK +QUEUED :2");
+}
+
+#[test]
+fn what_a_session_set_between_two_shares_outlasts_taking_the_second_back() {
+    let mut rig = logging();
+    rig.ask("GET a");
+    // As the core does once it has delivered ASKING, or a transaction with a SELECT.
+    rig.intake.cursor.db = 1;
+    rig.intake.cursor.one_shot = OneShot::ASKING;
+    rig.send("SET a 1");
+    let (batch, _) = rig.plan();
+    rig.intake.roll_back(&batch);
+    assert_eq!((rig.intake.cursor.db, rig.intake.cursor.one_shot), (1, OneShot::ASKING));
 }
 
 #[test]

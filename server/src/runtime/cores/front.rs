@@ -394,7 +394,6 @@ impl Front {
                 let intake = &mut self.connections[key].intake;
                 intake.relays = relay_db.is_some();
                 intake.cursor.db = relay_db.unwrap_or(0);
-                intake.commit();
             }
             FeedMail::Requests(bytes) => {
                 let Some(key) = key() else { return };

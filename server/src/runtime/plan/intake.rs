@@ -54,8 +54,8 @@ pub struct Intake {
     /// The commands between MULTI and EXEC, in wire form.
     pub(super) queue: Vec<u8>,
     pub cursor: Cursor,
-    /// The progress before the share that is in flight.
-    pub(super) committed: Cursor,
+    /// The cursor as it was when the share in flight was planned.
+    pub(super) checkpoint: Cursor,
     /// The most operations that the next share may have.
     pub max_ops: usize,
     /// Whether replies to earlier shares wait behind a fence.
@@ -76,7 +76,7 @@ impl Intake {
             moved: None,
             queue: Vec::new(),
             cursor: Cursor::default(),
-            committed: Cursor::default(),
+            checkpoint: Cursor::default(),
             max_ops: BATCH_OPS / 8,
             has_held_replies: false,
         }
@@ -143,7 +143,7 @@ impl Intake {
     /// The length of the requests in the share that is in flight.
     #[inline]
     pub fn planned_bytes(&self) -> usize {
-        self.cursor.consumed - self.committed.consumed + self.moved.as_ref().map_or(0, Range::len)
+        self.cursor.consumed - self.checkpoint.consumed + self.moved.as_ref().map_or(0, Range::len)
     }
 
     #[inline]
@@ -159,6 +159,9 @@ impl Intake {
     /// Adds the connection's share to the batch, if it has one. Until [`Self::commit`] or
     /// [`Self::roll_back`], it must not be planned again.
     pub fn plan(&mut self, batch: &mut Batch, setting: &Setting) -> Stop {
+        // Here and not in `commit`, after which the core still adds what the last share has set: the
+        // database that EXEC left selected, ASKING and the like.
+        self.checkpoint = self.cursor;
         let rules = setting.rules;
         let user = match self.user.take() {
             Some((epoch, user)) if epoch == rules.epoch => user,
@@ -185,7 +188,7 @@ impl Intake {
         .run();
         if batch.ops.len() > first_op {
             let (ops, senders) = (first_op..batch.ops.len(), first_sender..batch.senders.len());
-            let planned = &self.input[self.committed.consumed..self.cursor.consumed];
+            let planned = &self.input[self.checkpoint.consumed..self.cursor.consumed];
             let relayed = if self.relays { planned.to_vec() } else { Vec::new() };
             batch.shares.push(Share { connection, ops, senders, relayed });
         }
@@ -205,7 +208,7 @@ impl Intake {
     /// Undoes the planning of the share in `batch`.
     pub fn roll_back(&mut self, batch: &Batch) {
         self.take_back_moved(batch);
-        self.cursor = self.committed;
+        self.cursor = self.checkpoint;
         self.queue.truncate(self.cursor.queue_len);
     }
 
@@ -222,7 +225,6 @@ impl Intake {
             self.queue.drain(..start.unwrap_or(self.queue.len()));
             cursor.queue_len = self.queue.len();
         }
-        self.committed = *cursor;
     }
 
     /// Gives back buffer memory that is not in use.

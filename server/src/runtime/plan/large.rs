@@ -37,7 +37,6 @@ impl Intake {
             input.extend_from_slice(unplanned);
             self.input = input;
             self.cursor.consumed = 0;
-            self.committed.consumed = 0;
         }
         wanted_bytes
     }
@@ -67,7 +66,7 @@ impl Planner<'_> {
         let (intake, batch) = (&mut *self.intake, &mut *self.batch);
         let (start, end) = (intake.cursor.consumed, intake.cursor.consumed + len);
         batch.is_closed = true;
-        if !batch.bytes.is_empty() || start != intake.committed.consumed {
+        if !batch.bytes.is_empty() || start != intake.checkpoint.consumed {
             batch.spans.truncate(first_span);
             return Stop::Large;
         }
@@ -77,8 +76,8 @@ impl Planner<'_> {
         intake.input.extend_from_slice(&batch.bytes[end..]);
         batch.bytes.truncate(end);
         intake.moved = Some(start..end);
-        intake.committed.parser = intake.cursor.parser;
-        intake.committed.consumed = 0;
+        intake.checkpoint.parser = intake.cursor.parser;
+        intake.checkpoint.consumed = 0;
         intake.cursor.consumed = 0;
 
         let (words, earlier_commands) =
