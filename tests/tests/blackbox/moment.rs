@@ -150,3 +150,34 @@ fn watch_and_reset_work_while_a_script_is_busy() {
         }
     });
 }
+
+/// While a value is being freed, it is not known until a write runs whether there is room for it.
+#[test]
+fn a_write_of_several_keys_is_refused_although_something_is_being_freed() {
+    at_each_thread_count(|setup| {
+        let server = setup.set("appendonly", "no").start();
+        let client = &mut server.connect();
+        let fill = "EVAL \"for n = 1, 20000 do redis.call('sadd', ARGV[1], 'm' .. n) end\" 0";
+        client.pipeline(["first", "second"].map(|key| format!("{fill} {key}")));
+        let replies = client.pipeline([
+            "MULTI",
+            "UNLINK first",
+            "CONFIG SET maxmemory 1",
+            "EXEC",
+            "MSET a 1 b 2 c 3",
+            "CONFIG SET maxmemory 0",
+            "MULTI",
+            "UNLINK second",
+            "CONFIG SET maxmemory 1",
+            "EXEC",
+            "MULTI",
+            "SET a 1",
+            "SET b 2",
+            "SET c 3",
+            "EXEC",
+        ]);
+        assert_eq!(replies[4].to_string(), OUT_OF_MEMORY);
+        assert!(replies[14].to_string().starts_with("-EXECABORT"), "{replies:?}");
+        client.check("DBSIZE", "0");
+    });
+}

@@ -63,6 +63,7 @@ impl Front {
         let MemoryVerdict { admission, step, ceiling_bytes } = self.judge_memory();
         step.into_iter().for_each(|step| batch.push_job(step, &self.rules));
         batch.active_cores = self.active_cores;
+        batch.memory_ceiling = ceiling_bytes;
         batch.out_of_memory = admission == Admission::OutOfMemory;
         let mut job_count = 0;
         while let Some(job) =

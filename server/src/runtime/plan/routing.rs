@@ -38,7 +38,13 @@ impl Planner<'_> {
         }
         let (unit, slot) = (self.begin_unit(extra), route.slot());
         self.intake.cursor.last_command = Some(command);
-        self.dispatch(self.resolved(command, words, slot), slot, unit, true);
+        let call = self.resolved(command, words, slot);
+        if self.batch.is_past_ceiling() && command.has(Flag::DenyOom) {
+            // It may be refused as it runs, which only a whole command can be.
+            let shards = self.shards_of(&call, slot);
+            return self.push(Action::Call(call), shards, unit, Join::Whole, true);
+        }
+        self.dispatch(call, slot, unit, true);
     }
 
     /// Here and below, `slot` is that of all the keys, if cluster mode has worked it out.

@@ -162,6 +162,7 @@ impl Planner<'_> {
         let divisible = shards.has_several()
             && watched.is_empty()
             && !self.needs_guard(route)
+            && !self.batch.is_past_ceiling()
             && !multi.any_flags.has(Flag::Session)
             && self.flags.contains(CallerFlags::UNRESTRICTED)
             && self.batch.queued[calls.clone()].iter().all(|call| self.needs_no_loan(call));

@@ -5,7 +5,8 @@
 //!
 //! - An operation that holds every shard is at one point of the order for all of them, and can move
 //!   the time on. Scripts, transactions and TIME do so as they start, and any slow one as it ends.
-//! - Under `noeviction`, a write checks the memory in use as it runs.
+//! - Under `noeviction`, a write checks the memory in use as it runs. The pieces of one that is split
+//!   could not agree, so planning splits none while memory is past the limit.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -35,7 +36,7 @@ impl Batch {
 
     /// Whether an operation needs a look at the memory in use before it runs.
     #[inline(always)]
-    pub(super) fn is_past_ceiling(&self) -> bool {
+    pub(in crate::runtime) fn is_past_ceiling(&self) -> bool {
         self.memory_ceiling.is_some_and(|ceiling| memory::used_bytes() > ceiling)
     }
 
