@@ -7,7 +7,7 @@
 use std::fmt::Display;
 
 use super::roles::Change;
-use super::{Action, EpochAction, Introduction, Refusal, ReplicaId, Replicator};
+use super::{Action, EpochAction, Introduction, LinkState, Refusal, ReplicaId, Replicator};
 use crate::roster::{
     self, Answer, Confirmed, Electorate, Keeper, LogState, Order, Poll, Restored, Site, Status,
 };
@@ -62,6 +62,19 @@ impl Replicator {
     pub fn hush(&mut self, is_hushed: bool) {
         self.is_hushed = is_hushed;
         self.advance_keeper();
+    }
+
+    /// Says that a shutdown has begun, or is called off. A master drops a member that is leaving at
+    /// once, where its silence would hold every write for `safe-failover-timeout`.
+    pub fn set_leaving(&mut self, is_leaving: bool) {
+        self.is_leaving = is_leaving;
+        self.advance_keeper();
+    }
+
+    /// Whether this server is leaving, and has yet to tell that to a master that may wait for it.
+    pub fn owes_leave(&self) -> bool {
+        let is_linked = self.upstream.as_ref().is_some_and(|it| it.state == LinkState::Connected);
+        self.is_leaving && !self.has_told_leaving && is_linked && self.keeper.is_guarded()
     }
 
     /// Tries to become the master. [`roster::Action::ClaimEnded`] follows.
@@ -189,6 +202,7 @@ impl Replicator {
             may_be_promoted: settings.is_read_only
                 && (settings.priority > 0 || settings.in_cluster),
             is_paused: self.is_paused,
+            is_leaving: self.is_leaving,
             has_foreign_replica,
             min_replicas: if settings.counts_replicas() { settings.min_replicas } else { 0 },
         });

@@ -111,6 +111,10 @@ pub struct Replicator {
     pub(super) has_unconfirmed: bool,
     pub(super) is_paused: bool,
     pub(super) is_hushed: bool,
+    /// Whether a shutdown has begun.
+    pub(super) is_leaving: bool,
+    /// Whether the latest offer that a master was sent says so.
+    pub(super) has_told_leaving: bool,
 }
 
 impl Replicator {
@@ -145,6 +149,8 @@ impl Replicator {
             has_unconfirmed: false,
             is_paused: false,
             is_hushed: false,
+            is_leaving: false,
+            has_told_leaving: false,
         }
     }
 

@@ -75,6 +75,8 @@ pub struct Offer {
     pub(super) name: String,
     /// Whether it has logged what it acknowledges, and may be promoted.
     pub(super) is_willing: bool,
+    /// Whether it is about to stop, and so asks to be dropped while it still answers.
+    pub(super) is_leaving: bool,
     /// Whether it reaches enough voters to claim.
     pub(super) hears_voters: bool,
     /// For how long after each acknowledgement it will not serve in the master's place.
@@ -143,7 +145,7 @@ fields!(Request: round, group, ask; if |it| match &it.ask {
 });
 fields!(Answer: round, voter, is_granted, promise, roster, reports);
 fields!(Place: group, copy, term);
-fields!(Offer: place, name, is_willing, hears_voters, lease_ms);
+fields!(Offer: place, name, is_willing, is_leaving, hears_voters, lease_ms);
 fields!(Greeting: group, term, is_relay, is_undecided, ended);
 fields!(Poll: voter, name, patience_ms, wait_ms, peers, answer);
 

@@ -61,6 +61,7 @@ impl Streaming {
         let offer = replicator.keeper().offer().filter(|it| self.offer.as_ref() != Some(it))?;
         let mut request = Vec::new();
         write_request(&mut request, ["REPLCONF", "roster", &offer.to_string()]);
+        replicator.has_told_leaving = replicator.is_leaving;
         self.offer = Some(offer);
         self.acked_ms = None;
         Some(request)

@@ -26,6 +26,7 @@ impl Keeper {
             place,
             name: self.electorate.name.clone(),
             is_willing,
+            is_leaving: self.site.is_leaving,
             hears_voters: self.electorate.is_majority(self.electorate.present().count()),
             lease_ms: self.lease_ms(),
         })

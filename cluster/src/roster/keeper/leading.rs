@@ -218,7 +218,9 @@ impl Keeper {
         for index in 0..office.followers.len() {
             let follower = &office.followers[index];
             let due_ms = follower.due_ms(self.site.timeout_ms).filter(|_| follower.is_awaited);
-            let is_gone = follower.is_awaited && follower.is_gone;
+            // When all stop together the roster stays whole, so that any of them can succeed.
+            let is_leaving = follower.is_leaving() && !self.site.is_leaving;
+            let is_gone = follower.is_awaited && (follower.is_gone || is_leaving);
             if !is_gone && !due_ms.is_some_and(|due_ms| self.timer.reached(due_ms)) {
                 continue;
             }
@@ -252,7 +254,7 @@ impl Keeper {
             let is_behind = follower.probe.is_some_and(|it| now_ms - it.sent_ms > timeout_ms / 2);
             let has_kept_up =
                 !is_behind && follower.prompt_since_ms.is_some_and(|ms| self.has_waited(ms, wait));
-            if offer.hears_voters && (has_kept_up || !Rule::CaughtUp.holds()) {
+            if offer.hears_voters && !offer.is_leaving && (has_kept_up || !Rule::CaughtUp.holds()) {
                 follower.is_awaited = true;
                 follower.joined_offset = joined_offset;
             }
@@ -298,13 +300,15 @@ impl Keeper {
         if next == office.stored {
             return;
         }
-        let is_overdue = |copy| {
-            office.followers.iter().any(|it| it.copy == copy && !it.is_gone && it.logged_offset > 0)
-        };
         for member in office.stored.members.iter().filter(|it| late.contains(&it.copy)) {
+            let follower = office.followers.iter().find(|it| it.copy == member.copy);
+            if follower.is_some_and(Follower::is_leaving) {
+                log::info!("Safe failover: dropping {}, which is stopping", member.name);
+                continue;
+            }
             log::warn!("Safe failover: dropping {}, which has not answered", member.name);
             // One that has yet to be told of this master is not to blame.
-            if is_overdue(member.copy) {
+            if follower.is_some_and(|it| !it.is_gone && it.logged_offset > 0) {
                 office.dropped.push((member.name.clone(), self.site.now_ms));
             }
         }

@@ -88,6 +88,8 @@ pub struct Site {
     pub may_be_promoted: bool,
     /// Whether its writes are paused, as for a handover.
     pub is_paused: bool,
+    /// Whether a shutdown has begun.
+    pub is_leaving: bool,
     /// Whether a replica is attached that knows nothing of rosters.
     pub has_foreign_replica: bool,
     /// How many members besides itself a master needs to take writes.

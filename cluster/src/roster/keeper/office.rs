@@ -73,6 +73,10 @@ impl Follower {
         link_due_ms.into_iter().chain(self.probe.map(|probe| probe.sent_ms + timeout_ms)).min()
     }
 
+    pub fn is_leaving(&self) -> bool {
+        self.link.as_ref().is_some_and(|(_, offer)| offer.is_leaving)
+    }
+
     fn is_on(&self, link: ReplicaId) -> bool {
         self.link.as_ref().is_some_and(|(id, _)| *id == link)
     }

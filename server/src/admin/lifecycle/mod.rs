@@ -175,17 +175,23 @@ fn proceed(cx: &mut Epoch, asked: Instant) {
     stop(cx, flags, log);
 }
 
-/// Waits for a replica to take over, if one can, and then stops the writes.
+/// Waits for a replica to take over, if one can, or for a master to be told. Then stops the writes.
 fn leave_office(cx: &mut Epoch, asked: Instant, flags: ShutdownFlags) {
     let admin = Admin::of(cx);
     let earlier = admin.lifecycle.edit(asked, |shutdown| shutdown.handover.take()).flatten();
     cluster::with_node(admin.cluster, |node| node.set_stopping(true));
+    replication::set_leaving(admin.replication, true);
     let is_wanted = flags.contains(ShutdownFlags::FAILOVER) || !flags.contains(ShutdownFlags::NOW);
     if is_wanted
         && let Some(mut handover) = earlier.or_else(|| Handover::start(cx))
         && handover.advance(cx)
     {
         admin.lifecycle.edit(asked, |shutdown| shutdown.handover = Some(handover));
+        return proceed_after(admin, POLL_PERIOD, asked);
+    }
+    // The link falls silent during the final snapshot. After the timeout there is no more to gain.
+    let timeout = Duration::from_millis(cx.rules().config.safe_failover_timeout);
+    if replication::owes_leave(admin.replication) && asked.elapsed() < timeout {
         return proceed_after(admin, POLL_PERIOD, asked);
     }
     let has_slots = cluster::with_node(admin.cluster, |node| node.me().is_voter()) == Some(true);
@@ -246,6 +252,7 @@ fn cancel(cx: &mut Epoch) -> bool {
     pause::end(cx, Purpose::Shutdown);
     replication::hush(Admin::of(cx).replication, false);
     cluster::with_node(Admin::of(cx).cluster, |node| node.set_stopping(false));
+    replication::set_leaving(Admin::of(cx).replication, false);
     cx.outputs.send(shutdown.clients, NoticeKind::Unblocked { wrote: false }, |reply| {
         reply.error("ERR Errors trying to SHUTDOWN. Check logs.");
     });

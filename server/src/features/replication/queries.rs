@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use pinion_cluster::replication::{Acknowledged, Counters, Endpoint, Position, Status};
 use pinion_engine::{ClientId, Context};
 
+use super::driver::drive;
 use crate::features::replication::Replication;
 use crate::runtime::Fields;
 
@@ -40,6 +41,16 @@ pub fn replica_endpoints(replication: &Replication) -> Vec<(ClientId, Endpoint)>
 /// The names of the replicas that have not acknowledged the whole stream, and can be expected to.
 pub fn lagging_replicas(replication: &Replication) -> Vec<String> {
     replication.state.lock().replicator.lagging_replicas().map(ToString::to_string).collect()
+}
+
+/// Says that a shutdown has begun, or is called off.
+pub fn set_leaving(replication: &Replication, is_leaving: bool) {
+    drive(replication, |replicator| replicator.set_leaving(is_leaving));
+}
+
+/// Whether a master that waits for this replica has yet to be told of its shutdown.
+pub fn owes_leave(replication: &Replication) -> bool {
+    replication.state.lock().replicator.owes_leave()
 }
 
 /// How much of the stream a client has yet to be sent, if it is a replica.
