@@ -34,7 +34,18 @@ impl Module {
     pub const VECTOR_SET: Self = Self { name: "vectorset", version: 1 };
     pub const JSON: Self = Self { name: "ReJSON", version: 80800 };
     pub const BLOOM: Self = Self { name: "bf", version: 80800 };
-    pub const ALL: [Self; 3] = [Self::VECTOR_SET, Self::JSON, Self::BLOOM];
+
+    /// Those that the extensions name, each once, with the last extension's first.
+    pub fn all() -> Vec<Self> {
+        let mut modules = Vec::new();
+        for kind in super::Kind::EXTENSIONS.iter().rev() {
+            let module = kind.about().module;
+            if !modules.contains(&module) {
+                modules.push(module);
+            }
+        }
+        modules
+    }
 }
 
 pub trait Extension: Contents {

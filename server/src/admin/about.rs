@@ -46,8 +46,9 @@ fn module_list(_: &mut Context, _: Args, reply: &mut Reply) -> CommandResult {
 
 /// As MODULE LIST and HELLO give them.
 pub fn write_modules(reply: &mut Reply) {
-    reply.array(Module::ALL.len());
-    for Module { name, version } in Module::ALL {
+    let modules = Module::all();
+    reply.array(modules.len());
+    for Module { name, version } in modules {
         reply.map(4);
         ["name", name, "ver"].into_iter().for_each(|word| reply.bulk(word));
         reply.integer(version);
@@ -58,7 +59,7 @@ pub fn write_modules(reply: &mut Reply) {
 
 /// INFO's section.
 pub fn modules_section(_: &mut Context, fields: &mut Fields) {
-    for Module { name, version } in Module::ALL {
+    for Module { name, version } in Module::all() {
         let rest = "api=1,filters=0,usedby=[],using=[],options=[]";
         fields.add("module", format_args!("name={name},ver={version},{rest}"));
     }
@@ -94,7 +95,7 @@ const MODULE_UNLOAD: Command = Command {
 
 fn module_unload(_: &mut Context, mut args: Args, _: &mut Reply) -> CommandResult {
     let name = args.bytes()?;
-    let is_known = Module::ALL.iter().any(|module| module.name.as_bytes() == name);
+    let is_known = Module::all().iter().any(|module| module.name.as_bytes() == name);
     let reason = if is_known { "it is built in" } else { "no such module with that name" };
     Err(Error::new(format_args!("Error unloading module: {reason}")))
 }
