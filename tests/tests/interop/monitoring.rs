@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use pinion_tests::tls::Authority;
-use pinion_tests::{Port, Process, Setup, TIMEOUT, http};
+use pinion_tests::{Port, Setup, http};
 
 use crate::clients::complete;
 
@@ -34,11 +34,7 @@ fn every_metric_is_served_in_a_form_that_promtool_accepts() {
         std::fs::write(&file, page).unwrap();
         let mut command = Command::new("sh");
         command.args(["-c", "promtool check metrics <\"$0\""]).arg(file);
-        let mut promtool = Process::spawn(command);
-        let status = promtool.wait(TIMEOUT);
-        // The names that end in `_sec` are `redis_exporter`'s. Status 3 is for remarks on style.
-        let is_expected = |remark: &str| remark.contains("_duration_sec metric names should not");
-        assert!(matches!(status.code(), Some(0 | 3)) && promtool.output().lines().all(is_expected));
+        complete(command);
     }
 }
 

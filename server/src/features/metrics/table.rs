@@ -6,7 +6,8 @@
 //! ```
 //!
 //! The field is one of INFO unless `translate` computes it. Names that start with `redis_` are
-//! `redis_exporter`'s, so that queries which were written for it work.
+//! `redis_exporter`'s, so that queries which were written for it work. Its ending `_sec` is
+//! `_seconds` here, since `promtool check metrics` refuses an abbreviated unit.
 
 pub struct Metric {
     pub kind: &'static str,
@@ -156,8 +157,9 @@ families! {
         gauge redis_rdb_bgsave_in_progress = "rdb_bgsave_in_progress": "1 while a snapshot is saved.";
         gauge redis_rdb_last_save_timestamp_seconds = "rdb_last_save_time": "Unix time of the last snapshot.";
         gauge redis_rdb_last_bgsave_status = "rdb_last_bgsave_status": "0 if the last save failed.";
-        gauge redis_rdb_last_bgsave_duration_sec = "rdb_last_bgsave_time_sec": "Duration of the last save, or -1.";
-        gauge redis_rdb_current_bgsave_duration_sec = "rdb_current_bgsave_time_sec":
+        gauge redis_rdb_last_bgsave_duration_seconds = "rdb_last_bgsave_time_sec":
+            "Duration of the last save, or -1.";
+        gauge redis_rdb_current_bgsave_duration_seconds = "rdb_current_bgsave_time_sec":
             "Age of the running save, or -1.";
         gauge redis_aof_enabled = "aof_enabled": "1 if the log is on.";
         gauge redis_aof_last_write_status = "aof_last_write_status": "0 while the log cannot be written.";
@@ -170,9 +172,9 @@ families! {
         gauge redis_aof_rewrite_in_progress = "aof_rewrite_in_progress": "1 while the log is rewritten.";
         gauge redis_aof_rewrite_scheduled = "aof_rewrite_scheduled": "1 while a rewrite waits.";
         gauge redis_aof_last_bgrewrite_status = "aof_last_bgrewrite_status": "0 if the last rewrite failed.";
-        gauge redis_aof_last_rewrite_duration_sec = "aof_last_rewrite_time_sec":
+        gauge redis_aof_last_rewrite_duration_seconds = "aof_last_rewrite_time_sec":
             "Duration of the last rewrite, or -1.";
-        gauge redis_aof_current_rewrite_duration_sec = "aof_current_rewrite_time_sec":
+        gauge redis_aof_current_rewrite_duration_seconds = "aof_current_rewrite_time_sec":
             "Age of the running rewrite, or -1.";
     }
 }
