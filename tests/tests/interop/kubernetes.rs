@@ -1,5 +1,5 @@
-//! The Helm chart's commands and configuration, run by the stand-in for Kubernetes in
-//! `tests/kubernetes`.
+//! The Helm chart: its manifests on a real API server, and its commands and configuration under the
+//! stand-in for Kubernetes in `tests/kubernetes`.
 
 use std::path::Path;
 use std::process::Command;
@@ -9,11 +9,12 @@ use pinion_tests::{Process, Program, Tool};
 
 const LONGEST_RUN: Duration = Duration::from_secs(300);
 
-fn run_scenario(mode: &str) {
+fn run_script(script: &str, arguments: &[&str]) {
     let temporary = tempfile::tempdir().unwrap();
     let mut command = Command::new("unshare");
     command.args(["--map-root-user", "--net", "--pid", "--kill-child", "--mount-proc", "python3"]);
-    command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("kubernetes/scenarios.py")).arg(mode);
+    command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("kubernetes").join(script));
+    command.args(arguments);
     command.env("PINION_SERVER", Program::Pinion.server()).env("TMPDIR", temporary.path());
     command.env("PINION_TOOL", Tool::new(["help"]).into_command().get_program());
     let mut scenario = Process::spawn(command);
@@ -22,16 +23,21 @@ fn run_scenario(mode: &str) {
 }
 
 #[test]
+fn an_api_server_accepts_all_that_the_chart_renders() {
+    run_script("api_server.py", &[]);
+}
+
+#[test]
 fn one_server() {
-    run_scenario("standalone");
+    run_script("scenarios.py", &["standalone"]);
 }
 
 #[test]
 fn under_sentinel() {
-    run_scenario("sentinel");
+    run_script("scenarios.py", &["sentinel"]);
 }
 
 #[test]
 fn a_cluster() {
-    run_scenario("cluster");
+    run_script("scenarios.py", &["cluster"]);
 }
