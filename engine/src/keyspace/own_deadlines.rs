@@ -1,5 +1,8 @@
 //! The keys of a replica that its own clients have made to expire. The master knows nothing of
 //! those deadlines, so it will never say to delete them.
+//!
+//! A note here is only a reason to look at its key. Notes are not kept up on a master, and a server
+//! can be one so briefly that it has not yet forgotten them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -56,8 +59,11 @@ impl Context<'_> {
             self.caller.db = db;
             while let Some(name) = self.shards[holder].databases[db].own_deadlines.first_due(now_ms)
             {
-                let unfinished = self.expire_due(Key::new(&name), max_fields);
-                self.note_own_deadline(holder, Key::new(&name));
+                let key = Key::new(&name);
+                let entry = self.shards[holder].databases[db].entries.get(key.hash, key.name);
+                let is_due = entry.and_then(Named::due_ms).is_some_and(|due_ms| due_ms < now_ms);
+                let unfinished = is_due && self.expire_due(key, max_fields);
+                self.note_own_deadline(holder, key);
                 self.end_unit();
                 budget -= 1;
                 if unfinished || budget == 0 {
@@ -74,5 +80,25 @@ impl Context<'_> {
         for database in databases.filter(|it| !it.own_deadlines.by_name.is_empty()) {
             self.host.discard(Box::new(std::mem::take(&mut database.own_deadlines)));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Settings, Standalone};
+
+    #[test]
+    fn a_key_that_lost_its_deadline_during_a_brief_promotion_stays() {
+        let mut engine =
+            Standalone::new(1, Settings { is_replica: true, ..Settings::default() }, 0);
+        engine.run("SET kept old PX 10");
+        engine.run("SET due old PX 10");
+        engine.shard.settings.is_replica = false;
+        engine.run("SET kept new");
+        engine.shard.settings.is_replica = true;
+        engine.now_ms = 11;
+        assert!(!engine.with_context(|cx| cx.expire_step(0)));
+        assert_eq!(engine.run("DBSIZE"), "1");
+        assert_eq!(engine.run("GET kept"), "\"new\"");
     }
 }

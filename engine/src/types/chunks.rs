@@ -50,11 +50,6 @@ impl Chunks {
         self.chunks[index / CHUNK_LEN][index % CHUNK_LEN]
     }
 
-    #[inline]
-    pub fn byte_mut(&mut self, index: usize) -> &mut u8 {
-        &mut Arc::make_mut(&mut self.chunks[index / CHUNK_LEN])[index % CHUNK_LEN]
-    }
-
     /// The bytes from `offset` to the end of its chunk.
     #[inline]
     pub fn tail(&self, offset: usize) -> &[u8] {

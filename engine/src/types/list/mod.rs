@@ -29,15 +29,6 @@ pub enum End {
     Back,
 }
 
-impl End {
-    pub fn opposite(self) -> Self {
-        match self {
-            Self::Front => Self::Back,
-            Self::Back => Self::Front,
-        }
-    }
-}
-
 /// How much one chunk may hold. Methods that take this also take `&Settings`.
 #[derive(Clone, Copy, Debug)]
 pub struct ChunkLimits {

@@ -29,6 +29,7 @@ pub use references::{Acknowledged, References, Trimmed};
 pub use restore::{GroupBuilder, Inconsistent};
 
 pub use self::log::{History, Log, Threshold, Trim};
+use super::set::sampling::estimate_sum;
 use super::{Contents, redis_8};
 
 /// The name of a group or a consumer.
@@ -139,11 +140,8 @@ impl Contents for Stream {
     }
 }
 
-/// The sum of `sizes`, estimated from the first `samples` or, with zero, from all.
+/// [`estimate_sum`] of sizes that know their number.
 fn extrapolate(sizes: impl ExactSizeIterator<Item = usize>, samples: usize) -> usize {
     let len = sizes.len();
-    if samples == 0 || samples >= len {
-        return sizes.sum();
-    }
-    sizes.take(samples).sum::<usize>() / samples * len
+    estimate_sum(sizes, len, samples)
 }
