@@ -5,25 +5,36 @@
 //! short. The handler here puts anonymous memory over the pages that the copy has yet to write, so
 //! that it can run to its end, and leaves a note for it. A copy that meets no fault pays only for a
 //! few accesses to a thread-local.
+//!
+//! The first and the last of those pages are shared with the records on either side, which other
+//! threads may be writing. Their stores then meet no fault, and never reach the file. So the note is
+//! the mapping's, not the thread's: it is set before any page is replaced, and read after every copy.
 
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicUsize, compiler_fence};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, compiler_fence};
 use std::{io, mem, ptr};
 
-/// The addresses that a thread is copying to. Its handler sets `end` to 0 to report a fault.
+/// The addresses that a thread is copying to. `end` is 0 between copies.
 struct Destination {
     start: AtomicUsize,
     end: AtomicUsize,
+    /// The note of the mapping that they lie in.
+    has_faulted: AtomicPtr<AtomicBool>,
 }
 
 thread_local! {
     // With a constant value and no destructor, reaching it runs no code, so a handler may.
-    static DESTINATION: Destination =
-        const { Destination { start: AtomicUsize::new(0), end: AtomicUsize::new(0) } };
+    static DESTINATION: Destination = const {
+        Destination {
+            start: AtomicUsize::new(0),
+            end: AtomicUsize::new(0),
+            has_faulted: AtomicPtr::new(ptr::null_mut()),
+        }
+    };
 }
 
 /// What the handler needs and may not ask for.
@@ -51,15 +62,17 @@ pub fn install_handler() {
     });
 }
 
-/// Copies `bytes` to `to`, wholly before any later copy of this thread. After an error, part of the mapping is no longer the file's.
+/// Copies `bytes` to `to`, wholly before any later copy of this thread. All copies into one mapping
+/// share `has_faulted`, and fail once part of that mapping is no longer the file's.
 ///
 /// # Safety
 ///
 /// The destination must lie in a writable mapping that the caller owns, and nothing else may refer
 /// to it.
 #[inline]
-pub unsafe fn copy(bytes: &[u8], to: *mut u8) -> io::Result<()> {
+pub unsafe fn copy(bytes: &[u8], to: *mut u8, has_faulted: &AtomicBool) -> io::Result<()> {
     DESTINATION.with(|destination| {
+        destination.has_faulted.store(ptr::from_ref(has_faulted).cast_mut(), Relaxed);
         destination.start.store(to.addr(), Relaxed);
         destination.end.store(to.addr() + bytes.len(), Relaxed);
         // The handler runs on this thread, so only the compiler could reorder what it sees.
@@ -67,10 +80,19 @@ pub unsafe fn copy(bytes: &[u8], to: *mut u8) -> io::Result<()> {
         // SAFETY: the caller's promise.
         unsafe { to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
         compiler_fence(SeqCst);
-        let has_failed = destination.end.load(Relaxed) == 0;
         destination.end.store(0, Relaxed);
-        if has_failed { Err(io::Error::other("the file system refused a page")) } else { Ok(()) }
-    })
+    });
+    // No fence is needed: the kernel synchronises with this processor before it gives it a new page.
+    check(has_faulted)
+}
+
+/// Fails once part of the mapping with this note is no longer the file's.
+#[inline]
+pub fn check(has_faulted: &AtomicBool) -> io::Result<()> {
+    if has_faulted.load(Relaxed) {
+        return Err(io::Error::other("the file system refused a page"));
+    }
+    Ok(())
 }
 
 extern "C" fn on_bus_error(signal: c_int, info: *mut libc::siginfo_t, _context: *mut c_void) {
@@ -97,6 +119,8 @@ impl Destination {
         if !range.contains(&address) {
             return false;
         }
+        // SAFETY: the running copy borrows the note.
+        unsafe { &*self.has_faulted.load(Relaxed) }.store(true, SeqCst);
         // All of them, since a copy may run in either direction and must not fault again.
         let start = range.start - range.start % page_len;
         let protection = libc::PROT_READ | libc::PROT_WRITE;
@@ -106,7 +130,6 @@ impl Destination {
         let pages = unsafe {
             libc::mmap(start as *mut c_void, range.end - start, protection, flags, -1, 0)
         };
-        self.end.store(0, Relaxed);
         pages != libc::MAP_FAILED
     }
 }

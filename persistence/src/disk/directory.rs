@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use memmap2::{Advice, MmapRaw, UncheckedAdvice};
@@ -152,13 +153,13 @@ impl Disk for Directory {
             .truncate(true)
             .open(self.path(name))?;
         let map = reserve(&file, reserved_len)?;
-        let storable_len = RwLock::new(map.as_ref().map_or(0, MmapRaw::len));
-        Ok(Arc::new(RealFile { file, map, storable_len }))
+
+        Ok(Arc::new(RealFile::new(file, map)))
     }
 
     fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
         let file = File::options().write(true).open(self.path(name))?;
-        Ok(Arc::new(RealFile { file, map: None, storable_len: RwLock::new(0) }))
+        Ok(Arc::new(RealFile::new(file, None)))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -177,8 +178,17 @@ impl Disk for Directory {
 struct RealFile {
     file: File,
     map: Option<MmapRaw>,
-    /// How much of the mapping the file still backs. Its lock makes stores exclusive.
+    /// How much of the mapping the file still backs. Stores share the lock, and truncating takes it.
     storable_len: RwLock<usize>,
+    /// See [`bus_error::copy`].
+    has_faulted: AtomicBool,
+}
+
+impl RealFile {
+    fn new(file: File, map: Option<MmapRaw>) -> Self {
+        let storable_len = RwLock::new(map.as_ref().map_or(0, MmapRaw::len));
+        Self { file, map, storable_len, has_faulted: AtomicBool::new(false) }
+    }
 }
 
 impl Drop for RealFile {
@@ -204,7 +214,7 @@ impl DiskFile for RealFile {
             }
             // SAFETY: the range is inside the mapping, and the lock keeps the file that long. Nothing
             // refers into the mapping, and the log gives each store a range of its own.
-            unsafe { bus_error::copy(part, map.as_mut_ptr().add(offset)) }?;
+            unsafe { bus_error::copy(part, map.as_mut_ptr().add(offset), &self.has_faulted) }?;
             offset += part.len();
         }
         Ok(())
@@ -217,7 +227,11 @@ impl DiskFile for RealFile {
     fn sync(&self, range: Range<usize>) -> io::Result<()> {
         match &self.map {
             // Syncing the whole file would also write the empty pages that were made ready.
-            Some(map) => map.flush_range(range.start, range.len()),
+            Some(map) => {
+                map.flush_range(range.start, range.len())?;
+                // The call passes over pages that are no longer the file's.
+                bus_error::check(&self.has_faulted)
+            }
             None => self.file.sync_data(),
         }
     }
@@ -236,5 +250,27 @@ impl DiskFile for RealFile {
         _ = unsafe {
             map.unchecked_advise_range(UncheckedAdvice::DontNeed, behind.start, behind.len())
         };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_store_beside_one_that_faulted_does_not_pass_for_written() {
+        let page_len = rustix::param::page_size();
+        let file = tempfile::tempfile().unwrap();
+        file.set_len(2 * page_len as u64).unwrap();
+        let map = MmapRaw::map_raw(&file).unwrap();
+        bus_error::install_handler();
+        let segment = RealFile::new(file, Some(map));
+        segment.store(0, &[b"early"]).unwrap();
+
+        // The second page now gets SIGBUS, as one of a failed file system does.
+        segment.file.set_len(page_len as u64).unwrap();
+        // A long record is copied before the header of the short one ahead of it is stored.
+        assert!(segment.store(100, &[&vec![1; page_len]]).is_err());
+        assert!(segment.store(50, &[b"header"]).is_err());
     }
 }

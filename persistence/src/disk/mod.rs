@@ -63,7 +63,8 @@ pub trait DiskFile: Send + Sync {
 
     /// Writes `parts` one after the other, with no system call. If the process dies in here, any
     /// bytes of one part may be missing, and then all of the later parts are.
-    /// After an error, no further store is sure to reach the file. Threads may store side by side.
+    /// Threads may store side by side. After an error the log must make no further store, and one
+    /// that was under way fails too unless it reached the file.
     fn store(&self, offset: usize, parts: &[&[u8]]) -> io::Result<()>;
 
     fn write(&self, offset: usize, bytes: &[u8]) -> io::Result<()>;
