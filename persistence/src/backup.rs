@@ -11,10 +11,11 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
+use pinion_engine::keyspace::SLOTS;
+
 pub const INDEX_NAME: &str = "index.txt";
 const TAG: &str = "pinion-backup";
 const VERSION: &str = "1";
-const SLOT_COUNT: usize = 16_384;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Index(pub Vec<Part>);
@@ -35,7 +36,7 @@ impl Index {
             [TAG, _] => return Err("the backup needs a later version of Pinion".into()),
             _ => return Err(format!("it does not start with `{TAG}`")),
         }
-        let (mut parts, mut is_listed) = (Vec::new(), vec![false; SLOT_COUNT]);
+        let (mut parts, mut is_listed) = (Vec::new(), vec![false; SLOTS]);
         for (line, number) in lines {
             let part = Part::parse(line).ok_or_else(|| format!("line {number} is damaged"))?;
             for slot in part.slots.iter().cloned().flatten() {
@@ -59,7 +60,7 @@ impl Part {
         else {
             return None;
         };
-        let slot = |text: &str| text.parse().ok().filter(|&slot| usize::from(slot) < SLOT_COUNT);
+        let slot = |text: &str| text.parse().ok().filter(|&slot| usize::from(slot) < SLOTS);
         let range = |text: &&str| {
             let (first, last) = text.split_once('-')?;
             Some(slot(first)?..=slot(last)?)

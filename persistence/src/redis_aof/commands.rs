@@ -70,7 +70,8 @@ impl<'a> Commands<'a> {
         while let [part, later @ ..] = self.parts {
             let (path, offset) = (part.path.as_path(), part.snapshot_len + self.taken);
             let damaged = |(at, problem)| Error::Damaged { path: path.into(), offset: at, problem };
-            let (bytes, end) = scan(&part.bytes, offset, self.check).map_err(damaged)?;
+            let (bytes, end) =
+                scan(&part.bytes[..part.used_len], offset, self.check).map_err(damaged)?;
             if !bytes.is_empty() {
                 let starts_file = self.taken == 0;
                 self.taken += end - offset;
@@ -103,9 +104,6 @@ impl<'a> Iterator for Commands<'a> {
 
 /// Copies a run from `start`, and returns it with the offset after it. An error has an offset.
 fn scan(file: &[u8], start: usize, check: Check) -> Result<(Vec<u8>, usize), (usize, String)> {
-    // No whole command ends in a zero.
-    let zeros = file[start..].iter().rev().take_while(|&&byte| byte == 0).count();
-    let file = &file[..file.len() - zeros];
     let (mut run, mut spans, mut at) = (Vec::new(), Vec::new(), start);
     let (mut in_transaction, mut whole_len, mut whole_end) = (false, 0, start);
     while whole_len < RUN_LEN {

@@ -3,7 +3,7 @@
 use pinion_resp::Request;
 use pinion_resp::number::parse_i64;
 
-use super::{Error, first_request};
+use super::{Error, for_each_request};
 use crate::log::{Payload, Place};
 
 pub struct Write<'a> {
@@ -26,16 +26,8 @@ impl Listing {
         payload: &Payload,
         mut visit: impl FnMut(Write) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (mut at, mut transaction, mut spans) = (0, None, Vec::new());
-        while at < payload.bytes.len() {
-            let place = Place { offset: payload.place.offset + at, ..payload.place };
-            let refused = |problem| Error::Refused {
-                path: payload.path.into(),
-                offset: place.offset,
-                problem,
-            };
-            let (request, len) =
-                first_request(&payload.bytes[at..], &mut spans).map_err(refused)?;
+        let mut transaction = None;
+        for_each_request(payload, &mut Vec::new(), |place, request| {
             let is = |name: &str| request.word(0).eq_ignore_ascii_case(name.as_bytes());
             if is("select") {
                 self.db = request.get(1).and_then(parse_i64).unwrap_or(self.db);
@@ -46,8 +38,7 @@ impl Listing {
             } else if !is("ping") {
                 visit(Write { place: transaction.unwrap_or(place), db: self.db, request })?;
             }
-            at += len;
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }

@@ -19,9 +19,9 @@ pub use failures::{Failures, check_database, fatal};
 pub use listing::{Listing, Write};
 pub use offline::Offline;
 use pinion_engine::{CallerFlags, Shared};
-use pinion_resp::{Limits, Parsed, Parser, Request, write_request};
+use pinion_resp::{Limits, Parsed, Parser, Request, Span, write_request};
 
-use crate::log::{self, Place, Recovered, Recovery};
+use crate::log::{self, Payload, Place, Recovered, Recovery};
 use crate::redis_aof::{self, RedisAof, TornTail};
 
 /// Why a [`Target`] failed.
@@ -105,18 +105,9 @@ pub fn log_before(
             }
             _ => {}
         }
-        let mut at = 0;
-        while at < payload.bytes.len() {
-            let refused = |problem| Error::Refused {
-                path: payload.path.into(),
-                offset: payload.place.offset + at,
-                problem,
-            };
-            let (request, len) =
-                first_request(&payload.bytes[at..], &mut spans).map_err(refused)?;
-            check(&shared, reading, request).map_err(refused)?;
-            at += len;
-        }
+        for_each_request(&payload, &mut spans, |place, request| {
+            check(&shared, reading, request).map_err(|problem| refusal(&payload, place, problem))
+        })?;
         target.apply(payload.bytes).map_err(in_file(&directory))
     })?;
     target.finish().map_err(in_file(&directory))?;
@@ -149,10 +140,31 @@ fn in_file(path: &Path) -> impl Fn(Cause) -> Error {
     move |cause| Error::Target { path: path.into(), cause }
 }
 
+fn refusal(payload: &Payload, place: Place, problem: String) -> Error {
+    Error::Refused { path: payload.path.into(), offset: place.offset, problem }
+}
+
+/// Passes on each request of a record with its place. `spans` is only room to work in.
+fn for_each_request<E: From<Error>>(
+    payload: &Payload,
+    spans: &mut Vec<Span>,
+    mut visit: impl FnMut(Place, Request) -> Result<(), E>,
+) -> Result<(), E> {
+    let mut at = 0;
+    while at < payload.bytes.len() {
+        let place = Place { offset: payload.place.offset + at, ..payload.place };
+        let (request, len) = first_request(&payload.bytes[at..], spans)
+            .map_err(|problem| refusal(payload, place, problem))?;
+        visit(place, request)?;
+        at += len;
+    }
+    Ok(())
+}
+
 /// The request that `bytes` start with, and its length.
 fn first_request<'a>(
     bytes: &'a [u8],
-    spans: &'a mut Vec<pinion_resp::Span>,
+    spans: &'a mut Vec<Span>,
 ) -> Result<(Request<'a>, usize), String> {
     spans.clear();
     // The parser takes less than 4 GiB.

@@ -50,6 +50,16 @@ struct Part {
     bytes: MappedFile,
     /// Zero if the file does not start with a snapshot.
     snapshot_len: usize,
+    /// Without the zeros that a power cut may leave at the end. No whole command ends in one.
+    used_len: usize,
+}
+
+impl Part {
+    fn new(path: PathBuf, bytes: MappedFile, snapshot_len: usize) -> Self {
+        let zeros = bytes[snapshot_len..].iter().rev().take_while(|&&byte| byte == 0).count();
+        let used_len = bytes.len() - zeros;
+        Self { path, bytes, snapshot_len, used_len }
+    }
 }
 
 impl RedisAof {
@@ -75,7 +85,7 @@ impl RedisAof {
             let bytes = MappedFile::open(&path).map_err(io_error(&path))?;
             let snapshot_len = if parts.is_empty() { snapshot_len(&bytes) } else { Ok(0) };
             match snapshot_len {
-                Ok(snapshot_len) => parts.push(Part { path, bytes, snapshot_len }),
+                Ok(snapshot_len) => parts.push(Part::new(path, bytes, snapshot_len)),
                 Err(cause) => return Err(Error::Snapshot { path, cause }),
             }
         }
