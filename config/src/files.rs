@@ -9,6 +9,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, fchown};
 use std::path::Path;
 
+use rustix::io::Errno;
 use tempfile::NamedTempFile;
 
 use crate::host;
@@ -17,6 +18,17 @@ const MAX_FILE_BYTES: u64 = 64 << 20;
 
 pub fn read_file(path: &Path) -> io::Result<Vec<u8>> {
     read_text(File::open(path)?)
+}
+
+/// For a file that is read more than once. A pipe gives its text only the first time, and could then
+/// keep the reader waiting for ever.
+pub(crate) fn read_regular_file(path: &Path) -> io::Result<Vec<u8>> {
+    require_regular(&path.metadata()?)?;
+    read_file(path)
+}
+
+fn require_regular(metadata: &Metadata) -> io::Result<()> {
+    if metadata.is_file() { Ok(()) } else { Err(io::Error::other("it is not a regular file")) }
 }
 
 pub(crate) fn read_text(source: impl Read) -> io::Result<Vec<u8>> {
@@ -50,6 +62,8 @@ fn rename_over(target: &Path, text: &[u8]) -> io::Result<()> {
     let directory = target.parent().ok_or(ErrorKind::IsADirectory)?;
     let mut new = NamedTempFile::new_in(directory)?;
     if let Ok(old) = fs::metadata(target) {
+        // Otherwise a server that runs as root could put a file in the place of `/dev/null`.
+        require_regular(&old)?;
         copy_access(&old, new.as_file())?;
     }
     new.write_all(text)?;
@@ -57,11 +71,14 @@ fn rename_over(target: &Path, text: &[u8]) -> io::Result<()> {
     new.persist(target)?;
     match File::open(directory)?.sync_all() {
         // Some file systems cannot sync a directory, and there is nothing better to do on them.
-        Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => {
-            Ok(())
-        }
+        Err(error) if lacks_directory_sync(&error) => Ok(()),
         result => result,
     }
+}
+
+fn lacks_directory_sync(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported)
+        || Errno::from_io_error(error) == Some(Errno::BADF)
 }
 
 fn copy_access(old: &Metadata, new: &File) -> io::Result<()> {

@@ -18,6 +18,11 @@ pub fn split_lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
+pub(crate) fn without_ending(line: &[u8]) -> &[u8] {
+    let line = line.strip_suffix(b"\n").unwrap_or(line);
+    line.strip_suffix(b"\r").unwrap_or(line)
+}
+
 /// Splits a line into its directive and its comment, either of which may be empty.
 ///
 /// Redis has no comments after values, and a value may start with `#`. So a `#` starts a comment

@@ -7,8 +7,10 @@
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use crate::files::read_regular_file;
+use crate::line::{split_lines, without_ending};
 use crate::origins::Origin;
-use crate::{Config, Error, directive, read_file, split_lines};
+use crate::{Config, Error, directive};
 
 /// What the files held. Each is `None` if its directive names no file.
 pub struct FilePasswords {
@@ -82,15 +84,10 @@ impl Config {
 
 /// Editors and `echo` add line endings, which are dropped. Other space could be meant either way.
 fn read_password(path: &Path) -> io::Result<Option<Vec<u8>>> {
-    // A pipe gives its text only once, and could keep the reader waiting for ever.
-    if !path.metadata()?.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    let text = read_file(path)?;
+    let text = read_regular_file(path)?;
     let mut lines = split_lines(&text).filter(|line| !line.trim_ascii().is_empty());
     let Some(line) = lines.next() else { return Ok(None) };
-    let line = line.strip_suffix(b"\n").unwrap_or(line);
-    let password = line.strip_suffix(b"\r").unwrap_or(line);
+    let password = without_ending(line);
     if lines.next().is_some() {
         Err(io::Error::other("it has more than one line"))
     } else if password.trim_ascii() != password {

@@ -66,7 +66,7 @@ macro_rules! engine_rows { ([$next:ident $($later:ident)*] $($rows:tt)*) => { $n
     Ignored array_sparse_kmax: u32 = "10", Int(0, 256);
     /// Arrays have one layout.
     Ignored array_sparse_kmin: u32 = "5", Int(0, 256);
-    /// Vector commands never run on threads of their own.
+    /// Only a long VSIM runs on another thread, and its reply is the same.
     Ignored vset_force_single_threaded_execution: bool = "no", YesNo;
 }
 

@@ -180,7 +180,7 @@ macro_rules! server_rows { ([$next:ident $($later:ident)*] $($rows:tt)*) => { $n
     Ignored crash_log_enabled: bool = "yes", YesNo;
     /// A crash report has no memory test.
     Ignored crash_memcheck_enabled: bool = "yes", YesNo;
-    /// INFO has no histograms of key sizes.
+    /// INFO has no histograms of the keys' memory.
     Ignored key_memory_histograms: bool = "no", YesNo;
     /// It is a debugging aid of Redis.
     Ignored watchdog_period: u32 = "0", Int(0, INT), HIDDEN;

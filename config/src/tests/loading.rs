@@ -71,7 +71,7 @@ fn a_wrong_line_is_refused_with_its_place() {
         ("logfile \"a", "Unbalanced quotes"),
         ("dir $SITE/redis.conf", "Not a directory"),
         ("rdma-port 6380", "RDMA is not supported. Only \"0\" is accepted."),
-        ("loadmodule /modules/redisearch.so", "Pinion loads no modules."),
+        ("loadmodule /modules/redisearch.so", "redisearch.so: Pinion loads no modules."),
         ("loadmodule redisbloom.so COLOUR red", "no such option"),
         ("loadmodule redisbloom.so INITIAL_SIZE 0", "in the range"),
         ("sentinel monitor m h 1 2", "not in sentinel mode"),
@@ -102,6 +102,7 @@ fn errors_hold_no_secrets() {
         "port 1 requirepass hunter2",
         "user a \">hunter2",
         "sentinel auth-pass m hunter2",
+        "loadmodule redistimeseries.so OSS_GLOBAL_PASSWORD hunter2",
         "hunter2",
     ] {
         let error = Site::new(line).error();

@@ -1,6 +1,8 @@
 //! CONFIG REWRITE.
 
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{FileTypeExt, PermissionsExt, symlink};
+
+use rustix::fs::{CWD, Mode, mkfifoat};
 
 use super::*;
 
@@ -162,4 +164,25 @@ fn a_share_of_the_memory_is_reported_in_bytes_and_written_as_a_share() {
         change(&site, &[("maxmemory", given)]);
         assert_eq!(site.text(), format!("dir $SITE\nmaxmemory {given}\n"));
     }
+}
+
+#[test]
+fn a_configuration_from_a_pipe_is_neither_read_again_nor_replaced() {
+    let site = Site::new("");
+    let pipe = site.path("pipe");
+    mkfifoat(CWD, &pipe, Mode::RWXU).unwrap();
+    let config = std::thread::scope(|scope| {
+        scope.spawn(|| fs::write(&pipe, "port 1\n").unwrap());
+        start(&[pipe.to_str().unwrap()]).unwrap()
+    });
+    assert_eq!(config.port, 1);
+    assert!(!config.has_guarded_mark());
+    for error in [
+        config.rewrite(&[]).unwrap_err().to_string(),
+        config.set_guarded_mark(true).unwrap_err().to_string(),
+        replace_file(&pipe, b"port 2\n").unwrap_err().to_string(),
+    ] {
+        assert!(error.ends_with("it is not a regular file"), "{error}");
+    }
+    assert!(pipe.metadata().unwrap().file_type().is_fifo());
 }
