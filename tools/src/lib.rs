@@ -2,17 +2,18 @@
 
 mod analyze;
 mod backup;
-pub mod cache;
-pub mod cluster;
+mod cache;
+mod cluster;
 mod connection;
 mod destination;
 mod fleet;
+mod input;
 mod login;
-pub mod operate;
+mod operate;
 mod output;
-pub mod persistence;
+mod persistence;
 mod progress;
-pub mod server;
+mod server;
 mod table;
 mod text;
 mod time;
@@ -23,12 +24,21 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+/// The readers of other people's text, for their fuzz targets.
+pub mod parsers {
+    pub use crate::cluster::topology::Topology;
+    pub use crate::server::ServerUrl;
+    pub use crate::table::Table;
+    pub use crate::text::open as open_text;
+    pub use crate::time::parse as parse_time;
+}
+
 const EXIT_USAGE: u8 = 2;
 
 /// Tools for the operators of Pinion servers.
 #[derive(Parser)]
 #[command(name = "pinion", version, disable_help_flag = true, arg = login::help_option())]
-pub struct CommandLine {
+struct CommandLine {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]

@@ -2,6 +2,7 @@
 
 use std::fs::{File, Permissions};
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
@@ -11,9 +12,20 @@ use tempfile::NamedTempFile;
 
 /// Spares the user long work that is bound to fail. [`Draft::finish`] checks again.
 pub fn require_vacant_file(path: &Path, may_replace: bool) -> anyhow::Result<()> {
-    ensure!(!path.is_dir(), "{} is a directory; name the file to write", path.display());
-    ensure!(may_replace || !path.exists(), "{} exists; --force replaces it", path.display());
+    let name = path.display();
+    let is_directory = path.is_dir() || path.as_os_str().as_bytes().ends_with(b"/");
+    ensure!(!is_directory, "{name} is a directory; name the file to write");
+    ensure!(!is_stream(path), "{name} is a device or a pipe; name a regular file to write");
+    ensure!(may_replace || !path.exists(), "{name} exists; --force replaces it");
     Ok(())
+}
+
+/// A draft is renamed to its destination, so it would take the place of such a thing, and send it
+/// nothing. `/dev/stdout` is a link into `/proc`, even when the output is a regular file.
+fn is_stream(path: &Path) -> bool {
+    path == "-"
+        || path.metadata().is_ok_and(|it| !it.is_file())
+        || path.read_link().is_ok_and(|target| target.starts_with("/proc"))
 }
 
 pub fn require_vacant_directory(path: &Path) -> anyhow::Result<()> {

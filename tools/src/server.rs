@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::time::Duration;
 
-use anyhow::anyhow;
+use anyhow::{anyhow, bail};
 use clap::builder::{TypedValueParser, ValueParserFactory};
 use clap::error::ErrorKind;
 use clap::{Arg, Command};
@@ -17,6 +17,7 @@ use crate::{login, tls};
 /// OpenSSL's words for an answer that is no TLS at all.
 const NOT_TLS: [&str; 3] = ["wrong version number", "record layer failure", "unexpected eof"];
 
+const SCHEMES: [&str; 4] = ["redis", "rediss", "valkey", "valkeys"];
 pub const DEFAULT_PORT: u16 = 6379;
 
 pub fn default_url() -> &'static str {
@@ -67,11 +68,16 @@ impl ValueParserFactory for ServerUrl {
 }
 
 impl ServerUrl {
-    pub(crate) fn parse(text: &str) -> anyhow::Result<Self> {
+    pub fn parse(text: &str) -> anyhow::Result<Self> {
         const ADVICE: &str = "name a server as redis://[user][:password@]host[:port][/db], \
                               with special characters in the password percent-encoded";
+        let text = text.trim();
         let url = if text.contains("://") { text.into() } else { format!("redis://{text}") };
         let server = Self(parse_url(&url).map_err(|error| anyhow!("{error}; {ADVICE}"))?);
+        // The resolver would take `6380` for the address 0.0.24.236, which would get the password.
+        if let Some(number) = server.host().filter(|host| host.parse::<u32>().is_ok()) {
+            bail!("{number} is no host; for a port, write -p {number} or HOST:{number}");
+        }
         let lacks_port = redis::parse_redis_url(&url).is_some_and(|url| url.port().is_none());
         let server = match (server.host(), login::port()) {
             (Some(host), Some(port)) if lacks_port => server.at(host, port),
@@ -104,11 +110,21 @@ impl ServerUrl {
     }
 
     /// `None` for a Unix socket.
-    pub(crate) fn host(&self) -> Option<&str> {
+    pub(crate) fn host_and_port(&self) -> Option<(&str, u16)> {
         match self.0.addr() {
-            ConnectionAddr::Tcp(host, _) | ConnectionAddr::TcpTls { host, .. } => Some(host),
+            ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } => {
+                Some((host, *port))
+            }
             _ => None,
         }
+    }
+
+    pub(crate) fn host(&self) -> Option<&str> {
+        self.host_and_port().map(|(host, _)| host)
+    }
+
+    pub(crate) fn db(&self) -> i64 {
+        self.0.redis_settings().db()
     }
 
     /// `timeout` bounds connecting, and then each read and write.
@@ -155,7 +171,8 @@ pub fn explain(error: RedisError) -> anyhow::Error {
 
 /// Whether an argument that should be something else names a server.
 pub fn is_url(argument: &str) -> bool {
-    ["redis://", "rediss://"].iter().any(|scheme| argument.starts_with(scheme))
+    let is_known = |scheme: &str| SCHEMES.contains(&scheme.to_lowercase().as_str());
+    argument.split_once("://").is_some_and(|(scheme, _)| is_known(scheme))
 }
 
 /// Takes the `user:password` of any of this run's arguments out of a message that may quote them.
@@ -180,5 +197,27 @@ pub fn is_cluster_node(connection: &mut Connection) -> RedisResult<bool> {
 impl fmt::Display for ServerUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.addr().fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_reads_the_same_however_it_is_typed() {
+        for text in ["db:6380", " db:6380\r\n", "REDIS://db:6380/", "valkeys://user:pass@db:6380"] {
+            assert_eq!(ServerUrl::parse(text).unwrap().host_and_port(), Some(("db", 6380)));
+        }
+    }
+
+    #[test]
+    fn a_port_alone_is_not_taken_for_a_host() {
+        for text in ["6380", "redis://6380", "6380:6379"] {
+            assert!(
+                ServerUrl::parse(text).err().unwrap().to_string().contains("-p 6380"),
+                "{text}"
+            );
+        }
     }
 }

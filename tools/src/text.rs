@@ -40,6 +40,11 @@ pub fn without_mark(line: &[u8]) -> &[u8] {
     line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line)
 }
 
+/// Keeps a server's text from driving the terminal.
+pub fn printable(text: impl AsRef<[u8]>) -> String {
+    String::from_utf8_lossy(text.as_ref()).replace(char::is_control, " ")
+}
+
 /// Prints a key or an argument as `redis-cli` would take it, so that none can drive the terminal.
 pub struct Word<'a> {
     shown: &'a [u8],

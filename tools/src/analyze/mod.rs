@@ -8,13 +8,13 @@ use std::io::{self, Write};
 use anyhow::Context;
 use pinion_engine::Entry;
 use pinion_engine::keyspace::is_marker;
-use pinion_persistence::rdb::{self, MappedFile};
+use pinion_persistence::rdb;
 
 use self::census::{Census, Key};
 use crate::backup::snapshot::{self, Value};
 use crate::persistence::{Dataset, Source};
 use crate::server::{ServerUrl, default_url};
-use crate::time;
+use crate::{input, time};
 
 /// A key's slot in its table, which MEMORY USAGE also counts.
 const BUCKET_BYTES: usize = size_of::<Entry>() + 1;
@@ -59,7 +59,7 @@ fn count_files(source: &Source, census: &mut Census) -> anyhow::Result<()> {
         return Ok(());
     };
     let in_file = || path.display().to_string();
-    let file = MappedFile::open(path).with_context(in_file)?;
+    let file = input::open_snapshot(path)?;
     // By now, most TTLs of an old snapshot may have run out.
     let now_ms = written_ms(&file).unwrap_or(time::now_micros() / 1000);
     let count = |record: &rdb::Record, value| {

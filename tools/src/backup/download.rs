@@ -9,6 +9,7 @@ use pinion_cluster::replication::Transfer;
 use crate::cluster::node::TIMEOUT;
 use crate::fleet::Holder;
 use crate::progress;
+use crate::text::printable;
 
 const BUFFER_BYTES: usize = 256 << 10;
 const MAX_LINE_BYTES: u64 = 1024;
@@ -59,10 +60,6 @@ fn read_announcement(stream: &mut impl BufRead) -> anyhow::Result<Transfer> {
             line => return Ok(Transfer::announced_by(&printable(line))?),
         }
     }
-}
-
-fn printable(text: &[u8]) -> String {
-    String::from_utf8_lossy(text).replace(char::is_control, " ")
 }
 
 fn explain_silence(error: io::Error) -> anyhow::Error {

@@ -14,10 +14,10 @@ use pinion_persistence::rdb::{Dialect, Format, MappedFile, Quoted, Record, Versi
 use pinion_resp::Info;
 
 use super::snapshot::{self, Contents, Value};
-use crate::destination::{Batch, Destination};
+use crate::destination::{Destination, Pipeline};
 use crate::fleet::{self, Holder};
 use crate::server::{ServerUrl, default_url, explain, is_url};
-use crate::{progress, time};
+use crate::{input, progress, time};
 
 const MAX_REPORTED_KEYS: u64 = 100;
 
@@ -49,7 +49,7 @@ struct Input {
 
 impl Input {
     fn open(path: PathBuf, slots: Option<SlotSet>) -> anyhow::Result<Self> {
-        let file = MappedFile::open(&path).with_context(|| path.display().to_string())?;
+        let file = input::open_snapshot(&path)?;
         Ok(Self { path, file, slots })
     }
 
@@ -82,7 +82,7 @@ impl Input {
 impl Options {
     pub fn run(&self) -> anyhow::Result<()> {
         ensure!(!is_url(&self.input.to_string_lossy()), "a URL is no file; put --server before it");
-        let names_db = self.server.0.redis_settings().db() != 0;
+        let names_db = self.server.db() != 0;
         ensure!(!names_db, "keys go to the databases that they came from; name none in the URL");
         let inputs = Input::open_all(&self.input)?;
         let contents = inputs.iter().map(Input::verify).collect::<anyhow::Result<Vec<_>>>()?;
@@ -159,7 +159,7 @@ struct Loader<'a> {
     format: Format,
     now_ms: i64,
     db: usize,
-    batch: Batch,
+    pipeline: Pipeline,
     restored: u64,
     kept: u64,
     expired: u64,
@@ -177,7 +177,7 @@ impl<'a> Loader<'a> {
             format: formats.min_by_key(|format| format.max_version).expect("there is a server"),
             now_ms: time::now_micros() / 1000,
             db: 0,
-            batch: Batch::default(),
+            pipeline: Pipeline::default(),
             restored: 0,
             kept: 0,
             expired: 0,
@@ -205,7 +205,7 @@ impl<'a> Loader<'a> {
         let (mut command, replace) = (redis::cmd("RESTORE"), self.options.replaces());
         command.arg((&*key.name, key.deadline_ms.unwrap_or(0), &payload[..], "ABSTTL"));
         command.arg(replace.then_some("REPLACE"));
-        if self.batch.push(&key.name, command, payload.len()) { self.flush() } else { Ok(()) }
+        if self.pipeline.push(&key.name, command, payload.len()) { self.flush() } else { Ok(()) }
     }
 
     fn select(&mut self, db: usize) -> anyhow::Result<()> {
@@ -221,13 +221,13 @@ impl<'a> Loader<'a> {
     }
 
     fn flush(&mut self) -> anyhow::Result<()> {
-        let batch = std::mem::take(&mut self.batch);
+        let pipeline = std::mem::take(&mut self.pipeline);
         let failure = || {
             let (server, count) = (&self.options.server, self.restored);
             format!("{server} failed after {count} keys; go on with `--existing keep` or `replace`")
         };
-        let replies = self.destination.run(&batch).map_err(explain).with_context(failure)?;
-        for ((key, _), reply) in batch.commands.iter().zip(replies) {
+        let replies = self.destination.run(&pipeline).map_err(explain).with_context(failure)?;
+        for ((key, _), reply) in pipeline.commands.iter().zip(replies) {
             match reply.extract_error() {
                 Ok(_) => self.restored += 1,
                 Err(error) if error.code() == Some("BUSYKEY") => self.kept += 1,

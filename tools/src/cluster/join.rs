@@ -32,14 +32,26 @@ pub struct Options {
     #[arg(long)]
     master_name: String,
     /// This server's HOST:PORT, as they would name it.
-    #[arg(long = "as", value_name = "ADDRESS")]
-    own_address: String,
+    #[arg(long = "as", value_name = "ADDRESS", value_parser = parse_address)]
+    own_address: (String, u16),
     /// A file for the new one to include.
     #[arg(long)]
     include: Option<String>,
     /// Give up after this long.
     #[arg(long, default_value = "10m", value_parser = humantime::parse_duration)]
     timeout: Duration,
+}
+
+/// An address that could never equal the master's would let a master that has lost its disk pass for
+/// a new replica.
+fn parse_address(text: &str) -> anyhow::Result<(String, u16)> {
+    let parse = |(host, port): (&str, &str)| {
+        // Sentinels name an IPv6 address without brackets.
+        let host = host.trim_start_matches('[').trim_end_matches(']');
+        let is_host = !host.is_empty() && !host.contains('/');
+        is_host.then_some((host.into(), port.parse().ok()?))
+    };
+    text.trim().rsplit_once(':').and_then(parse).context("write it as HOST:PORT")
 }
 
 /// The master as one sentinel knows it. The highest epoch has the latest failover.
@@ -49,7 +61,7 @@ struct Master {
     has_replicas: bool,
     down_after: Duration,
     host: String,
-    port: String,
+    port: u16,
 }
 
 impl Options {
@@ -80,7 +92,7 @@ impl Options {
             text.extend(line("include", &[path]));
         }
         if !self.is_own(&master) {
-            text.extend(line("replicaof", &[host, port]));
+            text.extend(line("replicaof", &[host, &port.to_string()]));
         }
         let written = replace_file(&std::path::absolute(&self.file)?, &text);
         written.with_context(|| format!("cannot write {file}"))?;
@@ -89,7 +101,8 @@ impl Options {
     }
 
     fn is_own(&self, master: &Master) -> bool {
-        format!("{}:{}", master.host, master.port).eq_ignore_ascii_case(&self.own_address)
+        let (host, port) = &self.own_address;
+        master.host.eq_ignore_ascii_case(host) && master.port == *port
     }
 
     fn find_master(&self) -> anyhow::Result<Master> {
@@ -122,5 +135,22 @@ impl Options {
             host,
             port,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_own_address_is_read_as_sentinels_give_it() {
+        for (text, host) in
+            [("c:6379", "c"), ("[fd00::1]:6379", "fd00::1"), ("fd00::1:6379", "fd00::1")]
+        {
+            assert_eq!(parse_address(text).unwrap(), (host.into(), 6379));
+        }
+        for text in ["c", "c:", ":6379", "redis://c:6379"] {
+            assert!(parse_address(text).is_err(), "{text}");
+        }
     }
 }

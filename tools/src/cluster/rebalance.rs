@@ -67,10 +67,7 @@ impl<'a> Master<'a> {
     /// A master that has lost its last slot may have become a replica, and needs no telling.
     fn assign(&mut self, slot: u16, owner: &str) -> anyhow::Result<()> {
         let result = self.node.order("CLUSTER SETSLOT", (slot, "NODE", owner));
-        result.or_else(|error| match self.node.info()?.get::<String>("role").as_deref() {
-            Some("slave") => Ok(()),
-            _ => Err(error),
-        })
+        if result.is_err() && self.node.info()?.is("role", "slave") { Ok(()) } else { result }
     }
 }
 
@@ -202,6 +199,7 @@ fn move_atomically(
     let count = slots.len() as u64;
     loop {
         let jobs: Vec<Job> = source.node.ask("CLUSTER GETSLOTMIGRATIONS")?;
+        // The newest comes first, so an earlier move of the same slots is not taken for this one.
         let job = jobs.iter().find(|job| job.get("slot_ranges") == Some(&ranges));
         let job =
             job.with_context(|| format!("{} has forgotten the migration", source.node.url))?;

@@ -40,7 +40,7 @@ impl Vitals {
         Ok(Self {
             keys: node.ask("DBSIZE")?,
             offset: info.get("master_repl_offset").unwrap_or(0),
-            is_linked: info.get::<String>("master_link_status").as_deref() == Some("up"),
+            is_linked: info.is("master_link_status", "up"),
             is_serving: node.is_serving()?,
             obstacle: obstacle(&info),
             view: node.topology()?,

@@ -11,8 +11,8 @@ use crate::connection::Connection;
 use crate::server::{ServerUrl, explain, is_cluster_node};
 
 pub const TIMEOUT: Duration = Duration::from_secs(30);
-const BATCH_KEYS: usize = 512;
-const BATCH_BYTES: usize = 1 << 20;
+const PIPELINE_KEYS: usize = 512;
+const PIPELINE_BYTES: usize = 1 << 20;
 
 pub enum Destination {
     Server(Box<Connection>),
@@ -21,18 +21,18 @@ pub enum Destination {
 
 /// Commands that wait to be sent together.
 #[derive(Default)]
-pub struct Batch {
+pub struct Pipeline {
     /// Each after its key.
     pub commands: Vec<(Vec<u8>, Cmd)>,
     bytes: usize,
 }
 
-impl Batch {
+impl Pipeline {
     /// Returns whether it is now full.
     pub fn push(&mut self, key: &[u8], command: Cmd, value_len: usize) -> bool {
         self.commands.push((key.into(), command));
         self.bytes += key.len() + value_len;
-        self.commands.len() >= BATCH_KEYS || self.bytes >= BATCH_BYTES
+        self.commands.len() >= PIPELINE_KEYS || self.bytes >= PIPELINE_BYTES
     }
 }
 
@@ -47,7 +47,7 @@ impl Destination {
     }
 
     /// A refusal is a reply, and a lasting failure an error.
-    pub fn run(&mut self, Batch { commands, .. }: &Batch) -> RedisResult<Vec<Value>> {
+    pub fn run(&mut self, Pipeline { commands, .. }: &Pipeline) -> RedisResult<Vec<Value>> {
         match self {
             _ if commands.is_empty() => Ok(Vec::new()),
             Self::Server(connection) => {

@@ -14,14 +14,12 @@ use pinion_engine::{Entry, Standalone};
 use pinion_persistence::disk::{Directory, Disk};
 use pinion_persistence::foreign::Layout;
 use pinion_persistence::log::{Ending, Place, Recovered, Recovery};
-use pinion_persistence::rdb::{
-    FileWriter, Format, Header, KeyCount, MappedFile, Unsupported, Usage,
-};
+use pinion_persistence::rdb::{FileWriter, Format, Header, KeyCount, Unsupported, Usage};
 use pinion_persistence::redis_aof::RedisAof;
 use pinion_persistence::replay::{self, Offline, Target};
 
 use super::source::{Files, Source};
-use crate::{progress, time};
+use crate::{input, progress, time};
 
 const REDRAW_PERIOD: Duration = Duration::from_millis(100);
 
@@ -77,7 +75,7 @@ impl Dataset {
 
     pub fn from_snapshot(path: &Path, source: &Source) -> anyhow::Result<Self> {
         let name = || path.display().to_string();
-        let file = MappedFile::open(path).with_context(name)?;
+        let file = input::open_snapshot(path)?;
         let (dataset, loaded) = Self::fill(source, file.len() as u64, |target| target.load(&file));
         loaded.map_err(|cause| anyhow!(cause)).with_context(name)?;
         Ok(dataset)

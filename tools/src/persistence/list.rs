@@ -17,7 +17,7 @@ use crate::time::{self, Shown};
 const MAX_WORDS: usize = 12;
 const MAX_WORD_BYTES: usize = 64;
 /// These name no key, and may change any.
-const OF_ALL_KEYS: [&str; 4] = ["flushall", "flushdb", "swapdb", "trimslots"];
+const OF_ALL_KEYS: [&str; 3] = ["flushall", "flushdb", "swapdb"];
 
 #[derive(clap::Args)]
 pub struct Options {

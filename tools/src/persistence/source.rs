@@ -56,6 +56,7 @@ impl Source {
     }
 
     pub fn find(&self) -> anyhow::Result<Files> {
+        crate::input::refuse_pipe(&self.path)?;
         let path = self.path.canonicalize().with_context(|| self.path.display().to_string())?;
         if !path.is_dir() {
             return Ok(Files { snapshot: Some(path), ..Files::default() });

@@ -1,9 +1,11 @@
 //! `pinion lock`.
 
 use std::fs;
+use std::process::Command;
 
+use pinion_resp::Info;
 use pinion_tests::{Process, Server, Setup, TIMEOUT, Tool, wait_for, wait_until};
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 
 use super::url;
 
@@ -151,4 +153,29 @@ fn a_silent_server_or_a_cluster_node_is_an_error_at_the_start() {
     assert_eq!(exit_code(&mut lock(&silent, &["--timeout", "100ms"], "true").spawn()), 1);
     let node = [Setup::pinion(1).set("cluster-enabled", "yes").start()];
     assert!(lock(&node, &[], "true").failure().contains("a node of a cluster"));
+}
+
+#[test]
+fn the_end_of_an_inherited_child_does_not_end_the_wait() {
+    let servers = [Setup::pinion(1).start()];
+    let client = &mut servers[0].connect();
+    client.run("SET job other");
+    let tool = lock(&servers, &[], "echo ran").into_command();
+    let mut shell = Command::new("sh");
+    shell.args(["-c", r#"sleep 60 & echo $!; exec "$@""#, "sh"]);
+    shell.arg(tool.get_program()).args(tool.get_args());
+    let mut process = Process::spawn(shell);
+    let child = Pid::from_raw(first_line(&process).parse().unwrap()).unwrap();
+    let mut await_attempts = || {
+        client.run("CONFIG RESETSTAT");
+        wait_until("it has tried twice more", || {
+            let info = Info::new(client.text("INFO commandstats"));
+            info.records("cmdstat_").any(|it| it.id == "eval" && it.number("calls") > Some(4.0))
+        });
+    };
+    await_attempts();
+    kill_process(child, Signal::KILL).unwrap();
+    await_attempts();
+    client.run("DEL job");
+    assert_eq!(exit_code(&mut process), 0);
 }

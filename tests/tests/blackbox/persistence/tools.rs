@@ -1,10 +1,11 @@
 //! `pinion check` and `pinion export`.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
 use pinion_tests::{Server, Setup, Tool};
+use rustix::fs::{CWD, Mode, mkfifoat};
 
 use super::{assert_mentions, edit, find_in_log, log_dir};
 
@@ -116,6 +117,23 @@ fn an_export_overwrites_only_when_told_to() {
     export(&snapshot).arg("--force").run();
     assert_eq!(snapshot.metadata().unwrap().permissions().mode() & 0o777, 0o660);
     assert_mentions(&tool("check", &snapshot).run(), "3 keys");
+}
+
+#[test]
+fn pipes_and_devices_are_refused_and_left_alone() {
+    let server = killed_server();
+    let [pipe, stdout, folder] = ["pipe", "stdout", "folder/"].map(|name| server.dir().join(name));
+    mkfifoat(CWD, &pipe, Mode::RWXU).unwrap();
+    symlink("/proc/self/fd/1", &stdout).unwrap();
+    let export = |output: &Path| tool("export", server.dir()).arg(output).arg("--force").failure();
+    for output in [&pipe, &stdout, Path::new("-")] {
+        assert_mentions(&export(output), "is a device or a pipe");
+    }
+    assert_mentions(&export(&folder), "is a directory");
+    assert!(!pipe.is_file() && stdout.is_symlink());
+    for name in ["check", "analyze", "restore"] {
+        assert_mentions(&tool(name, &pipe).failure(), "save its data in a file");
+    }
 }
 
 #[test]

@@ -16,6 +16,7 @@ use anyhow::ensure;
 use family::{Family, Received};
 use humantime::parse_duration;
 use redlock::{Attempt, Grant, Redlock};
+use rustix::process::Signal;
 
 use crate::server::{ServerUrl, default_url, is_url};
 
@@ -133,7 +134,10 @@ impl Lock {
             }
             // Random, so that contenders who split the vote do not do so again.
             let delay = Duration::from_millis(fastrand::u64(1..=MAX_RETRY_DELAY_MS));
-            if let Ok(Event::Signal(received)) = events.recv_timeout(delay.min(left)) {
+            // A process has children of its own if a script started them and then ran `exec pinion`.
+            if let Ok(Event::Signal(received)) = events.recv_timeout(delay.min(left))
+                && received.signal != Signal::CHILD
+            {
                 return Ok(Err(family::status_of_signal(received.signal.as_raw())));
             }
         }

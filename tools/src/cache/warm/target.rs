@@ -1,4 +1,4 @@
-//! Writing keys in batches, to a server or a cluster.
+//! Writing keys in pipelines, to a server or a cluster.
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Context;
 use redis::{Cmd, Value};
 
-use crate::destination::{Batch, Destination};
+use crate::destination::{Destination, Pipeline};
 use crate::progress;
 use crate::server::{ServerUrl, explain};
 
@@ -24,7 +24,7 @@ pub struct Target {
     max_ttl_ms: Option<u64>,
     jitter_percent: u64,
     replaces: bool,
-    batch: Batch,
+    pipeline: Pipeline,
     pub written: usize,
     pub kept: usize,
     pub refused: usize,
@@ -44,7 +44,7 @@ impl Target {
             max_ttl_ms: max_ttl.map(|ttl| ttl.as_millis() as u64),
             jitter_percent,
             replaces,
-            batch: Batch::default(),
+            pipeline: Pipeline::default(),
             written: 0,
             kept: 0,
             refused: 0,
@@ -70,10 +70,10 @@ impl Target {
     }
 
     pub fn flush(&mut self) -> anyhow::Result<()> {
-        let batch = std::mem::take(&mut self.batch);
+        let pipeline = std::mem::take(&mut self.pipeline);
         let failure = || format!("{} failed after at least {} keys", self.server, self.written);
-        let replies = self.destination.run(&batch).map_err(explain).with_context(failure)?;
-        for ((key, _), reply) in batch.commands.iter().zip(replies) {
+        let replies = self.destination.run(&pipeline).map_err(explain).with_context(failure)?;
+        for ((key, _), reply) in pipeline.commands.iter().zip(replies) {
             match reply.extract_error() {
                 Ok(Value::Nil) => self.kept += 1,
                 Ok(Value::BulkString(text)) => self.report_refusal(key, text.escape_ascii()),
@@ -93,7 +93,7 @@ impl Target {
     }
 
     fn push(&mut self, key: &[u8], command: Cmd, value_len: usize) -> anyhow::Result<()> {
-        let is_full = self.batch.push(key, command, value_len);
+        let is_full = self.pipeline.push(key, command, value_len);
         if is_full { self.flush() } else { Ok(()) }
     }
 

@@ -4,7 +4,6 @@ use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use redis::ConnectionAddr;
 
 use super::Shard;
 use crate::cluster::node::Node;
@@ -37,22 +36,13 @@ impl Listed {
     /// CLUSTER MEET takes no host name.
     pub fn address(&self) -> anyhow::Result<SocketAddr> {
         let url = &self.node.url;
-        let address = host_and_port(url).and_then(|it| it.to_socket_addrs().ok()?.next());
+        let address = url.host_and_port().and_then(|it| it.to_socket_addrs().ok()?.next());
         address.with_context(|| format!("{url} has no network address"))
     }
 
     /// Whether it knows of any slot that has a master.
     pub fn knows_slots(&self) -> bool {
         self.view.0.iter().any(|member| !member.slots.is_empty())
-    }
-}
-
-fn host_and_port(url: &ServerUrl) -> Option<(&str, u16)> {
-    match url.0.addr() {
-        ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } => {
-            Some((host, *port))
-        }
-        _ => None,
     }
 }
 
@@ -109,7 +99,7 @@ impl Survey {
     /// telling, as when the list has a host name and the member announces none.
     fn is_absent(&self, member: &Member) -> Option<bool> {
         let is_at = |url: &ServerUrl| {
-            let (host, port) = host_and_port(url)?;
+            let (host, port) = url.host_and_port()?;
             let is_name = host.parse::<IpAddr>().is_err();
             let own_host = if is_name { member.hostname.as_ref()? } else { &member.host };
             Some(own_host.eq_ignore_ascii_case(host) && member.port == port)

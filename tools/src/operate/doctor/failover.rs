@@ -1,10 +1,12 @@
 //! Checks of what would keep safe failover off, or make it forget.
 
-use pinion_config::{Config, SafeFailover, read_file};
+use pinion_config::{Config, SafeFailover, Words, read_file, split_comment, split_lines};
+use pinion_resp::split_words;
 use rustix::fs::statfs;
 
 use super::Finding;
 use super::storage::IN_MEMORY;
+use crate::text::printable;
 
 /// A master's own configuration shows that it has replicas only once it has been guarded.
 pub fn log(config: &Config) -> Option<Finding> {
@@ -27,15 +29,17 @@ pub fn sentinel_user(config: &Config) -> Option<Finding> {
         return None;
     }
     let file = config.aclfile.as_ref().and_then(|path| read_file(path).ok()).unwrap_or_default();
-    let file = String::from_utf8_lossy(&file);
-    let in_file =
-        file.lines().filter_map(|line| line.trim().strip_prefix("user ").map(String::from));
-    let in_config =
-        config.user.iter().map(|words| String::from_utf8_lossy(&words.join(&b' ')).into());
-    in_file.chain(in_config).find_map(|user: String| {
-        let (name, rules) = user.split_once(' ')?;
+    let in_file = split_lines(&file).filter_map(|line| {
+        let words = split_words(split_comment(line).0).ok()?;
+        Some(words.as_request().iter().skip(1).map(Vec::from).collect())
+    });
+    in_file.chain(config.user.iter().cloned()).find_map(|user: Words| {
+        let (name, rules) = user.split_first()?;
+        let name = printable(name);
         let has_any = |wanted: &[&str]| {
-            rules.split_whitespace().any(|rule| wanted.contains(&&*rule.to_ascii_lowercase()))
+            let is_given =
+                |it: &&str| rules.iter().any(|rule| rule.eq_ignore_ascii_case(it.as_bytes()));
+            wanted.iter().any(is_given)
         };
         let may_poll = has_any(&["+roster", "+@all", "allcommands", "+@admin", "+@dangerous"]);
         (has_any(&["+slaveof"]) && has_any(&["+subscribe"]) && !may_poll).then(|| {

@@ -16,6 +16,7 @@ use self::screen::Screen;
 use self::view::Sample;
 use crate::connection::Connection;
 use crate::server::{ServerUrl, default_url, explain};
+use crate::text::printable;
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 const INTERVALS: std::ops::RangeInclusive<Duration> =
@@ -107,7 +108,7 @@ fn show(watch: Watch, options: &Options) -> io::Result<()> {
             Ok(mut watch) => watch.advance().map(|new| lines = new).map(|()| watch),
             Err(_) => Watch::open(&options.server),
         };
-        lines.extend(watch.as_ref().err().map(|error| view::printable(&format!("{error:#}"))));
+        lines.extend(watch.as_ref().err().map(|error| printable(format!("{error:#}"))));
     }
     Ok(())
 }

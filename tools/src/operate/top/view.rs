@@ -6,6 +6,7 @@ use indicatif::{HumanBytes, HumanCount};
 use pinion_resp::{Info, InfoRecord};
 
 use super::nodes::NodeSample;
+use crate::text::printable;
 
 const BAR_COLUMNS: usize = 30;
 const BUSIEST_COMMANDS: usize = 10;
@@ -32,12 +33,7 @@ pub fn lines(before: &Sample, now: &Sample) -> Vec<String> {
     let nodes = nodes(&before.nodes, &now.nodes, seconds);
     let blocks = [summary, interval.masters(), nodes, interval.cores(), interval.commands()];
     let blocks: Vec<_> = blocks.into_iter().filter(|block| !block.is_empty()).collect();
-    blocks.join(&String::new()).iter().map(|line| printable(line)).collect()
-}
-
-/// Keeps a server's text from driving the terminal.
-pub fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
+    blocks.join(&String::new()).iter().map(printable).collect()
 }
 
 fn count(value: f64) -> String {
