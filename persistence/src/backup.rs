@@ -36,7 +36,8 @@ impl Index {
             [TAG, _] => return Err("the backup needs a later version of Pinion".into()),
             _ => return Err(format!("it does not start with `{TAG}`")),
         }
-        let (mut parts, mut is_listed) = (Vec::new(), vec![false; SLOTS]);
+        let mut parts = Vec::new();
+        let mut is_listed = vec![false; SLOTS];
         for (line, number) in lines {
             let part = Part::parse(line).ok_or_else(|| format!("line {number} is damaged"))?;
             for slot in part.slots.iter().cloned().flatten() {

@@ -66,8 +66,10 @@ const RESTORE_ASKING: Command = Command {
 };
 
 fn restore(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    let (key, mut ttl_argument) = (args.key()?, args.clone());
-    let (_ttl, serialized) = (args.bytes()?, args.bytes()?);
+    let key = args.key()?;
+    let mut ttl_argument = args.clone();
+    let _ttl = args.bytes()?;
+    let serialized = args.bytes()?;
     let options = RestoreOptions::parse(args.clone())?;
     if !options.replace && cx.peek(key).is_some() {
         return Err(Error::fixed("BUSYKEY Target key name already exists."));
@@ -181,7 +183,8 @@ fn function_restore(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Comm
         ("APPEND", RestorePolicy::Append),
         ("REPLACE", RestorePolicy::Replace),
     ];
-    let (serialized, policy_word) = (args.bytes()?, args.peek());
+    let serialized = args.bytes()?;
+    let policy_word = args.peek();
     let policy = match args.len() {
         0 => RestorePolicy::Append,
         1 => args.choice(POLICIES).ok_or(Error::fixed(

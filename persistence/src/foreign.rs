@@ -53,7 +53,8 @@ pub struct Layout {
 
 impl Layout {
     pub fn new(dir: &Path, dbfilename: &Path, appenddirname: &Path, appendfilename: &Path) -> Self {
-        let (append_dir, name) = (dir.join(appenddirname), appendfilename.to_string_lossy());
+        let append_dir = dir.join(appenddirname);
+        let name = appendfilename.to_string_lossy();
         Self {
             snapshot: dir.join(dbfilename),
             redis_manifest: manifest_path(&append_dir, &name),
@@ -151,7 +152,8 @@ fn exists(path: &Path) -> io::Result<bool> {
 
 /// Depends on the contents alone, so it survives copying the directory.
 pub fn fingerprint(path: &Path) -> io::Result<u64> {
-    let (bytes, mut digest) = (MappedFile::open(path)?, Digest::new(CrcAlgorithm::Crc64Nvme));
+    let bytes = MappedFile::open(path)?;
+    let mut digest = Digest::new(CrcAlgorithm::Crc64Nvme);
     digest.update(&(bytes.len() as u64).to_le_bytes());
     digest.update(&bytes[..bytes.len().min(END_LEN)]);
     digest.update(&bytes[bytes.len().saturating_sub(END_LEN)..]);

@@ -24,7 +24,8 @@ impl Server {
     /// Waits until this replica has all that `master` has written so far.
     #[track_caller]
     pub fn catch_up_with(&self, master: &Server) {
-        let (mut replica, mut master) = (self.connect(), master.connect());
+        let mut replica = self.connect();
+        let mut master = master.connect();
         let offset = master.info_number("master_repl_offset");
         wait_until("the replica has caught up", || {
             replica.info("master_link_status").is_some_and(|status| status == "up")

@@ -53,7 +53,8 @@ impl Server {
     #[track_caller]
     pub fn start_failure(&mut self, setup: &Setup) -> String {
         self.spawn(setup);
-        let (status, log) = (self.wait_for_exit(), self.log());
+        let status = self.wait_for_exit();
+        let log = self.log();
         let refused = status.code().is_some_and(|code| code != 0) && !log.contains("panicked at");
         assert!(refused, "expected a refusal to start, got {status}");
         log

@@ -50,7 +50,8 @@ impl Tool {
     #[track_caller]
     fn finish(self, succeeds: bool) -> String {
         let mut process = self.spawn();
-        let (status, output) = (process.wait(TIMEOUT), process.output());
+        let status = process.wait(TIMEOUT);
+        let output = process.output();
         let crashed = status.code().is_none() || output.contains("panicked at");
         assert!(status.success() == succeeds && !crashed, "pinion ended with {status}");
         output

@@ -18,7 +18,8 @@ pub fn open<R: Read>(
 ) -> anyhow::Result<(Vec<u8>, impl BufRead + use<R>)> {
     let mut decoder = DecodeReaderBytesBuilder::new();
     decoder.encoding(encoding).bom_override(true).strip_bom(true).utf8_passthru(true);
-    let (mut text, mut head) = (decoder.build(bytes), Vec::new());
+    let mut text = decoder.build(bytes);
+    let mut head = Vec::new();
     text.by_ref().take(HEAD_LEN as u64).read_to_end(&mut head)?;
     ensure!(
         !looks_like_utf16(&head),

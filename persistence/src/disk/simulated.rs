@@ -89,7 +89,8 @@ impl Machine {
 
     /// Keeps any of the unsynced pages, lengths and names.
     pub fn cut_power(&mut self) {
-        let (rng, kept) = (&mut self.rng.fork(), self.rng.f64());
+        let rng = &mut self.rng.fork();
+        let kept = self.rng.f64();
         for inode in &mut self.inodes {
             let pages = std::mem::take(&mut inode.dirty_pages);
             pages.into_iter().filter(|_| rng.f64() < kept).for_each(|page| inode.write_back(page));
@@ -311,7 +312,8 @@ impl DiskFile for SimulatedFile {
     fn write(&self, offset: usize, bytes: &[u8]) -> io::Result<()> {
         let machine = &mut *self.disk.enter();
         let was_dead = machine.is_dead();
-        let (result, mut len) = (machine.system_call(), bytes.len());
+        let result = machine.system_call();
+        let mut len = bytes.len();
         if result.is_err() {
             len = if was_dead { return result } else { machine.rng.usize(..=len) };
         }

@@ -107,7 +107,8 @@ impl Log {
         if !state.is_usable() || state.spare.as_ref().is_some_and(|spare| spare.has_room(len)) {
             return state.is_usable();
         }
-        let (too_small, record_bytes) = (state.spare.take(), state.status.record_bytes);
+        let too_small = state.spare.take();
+        let record_bytes = state.status.record_bytes;
         let longest_record = std::mem::take(&mut state.longest_record);
         drop(state);
         too_small.into_iter().for_each(|spare| files.drop_spare(spare));
@@ -137,8 +138,8 @@ impl Log {
     }
 
     fn create_segment(&self, files: &mut Files, capacity: usize) -> io::Result<Tail> {
-        let (disk, segment) =
-            (&self.catalog.disk, Segment { id: self.catalog.new_id(), len: None });
+        let disk = &self.catalog.disk;
+        let segment = Segment { id: self.catalog.new_id(), len: None };
         let mut manifest = files.manifest.clone();
         manifest.segments.push(segment);
         let created = disk.create(&segment.name(), capacity).and_then(|file| {
@@ -192,7 +193,8 @@ impl Log {
         self.drain();
         self.sync(true);
         let mut files = self.files.lock();
-        let (mut manifest, last_before_cut) = (files.manifest.clone(), self.last_before_cut()?);
+        let mut manifest = files.manifest.clone();
+        let last_before_cut = self.last_before_cut()?;
         manifest.base = base;
         manifest.first_record = cut.first_record;
         manifest.since_micros = Some(cut.unix_micros);

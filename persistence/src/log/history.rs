@@ -159,7 +159,8 @@ impl Catalog {
         let staying: HashSet<_> = next.segments.iter().map(|segment| segment.id).collect();
         past.segments.retain(|segment| !staying.contains(&segment.id));
         past.until_micros = Some(self.disk.unix_micros());
-        let (name, text) = (format!("{}{SUFFIX}", self.new_id()), past.to_text());
+        let name = format!("{}{SUFFIX}", self.new_id());
+        let text = past.to_text();
         let written = self.disk.create(&name, 0).and_then(|file| {
             file.write(0, text.as_bytes())?;
             Ok(file)

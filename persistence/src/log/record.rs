@@ -180,7 +180,8 @@ impl<'a> Record<'a> {
             None => None,
         };
         let word = |at: usize| u64::from_le_bytes(head[at..].as_chunks().0[0]);
-        let (number, synced) = (word(8), word(16));
+        let number = word(8);
+        let synced = word(16);
         let mut copy = Encoded { bytes: [0; _], len: header_len };
         copy.bytes[..header_len].copy_from_slice(head);
         let payload_crc = word(header_len - CHECKSUMS_LEN) as u32;

@@ -149,7 +149,9 @@ impl<'a> Recovery<'a> {
         self,
         mut apply: impl FnMut(Payload) -> Result<(), E>,
     ) -> Result<Recovered, E> {
-        let (manifest, mut valid_lens, mut ending) = (&self.manifest, Vec::new(), Ending::Clean);
+        let manifest = &self.manifest;
+        let mut valid_lens = Vec::new();
+        let mut ending = Ending::Clean;
         let mut next = manifest.first_record;
         let mut position = None;
         for (index, segment) in manifest.segments.iter().enumerate() {
@@ -212,7 +214,8 @@ impl<'a> Recovery<'a> {
         // After a power cut a later record proves nothing by itself, as pages reach the disk in any order.
         let proves_damage =
             |header: Header| header.synced >= missing || lost_no_page && header.number >= missing;
-        let (mut is_blank, mut is_damaged) = (true, false);
+        let mut is_blank = true;
+        let mut is_damaged = false;
         let mut examine = |bytes: &[u8], version| {
             let used = used_len(bytes);
             is_blank &= used == 0;

@@ -49,7 +49,8 @@ impl Log {
     ///
     /// The log takes the present format, so no record in it may have a renamed command.
     pub fn resume(catalog: Arc<Catalog>, recovered: Recovered) -> io::Result<Self> {
-        let (last, record_bytes) = (recovered.last_record, recovered.record_bytes);
+        let last = recovered.last_record;
+        let record_bytes = recovered.record_bytes;
         let mut manifest = Manifest { version: VERSION, ..recovered.seal(&catalog)? };
         manifest.since_micros.get_or_insert(catalog.disk.unix_micros());
         match catalog.replace_all(&manifest) {
@@ -167,7 +168,8 @@ impl Log {
 
     fn end_tail(&self) -> io::Result<()> {
         let state = self.state.lock();
-        let (tail, mark) = (state.tail.clone(), state.end_mark());
+        let tail = state.tail.clone();
+        let mark = state.end_mark();
         drop(state);
         let Some(tail) = tail else { return Ok(()) };
         tail.file.write(tail.len, &mark)?;
@@ -182,7 +184,8 @@ impl Log {
     pub fn sync(&self, with_tail: bool) {
         let _syncing = self.syncing.lock();
         let mut state = self.state.lock();
-        let (ended, written) = (state.ended.clone(), state.status.written);
+        let ended = state.ended.clone();
+        let written = state.status.written;
         let tail = state.tail.as_mut().filter(|tail| with_tail && tail.synced_len < tail.len);
         let tail = tail.map(|tail| Tail {
             synced_len: std::mem::replace(&mut tail.synced_len, tail.len),

@@ -68,7 +68,8 @@ impl<'a> Commands<'a> {
 
     fn next_run(&mut self) -> Result<Option<Run<'a>>, Error> {
         while let [part, later @ ..] = self.parts {
-            let (path, offset) = (part.path.as_path(), part.snapshot_len + self.taken);
+            let path = part.path.as_path();
+            let offset = part.snapshot_len + self.taken;
             let damaged = |(at, problem)| Error::Damaged { path: path.into(), offset: at, problem };
             let (bytes, end) =
                 scan(&part.bytes[..part.used_len], offset, self.check).map_err(damaged)?;
@@ -104,8 +105,12 @@ impl<'a> Iterator for Commands<'a> {
 
 /// Copies a run from `start`, and returns it with the offset after it. An error has an offset.
 fn scan(file: &[u8], start: usize, check: Check) -> Result<(Vec<u8>, usize), (usize, String)> {
-    let (mut run, mut spans, mut at) = (Vec::new(), Vec::new(), start);
-    let (mut in_transaction, mut whole_len, mut whole_end) = (false, 0, start);
+    let mut run = Vec::new();
+    let mut spans = Vec::new();
+    let mut at = start;
+    let mut in_transaction = false;
+    let mut whole_len = 0;
+    let mut whole_end = start;
     while whole_len < RUN_LEN {
         let rest = &file[at..];
         let Some((len, command)) = piece(rest, &mut spans).map_err(|problem| (at, problem))? else {

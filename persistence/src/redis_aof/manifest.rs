@@ -45,7 +45,8 @@ impl Files {
                 words.chunks_exact(2).find(|pair| pair[0].eq_ignore_ascii_case(name.as_bytes()));
             pair.map(|pair| pair[1]).ok_or("a line needs `file`, `seq` and `type`")
         };
-        let (name, sequence) = (field("file")?, field("seq")?);
+        let name = field("file")?;
+        let sequence = field("seq")?;
         let sequence = parse_i64(sequence).ok_or("`seq` is not a number")?;
         if !is_file_name(name) {
             return Err("`file` is not a plain file name");

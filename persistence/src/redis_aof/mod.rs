@@ -144,7 +144,8 @@ pub fn write_directory(
     if fs::read_dir(directory).map_err(&in_directory)?.next().is_some() {
         return Err(in_directory(io::ErrorKind::DirectoryNotEmpty.into()));
     }
-    let (base, draft) = (format!("{file_name}.1.base.rdb"), directory.join("manifest.tmp"));
+    let base = format!("{file_name}.1.base.rdb");
+    let draft = directory.join("manifest.tmp");
     create(&directory.join(&base), write_base)?;
     create(&draft, |file| file.write_all(manifest::of_base(&base).as_bytes()))?;
     fs::rename(&draft, manifest_path(directory, file_name)).map_err(&in_directory)?;

@@ -73,7 +73,8 @@ impl Failures {
         }
         self.skipped += 1;
         if self.skipped <= MAX_WARNINGS || self.skipped == 10_u64.pow(self.skipped.ilog10()) {
-            let (count, error) = (self.skipped, error.escape_debug());
+            let count = self.skipped;
+            let error = error.escape_debug();
             log::warn!("A replayed command failed and is skipped ({count} so far): {error}");
         }
         Ok(())

@@ -37,7 +37,8 @@ impl Node {
     /// Starts a node that its setup makes reachable at `ip`.
     pub fn start_at(ip: IpAddr, setup: &Setup, timeout_ms: u64) -> Self {
         let setup = setup.clone().set("cluster-enabled", "yes").without_sync_delay();
-        let (setup, server) = (setup.set("cluster-node-timeout", timeout_ms), Server::stopped());
+        let setup = setup.set("cluster-node-timeout", timeout_ms);
+        let server = Server::stopped();
         let login = setup.value_of("requirepass").map(String::from);
         let mut node =
             Self { address: (ip, server.port()).into(), server, setup, id: String::new(), login };
@@ -123,7 +124,8 @@ pub fn create(setups: &[Setup], masters: usize, timeout_ms: u64) -> Vec<Node> {
     for (index, node) in nodes.iter().enumerate() {
         node.connect().run(&format!("CLUSTER SET-CONFIG-EPOCH {}", index + 1));
         if index < masters {
-            let (first, end) = (index * SLOTS / masters, (index + 1) * SLOTS / masters);
+            let first = index * SLOTS / masters;
+            let end = (index + 1) * SLOTS / masters;
             // Redis 6.2 has no ADDSLOTSRANGE.
             let slots: String = (first..end).map(|slot| format!(" {slot}")).collect();
             node.connect().run(&format!("CLUSTER ADDSLOTS{slots}"));

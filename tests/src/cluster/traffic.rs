@@ -23,8 +23,11 @@ pub struct Writer {
 
 impl Writer {
     pub fn start(nodes: &[Node], prefix: &'static str) -> Self {
-        let (written, is_stopped) = (Arc::<AtomicUsize>::default(), Arc::<AtomicBool>::default());
-        let (mut client, count, stop) = (Client::new(nodes), written.clone(), is_stopped.clone());
+        let written = Arc::<AtomicUsize>::default();
+        let is_stopped = Arc::<AtomicBool>::default();
+        let mut client = Client::new(nodes);
+        let count = written.clone();
+        let stop = is_stopped.clone();
         let thread = thread::spawn(move || {
             while !stop.load(Relaxed) {
                 let number = count.load(Relaxed);
@@ -49,7 +52,8 @@ impl Writer {
     pub fn finish(self) -> usize {
         self.await_progress();
         self.is_stopped.store(true, Relaxed);
-        let (mut client, count) = (self.thread.join().expect("the writer works"), &self.written);
+        let mut client = self.thread.join().expect("the writer works");
+        let count = &self.written;
         assert_eq!(client.errors, [""; 0]);
         client.check_keys(self.prefix, count.load(Relaxed));
         count.load(Relaxed)

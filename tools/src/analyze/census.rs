@@ -102,7 +102,8 @@ impl Census {
         ttl_ms.map_or(&mut self.lasting, |ttl_ms| &mut self.expiring[class(ttl_ms)]).add(bytes);
         let has_room = self.largest.len() < self.options.top;
         if has_room || self.largest.peek().is_some_and(|least| least.0.bytes < bytes) {
-            let (name, type_name) = (Reverse(name.into()), type_name.into());
+            let name = Reverse(name.into());
+            let type_name = type_name.into();
             self.largest.push(Reverse(Large { bytes, name, db, type_name }));
             if !has_room {
                 self.largest.pop();
@@ -128,7 +129,8 @@ impl Census {
     fn table(&self, f: &mut fmt::Formatter, title: &str, rows: &[(String, Sum)]) -> fmt::Result {
         writeln!(f, "\n{title:40} {:>13} {:>12} {:>7}", "KEYS", "MEMORY", "SHARE")?;
         for (name, sum) in rows.iter().filter(|(_, sum)| sum.keys > 0) {
-            let (keys, memory) = (HumanCount(sum.keys).to_string(), size(sum.bytes));
+            let keys = HumanCount(sum.keys).to_string();
+            let memory = size(sum.bytes);
             writeln!(f, "{name:40} {keys:>13} {memory:>12} {:>6.1}%", self.share(sum.bytes))?;
         }
         Ok(())
@@ -141,7 +143,8 @@ impl Census {
     fn prefix_rows(&self) -> Vec<(String, Sum)> {
         let mut prefixes: Vec<_> = self.prefixes.iter().collect();
         prefixes.sort_unstable_by_key(|&(prefix, sum)| (Reverse(sum.bytes), prefix));
-        let (mut rows, mut others) = (Vec::new(), self.total);
+        let mut rows = Vec::new();
+        let mut others = self.total;
         for (prefix, &sum) in prefixes.into_iter().take(self.options.top) {
             let name = if prefix.is_empty() { "(none)".into() } else { shown(prefix) };
             rows.push((name, sum));
@@ -185,8 +188,10 @@ impl fmt::Display for Census {
         let mut largest: Vec<_> = self.largest.iter().collect();
         largest.sort_unstable();
         for Reverse(Large { bytes, name, db, type_name }) in largest {
-            let (name, type_name) = (shown(&name.0), shown(type_name.as_bytes()));
-            let (memory, share) = (size(*bytes), self.share(*bytes));
+            let name = shown(&name.0);
+            let type_name = shown(type_name.as_bytes());
+            let memory = size(*bytes);
+            let share = self.share(*bytes);
             writeln!(f, "{name:40} {db:>3} {type_name:>9} {memory:>12} {share:>6.1}%")?;
         }
         Ok(())

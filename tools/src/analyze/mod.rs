@@ -37,7 +37,8 @@ impl Options {
     pub fn run(self) -> anyhow::Result<()> {
         crate::progress::show_warnings()?;
         let mut census = Census::new(self.census);
-        let (path, name) = (&self.source.path, self.source.path.to_string_lossy());
+        let path = &self.source.path;
+        let name = self.source.path.to_string_lossy();
         if let Some(server) = &self.server {
             scan::count(server, &mut census)?;
         } else if !path.exists() && name.contains(':') {

@@ -14,7 +14,8 @@ const SCAN_COUNT: usize = 1_000;
 pub fn count(server: &ServerUrl, census: &mut Census) -> anyhow::Result<()> {
     let mut holders = fleet::connect(server)?;
     let total = holders.iter().flat_map(Holder::databases).map(|(_, keys)| keys).sum();
-    let (bar, named_db) = (progress::of_keys("Scanning", total), server.db());
+    let bar = progress::of_keys("Scanning", total);
+    let named_db = server.db();
     for holder in &mut holders {
         let databases = holder.databases().into_iter().map(|(db, _)| db);
         for db in databases.filter(|&db| named_db == 0 || named_db == db as i64) {

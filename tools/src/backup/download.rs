@@ -26,7 +26,8 @@ pub fn download(holder: &Holder, mut out: &File) -> anyhow::Result<()> {
     stream.write_all(&redis::cmd("SYNC").get_packed_command())?;
     let mut stream = BufReader::with_capacity(BUFFER_BYTES, stream);
     let mut transfer = read_announcement(&mut stream)?;
-    let (bar, mut pending) = (progress::of_unknown_bytes("Receiving"), Vec::new());
+    let bar = progress::of_unknown_bytes("Receiving");
+    let mut pending = Vec::new();
     loop {
         let bytes = stream.fill_buf().map_err(explain_silence)?;
         let count = bytes.len();

@@ -66,7 +66,9 @@ impl Input {
         for part in index.0 {
             let slots = part.slots.into_iter().flatten().collect();
             let input = Self::open(path.join(part.name), Some(slots))?;
-            let (path, len, listed) = (input.path.display(), input.file.len() as u64, part.len);
+            let path = input.path.display();
+            let len = input.file.len() as u64;
+            let listed = part.len;
             ensure!(len == listed, "{path} has {len} bytes, but had {listed} when it was taken");
             inputs.push(input);
         }
@@ -202,7 +204,8 @@ impl<'a> Loader<'a> {
             }
         };
         self.select(key.db)?;
-        let (mut command, replace) = (redis::cmd("RESTORE"), self.options.replaces());
+        let mut command = redis::cmd("RESTORE");
+        let replace = self.options.replaces();
         command.arg((&*key.name, key.deadline_ms.unwrap_or(0), &payload[..], "ABSTTL"));
         command.arg(replace.then_some("REPLACE"));
         if self.pipeline.push(&key.name, command, payload.len()) { self.flush() } else { Ok(()) }
@@ -223,7 +226,8 @@ impl<'a> Loader<'a> {
     fn flush(&mut self) -> anyhow::Result<()> {
         let pipeline = std::mem::take(&mut self.pipeline);
         let failure = || {
-            let (server, count) = (&self.options.server, self.restored);
+            let server = &self.options.server;
+            let count = self.restored;
             format!("{server} failed after {count} keys; go on with `--existing keep` or `replace`")
         };
         let replies = self.destination.run(&pipeline).map_err(explain).with_context(failure)?;

@@ -107,7 +107,8 @@ fn require_settled(master: &mut Holder) -> anyhow::Result<()> {
     // The first connection may have been idle for longer than the server's `timeout`.
     master.node = Node::connect(&master.node.url, TIMEOUT)?;
     let id: String = master.node.ask("CLUSTER MYID")?;
-    let (topology, url) = (master.node.topology()?, &master.node.url);
+    let topology = master.node.topology()?;
+    let url = &master.node.url;
     let own = topology.member(&id).with_context(|| format!("{url} does not list itself"))?;
     if let Some(slot) = own.open_slots.first() {
         bail!("{url} is moving slot {slot}; {ADVICE}");

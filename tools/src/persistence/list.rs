@@ -43,8 +43,10 @@ pub struct Options {
 impl Options {
     pub fn run(&self) -> anyhow::Result<()> {
         let timeline = open_timeline(&self.source.find_log()?)?;
-        let (mut out, mut listing) = (BufWriter::new(io::stdout().lock()), Listing::default());
-        let (mut is_first, mut is_damaged) = (true, false);
+        let mut out = BufWriter::new(io::stdout().lock());
+        let mut listing = Listing::default();
+        let mut is_first = true;
+        let mut is_damaged = false;
         timeline.walk(|event| {
             match event {
                 Event::Base { unix_micros: Some(time), continues: false, .. }

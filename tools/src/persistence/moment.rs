@@ -61,7 +61,8 @@ pub fn open_timeline(log: &Path) -> anyhow::Result<Timeline> {
 }
 
 fn find_time(timeline: &Timeline, unix_micros: i64) -> anyhow::Result<Stop> {
-    let (wanted, now) = (Shown(unix_micros), time::now_micros());
+    let wanted = Shown(unix_micros);
+    let now = time::now_micros();
     // Most likely its zone is wrong, and the export would have just what was to be left out.
     ensure!(unix_micros <= now, "{wanted} is yet to come: it is now {}", Shown(now));
     timeline.find(unix_micros)?.map_err(|unknown| match unknown {
@@ -86,7 +87,8 @@ fn find_time(timeline: &Timeline, unix_micros: i64) -> anyhow::Result<Stop> {
 
 /// Also returns the time of the write.
 fn find_place(timeline: &Timeline, before: Place) -> anyhow::Result<(Stop, Option<i64>)> {
-    let (mut era, mut found) = (0, None);
+    let mut era = 0;
+    let mut found = None;
     timeline.walk(|event| match event {
         Event::Base { era: next, .. } => {
             era = next;

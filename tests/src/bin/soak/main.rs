@@ -46,7 +46,8 @@ struct Options {
 }
 
 fn main() {
-    let (options, seed) = (Options::parse(), Seed::from_env());
+    let options = Options::parse();
+    let seed = Seed::from_env();
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).expect("it is allowed");
     let mut master = Setup::pinion(options.threads)
@@ -94,7 +95,8 @@ fn soak(
     control: &mut Connection,
     mut servers: [&mut Server; 2],
 ) -> [Vec<Usage>; 2] {
-    let (start, mut samples) = (Instant::now(), [Vec::new(), Vec::new()]);
+    let start = Instant::now();
+    let mut samples = [Vec::new(), Vec::new()];
     let period = Duration::from_secs(60) * options.minutes / SAMPLES;
     println!("seconds   requests  connects  master: KiB   fds    keys  replica: KiB   fds    keys");
     for (number, upheaval) in (1..=SAMPLES).zip(UPHEAVALS.iter().cycle()) {

@@ -64,7 +64,8 @@ enum Event {
 
 impl Lock {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let (redlock, (sender, events)) = (self.redlock()?, mpsc::channel());
+        let redlock = self.redlock()?;
+        let (sender, events) = mpsc::channel();
         let signals = sender.clone();
         family::catch_signals(move |signal| _ = signals.send(Event::Signal(signal)))?;
         let grant = match self.acquire(&redlock, &events)? {
@@ -72,7 +73,8 @@ impl Lock {
             Err(status) => return Ok(status.into()),
         };
         if grant.token.is_none() {
-            let (key, variable) = (redlock.token_key(), family::TOKEN_VARIABLE);
+            let key = redlock.token_key();
+            let variable = family::TOKEN_VARIABLE;
             eprintln!(
                 "pinion: {variable} is not set, as that takes TIME, and GET and SET of {key}"
             );
@@ -111,7 +113,8 @@ impl Lock {
         redlock: &Redlock,
         events: &Receiver<Event>,
     ) -> anyhow::Result<Result<Grant, u8>> {
-        let (started, mut is_first) = (Instant::now(), true);
+        let started = Instant::now();
+        let mut is_first = true;
         loop {
             match redlock.try_acquire() {
                 Attempt::Granted(grant) => return Ok(Ok(grant)),

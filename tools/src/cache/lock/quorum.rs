@@ -42,7 +42,8 @@ impl Quorum {
 
     /// Sends a command to all, and yields the answers that come within the timeout. `None` is a failure.
     pub fn ask(&self, command: &Cmd) -> impl Iterator<Item = Option<i64>> + use<> {
-        let ((sender, answers), deadline) = (mpsc::channel(), Instant::now() + self.timeout);
+        let (sender, answers) = mpsc::channel();
+        let deadline = Instant::now() + self.timeout;
         for server in &self.servers {
             let question = Question { command: command.clone(), answers: sender.clone() };
             server.send(question).expect("a server's thread outlives the quorum");
@@ -54,7 +55,8 @@ impl Quorum {
 }
 
 fn serve(server: &ServerUrl, timeout: Duration, questions: &Receiver<Question>) {
-    let (mut connection, mut is_failing) = (None, false);
+    let mut connection = None;
+    let mut is_failing = false;
     while let Ok(question) = questions.recv() {
         // For a server that has fallen behind, only the latest question still matters.
         let Question { command, answers } = questions.try_iter().last().unwrap_or(question);

@@ -76,8 +76,10 @@ impl Redlock {
 
     /// Each attempt has its own owner, so that the late release of one cannot undo another.
     pub fn try_acquire(&self) -> Attempt {
-        let (owner, valid_until) = (uuid::Uuid::new_v4().to_string(), self.validity_from_now());
-        let (mut granted, mut answered) = (0, 0);
+        let owner = uuid::Uuid::new_v4().to_string();
+        let valid_until = self.validity_from_now();
+        let mut granted = 0;
+        let mut answered = 0;
         let has_time = || Instant::now() + self.ttl / 2 < valid_until;
         for answer in self.run(CLAIM, &owner) {
             granted += usize::from(matches!(answer, Some(TAKEN | RENEWED)));
@@ -111,7 +113,9 @@ impl Redlock {
         &self,
         answers: impl Iterator<Item = Option<i64>>,
     ) -> Result<i64, NoToken> {
-        let (mut highest, mut count, mut failure) = (0, 0, NoToken::NoMajority);
+        let mut highest = 0;
+        let mut count = 0;
+        let mut failure = NoToken::NoMajority;
         for answer in answers.flatten() {
             if answer == FORBIDDEN {
                 failure = NoToken::Forbidden;
@@ -128,7 +132,9 @@ impl Redlock {
     /// A server where the key was missing counts against the lock now, and for it the next time.
     /// So the lock survives the loss of servers that granted it, but not its deletion.
     pub fn renew(&self, owner: &str) -> Renewal {
-        let (valid_until, mut renewed, mut missing) = (self.validity_from_now(), 0, 0);
+        let valid_until = self.validity_from_now();
+        let mut renewed = 0;
+        let mut missing = 0;
         for answer in self.run(CLAIM, owner).flatten() {
             *(if answer == RENEWED { &mut renewed } else { &mut missing }) += 1;
             if renewed >= self.quorum.majority() {

@@ -53,7 +53,8 @@ type Rows<'a> = Box<dyn Iterator<Item = io::Result<Row>> + 'a>;
 pub fn load(path: &Path, layout: &Layout, target: &mut Target) -> anyhow::Result<usize> {
     let name = || path.display().to_string();
     let file = File::open(path).with_context(name)?;
-    let (bar, mut bad_rows) = (progress::of_bytes("Loading", file.metadata()?.len()), 0);
+    let bar = progress::of_bytes("Loading", file.metadata()?.len());
+    let mut bad_rows = 0;
     for row in rows(bar.wrap_read(file), layout).with_context(name)? {
         let Row { line, pair } = row.with_context(name)?;
         let problem = match pair {

@@ -46,7 +46,9 @@ fn rank(source: &mut Connection, percent: f64) -> RedisResult<Vec<Vec<u8>>> {
         Info::new(info).text("maxmemory_policy").is_some_and(|policy| policy.ends_with("lfu"));
     let (measure, sign) = if counts_uses { ("FREQ", 1) } else { ("IDLETIME", -1) };
     let wanted = (total as f64 * percent / 100.0).ceil() as usize;
-    let (bar, mut hottest, mut cursor) = (progress::of_keys("Ranking", total), BTreeSet::new(), 0);
+    let bar = progress::of_keys("Ranking", total);
+    let mut hottest = BTreeSet::new();
+    let mut cursor = 0;
     loop {
         let (next, keys): (u64, Vec<Vec<u8>>) =
             redis::cmd("SCAN").arg((cursor, "COUNT", SCAN_COUNT)).query(source)?;

@@ -52,7 +52,8 @@ impl Target {
     }
 
     pub fn set(&mut self, key: &str, value: &str) -> anyhow::Result<()> {
-        let (mut command, expiry) = (redis::cmd("SET"), self.ttl_ms(None).map(|ms| ("PX", ms)));
+        let mut command = redis::cmd("SET");
+        let expiry = self.ttl_ms(None).map(|ms| ("PX", ms));
         command.arg((key, value, expiry, (!self.replaces).then_some("NX")));
         self.push(key.as_bytes(), command, value.len())
     }
@@ -64,7 +65,8 @@ impl Target {
         payload: &[u8],
         left_ms: Option<u64>,
     ) -> anyhow::Result<()> {
-        let (mut command, ttl_ms) = (redis::cmd("EVAL"), self.ttl_ms(left_ms).unwrap_or(0));
+        let mut command = redis::cmd("EVAL");
+        let ttl_ms = self.ttl_ms(left_ms).unwrap_or(0);
         command.arg((RESTORE, 1, key, ttl_ms, payload, self.replaces));
         self.push(key, command, payload.len())
     }

@@ -33,7 +33,8 @@ pub struct Options {
 impl Options {
     pub fn run(self) -> anyhow::Result<()> {
         let keys = input::read(self.file.as_deref(), self.column.as_deref())?;
-        let (from, to) = (usize::from(self.from), usize::from(self.to));
+        let from = usize::from(self.from);
+        let to = usize::from(self.to);
         let least = 100.0 * from.abs_diff(to) as f64 / from.max(to) as f64;
         let mut text = format!(
             "{} distinct keys, from {from} to {to} shards. An even spread must move {least:.1}%.\n\n",

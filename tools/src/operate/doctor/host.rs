@@ -69,7 +69,8 @@ pub fn memory(config: &Config) -> Option<Finding> {
     let total_bytes = pinion_config::host::memory_limit_bytes();
     let advised_bytes = (total_bytes as f64 * DATA_SHARE) as u64;
     let remedy = format!("Set `maxmemory {}mb` or less.", advised_bytes >> 20);
-    let (budget, total) = (HumanBytes(config.maxmemory), HumanBytes(total_bytes));
+    let budget = HumanBytes(config.maxmemory);
+    let total = HumanBytes(total_bytes);
     let fact = format!("maxmemory is {budget} of {total}");
     Some(match config.maxmemory {
         0 => Finding::warning(format!("no maxmemory: near {total} the server is killed"), remedy),

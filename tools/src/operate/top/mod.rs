@@ -76,7 +76,8 @@ fn sample(
     let round_trip = started.elapsed();
     let text: String =
         redis::cmd("INFO").arg("all").query(connection).map_err(explain).context("INFO failed")?;
-    let (report, taken) = (Info::new(text), Instant::now());
+    let report = Info::new(text);
+    let taken = Instant::now();
     // A node that is loading, or a user without the right, is still shown the rest.
     let nodes = report.is("cluster_enabled", "1").then(|| nodes.sample(server, connection).ok());
     Ok(Sample { report, taken, round_trip, nodes: nodes.flatten().unwrap_or_default() })
@@ -100,8 +101,10 @@ pub fn run(options: &Options) -> anyhow::Result<ExitCode> {
 
 /// Runs until the user leaves. It outlasts a restart of the server.
 fn show(watch: Watch, options: &Options) -> io::Result<()> {
-    let (screen, mut watch) = (Screen::enter()?, Ok(watch));
-    let (title, mut lines) = (format!("{}   (q quits)", options.server), Vec::new());
+    let screen = Screen::enter()?;
+    let mut watch = Ok(watch);
+    let title = format!("{}   (q quits)", options.server);
+    let mut lines = Vec::new();
     while screen.show(&title, &lines, options.interval)? {
         lines = Vec::new();
         watch = match watch {

@@ -61,7 +61,8 @@ fn quits(key: KeyEvent) -> bool {
 }
 
 fn draw(title: &str, lines: &[String]) -> io::Result<()> {
-    let ((_, height), mut frame) = (terminal::size()?, Vec::new());
+    let (_, height) = terminal::size()?;
+    let mut frame = Vec::new();
     let mut lines = [title].into_iter().chain(lines.iter().map(String::as_str));
     for row in 0..height {
         let line = lines.next().unwrap_or_default();

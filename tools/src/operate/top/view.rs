@@ -100,7 +100,8 @@ impl Interval<'_> {
     }
 
     fn summary(&self, round_trip: Duration) -> Vec<String> {
-        let (hits, misses) = (self.rate("keyspace_hits"), self.rate("keyspace_misses"));
+        let hits = self.rate("keyspace_hits");
+        let misses = self.rate("keyspace_misses");
         let hit_ratio = match hits + misses {
             0.0 => "-".into(),
             lookups => format!("{:.1}%", 100.0 * hits / lookups),
@@ -167,7 +168,8 @@ impl Interval<'_> {
 
     fn replication(&self) -> Vec<String> {
         let master = self.now.text("master_host").map(|host| {
-            let (port, link) = (self.text("master_port"), self.text("master_link_status"));
+            let port = self.text("master_port");
+            let link = self.text("master_link_status");
             let silence = self.now.number("master_last_io_seconds_ago").filter(|&age| age >= 0.0);
             let silence = silence.map(|age| format!(", heard {age} s ago")).unwrap_or_default();
             format!("Master    {host}:{port}, link {link}{silence}")
