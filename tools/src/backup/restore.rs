@@ -148,6 +148,10 @@ fn is_library_clash(error: &anyhow::Error) -> bool {
 fn format_for(info: &Info) -> Format {
     let dialect = if info.has("valkey_version") { Dialect::Valkey } else { Dialect::Redis };
     let max_version = match info.text("redis_version") {
+        // Valkey gives this version too, and may load more.
+        Some(version) if version.starts_with("7.2.") && dialect == Dialect::Redis => {
+            Version::COMMON
+        }
         Some(version) if !info.has("pinion_version") => Version::loaded_by(version),
         _ => Version::NEWEST,
     };
@@ -245,6 +249,23 @@ impl<'a> Loader<'a> {
         self.refused += 1;
         if self.refused <= MAX_REPORTED_KEYS {
             progress::report(&format!("cannot restore {}: {reason}", Quoted(key)));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_are_written_in_a_version_that_the_server_loads() {
+        for (info, number) in [
+            ("redis_version:6.2.14", 9),
+            ("redis_version:7.2.4", 11),
+            ("redis_version:7.2.4\r\nvalkey_version:9.1.0", 80),
+            ("redis_version:7.4.1", 12),
+        ] {
+            assert_eq!(format_for(&Info::new(info)).max_version.number(), number, "{info}");
         }
     }
 }

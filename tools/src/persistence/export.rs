@@ -54,7 +54,7 @@ enum Dialect {
 }
 
 fn parse_version(text: &str) -> Result<Version, &'static str> {
-    text.parse().ok().and_then(Version::for_export).ok_or("it must be 9, 10, 11 or 12")
+    text.parse().ok().and_then(Version::for_export).ok_or("it must be from 9 to 14")
 }
 
 impl Options {

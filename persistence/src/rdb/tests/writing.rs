@@ -60,7 +60,7 @@ fn chunks_of_several_databases_interleave_with_large_entries() {
     let (loaded, found) = load_on(2, &writer.finish().unwrap()).unwrap();
     assert!(found == contents(placed()));
     assert_eq!(loaded.functions, header.functions);
-    for (name, value) in [("redis-ver", "7.4.0"), ("ctime", "1700000000"), ("repl-id", "abc")] {
+    for (name, value) in [("redis-ver", "8.8.0"), ("ctime", "1700000000"), ("repl-id", "abc")] {
         assert_eq!(loaded.aux_value(name), Some(value.as_bytes()));
     }
 }

@@ -3,14 +3,11 @@
 use std::io::{self, Seek, SeekFrom, Write};
 
 use crc_fast::Digest;
-use pinion_engine::Entry;
+use pinion_engine::{Entry, REDIS_VERSION};
 
 use super::{Chunk, Format, Needs, Output, encoding_of};
 use crate::rdb::format::{CRC, SIGNATURE_LEN, opcode};
 use crate::rdb::{TooNew, Usage, Version};
-
-/// The version of Redis that Pinion presents itself as.
-const REDIS_VERSION: &str = "7.4.0";
 
 /// What precedes the keys.
 #[derive(Clone, Debug, Default)]
