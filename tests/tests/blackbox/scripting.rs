@@ -107,3 +107,16 @@ fn a_blocked_client_is_served_after_the_script() {
         runner.check(&format!("LRANGE {queue} 0 -1"), r#"["2"]"#);
     }
 }
+
+/// The cores would go on planning by the old ones.
+#[test]
+fn a_script_cannot_change_the_routes() {
+    let server = Setup::pinion(2).set("cluster-enabled", "yes").start();
+    let client = &mut server.connect();
+    for arguments in ["'addslots', 1", "'bumpepoch'", "'saveconfig'"] {
+        let reply =
+            client.call_words(&["EVAL", &format!("redis.call('cluster', {arguments})"), "0"]);
+        assert_starts(reply, "-ERR This Redis command is not allowed from script");
+    }
+    client.check("CLUSTER SLOTS", "[]");
+}

@@ -153,14 +153,14 @@ fn admit(
 #[inline]
 fn is_forbidden(cx: &Context, command: &Registered) -> bool {
     // SELECT changes nothing but the caller, which is restored when the script ends. ASKING, READONLY
-    // and READWRITE change nothing in a script.
+    // and READWRITE change nothing in a script. No script's batch raises the epoch.
     let changes_planning =
         command.has(Flag::Session) && command.name != "select" && command.group != Group::Cluster;
     let is_excused = || {
         cx.shared().scripts.allows_no_script_commands.load(Relaxed)
             && command.group != Group::Scripting
     };
-    changes_planning || command.has(Flag::NoScript) && !is_excused()
+    changes_planning || command.has(Flag::Epoch) || command.has(Flag::NoScript) && !is_excused()
 }
 
 #[inline]
