@@ -89,6 +89,13 @@ impl<'a> Request<'a> {
         Self { bytes: self.bytes, spans: &self.spans[start..end] }
     }
 
+    /// The length of its wire form.
+    pub fn encoded_len(self) -> usize {
+        let header_len = |number: usize| b"*\r\n".len() + itoa::Buffer::new().format(number).len();
+        let words = self.iter().map(|word| header_len(word.len()) + word.len() + b"\r\n".len());
+        header_len(self.len()) + words.sum::<usize>()
+    }
+
     /// Appends the request in its wire form.
     #[inline]
     pub fn write_to(self, out: &mut Vec<u8>) {

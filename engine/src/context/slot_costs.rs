@@ -9,9 +9,7 @@ use crate::stats::SlotStats;
 impl SlotStats {
     /// Counts a request as long as it is in RESP.
     pub fn add_request(&mut self, request: Request) {
-        let header_len = |number: usize| b"*\r\n".len() + itoa::Buffer::new().format(number).len();
-        let words = request.iter().map(|word| header_len(word.len()) + word.len() + b"\r\n".len());
-        self.received_bytes += (header_len(request.len()) + words.sum::<usize>()) as u64;
+        self.received_bytes += request.encoded_len() as u64;
     }
 }
 

@@ -36,7 +36,7 @@ impl Observer for Admin {
         request: Request,
         reply_bytes: usize,
     ) {
-        let sizes = [(Measure::Request, encoded_len(request)), (Measure::Reply, reply_bytes)];
+        let sizes = [(Measure::Request, request.encoded_len()), (Measure::Reply, reply_bytes)];
         for (measure, bytes) in sizes {
             slowlog::consider(
                 self,
@@ -52,14 +52,6 @@ impl Observer for Admin {
     fn latency(&self, event: &'static str, duration: Duration) {
         latency::record(self, event, duration);
     }
-}
-
-/// The bytes of a request as an array of bulk strings.
-fn encoded_len(request: Request) -> usize {
-    let header_len =
-        |count: usize| "$\r\n".len() + count.checked_ilog10().unwrap_or(0) as usize + 1;
-    let words = request.iter().map(|word| header_len(word.len()) + word.len() + "\r\n".len());
-    header_len(request.len()) + words.sum::<usize>()
 }
 
 impl ClientHook for Admin {

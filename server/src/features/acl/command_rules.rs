@@ -1,4 +1,7 @@
 //! Which commands a selector allows.
+//!
+//! Each request is checked, so the answer is one bit. ACL LIST and ACL SAVE must show categories as
+//! they were given, since a later release may add commands to them, so the rules are kept as well.
 
 use std::collections::BTreeSet;
 

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use pinion_engine::{Args, Arity, Caller, CallerFlags, Command, CommandResult, Context};
 use pinion_resp::{Protocol, Reply};
 
-use super::commands::FOR_OPERATORS;
+use super::FOR_OPERATORS;
 use super::denial::{Denial, Reason};
 use crate::config::Config;
 use crate::os::clock;

@@ -6,12 +6,13 @@
 
 mod auth;
 mod category;
+mod changes;
 mod command_rules;
-mod commands;
 mod denial;
 mod file;
 mod lacking;
 mod log;
+mod queries;
 mod rule;
 mod selector;
 #[cfg(test)]
@@ -23,12 +24,12 @@ use std::sync::Arc;
 
 pub use auth::{BEFORE_LOGIN, authenticate};
 pub use category::categories;
-pub use commands::replace_users;
+pub use changes::replace_users;
 pub use denial::Denial;
 pub use file::config_lines;
 use imbl::OrdMap;
 pub use log::{Denials, info_stats, log_denial, reset_stats};
-use pinion_engine::{Caller, CallerFlags, Command, Error, Registered};
+use pinion_engine::{Arity, Caller, CallerFlags, Command, Error, Flag, Registered};
 use pinion_resp::Request;
 pub use user::User;
 
@@ -37,7 +38,17 @@ pub use crate::runtime::UserName;
 use crate::config::{Config, Words};
 use crate::runtime::{Access, Epoch, Permissions, Rules, Runtime, RuntimeContext};
 
-pub const COMMANDS: &[&[Command]] = &[auth::COMMANDS, commands::COMMANDS, log::COMMANDS];
+pub const COMMANDS: &[&[Command]] =
+    &[auth::COMMANDS, changes::COMMANDS, queries::COMMANDS, log::COMMANDS];
+
+const FOR_ANYONE: Command = Command {
+    arity: Arity::Exactly(2),
+    flags: &[Flag::NoScript, Flag::Loading, Flag::Stale],
+    ..Command::BASE
+};
+
+const FOR_OPERATORS: Command =
+    Command { flags: &[Flag::Admin, Flag::NoScript, Flag::Loading, Flag::Stale], ..FOR_ANYONE };
 
 /// Every user. `default` is always one of them.
 #[derive(Clone)]

@@ -41,7 +41,7 @@ pub struct Selector {
 }
 
 /// Why a selector refuses a request, and the position of the word at fault.
-pub type Refusal = (Reason, usize);
+pub type Mismatch = (Reason, usize);
 
 impl Selector {
     pub fn new(scope: Scope) -> Self {
@@ -58,7 +58,7 @@ impl Selector {
     }
 
     #[inline]
-    pub fn check(&self, command: &Registered, request: Request) -> Result<(), Refusal> {
+    pub fn check(&self, command: &Registered, request: Request) -> Result<(), Mismatch> {
         if !self.commands.allows(command, request) && !command.has(Flag::NoAuth) {
             return Err((Reason::Command, 0));
         }
@@ -118,10 +118,10 @@ impl Selector {
 
     pub fn apply(&mut self, rule: &[u8], scope: Scope) -> Result<(), Problem> {
         match &rule.to_ascii_lowercase()[..] {
-            b"allkeys" | b"~*" => (self.all_keys, self.keys) = (true, Vec::new()),
-            b"resetkeys" => (self.all_keys, self.keys) = (false, Vec::new()),
-            b"allchannels" | b"&*" => (self.all_channels, self.channels) = (true, Vec::new()),
-            b"resetchannels" => (self.all_channels, self.channels) = (false, Vec::new()),
+            b"allkeys" | b"~*" => self.reset_keys(true),
+            b"resetkeys" => self.reset_keys(false),
+            b"allchannels" | b"&*" => self.reset_channels(true),
+            b"resetchannels" => self.reset_channels(false),
             b"allcommands" => self.commands = CommandRules::all(),
             b"nocommands" => self.commands = CommandRules::default(),
             [b'+', name @ ..] => self.commands.apply(true, name, scope.commands)?,
@@ -131,6 +131,16 @@ impl Selector {
             _ => return Err(Problem::Syntax),
         }
         Ok(())
+    }
+
+    fn reset_keys(&mut self, allows_all: bool) {
+        self.all_keys = allows_all;
+        self.keys.clear();
+    }
+
+    fn reset_channels(&mut self, allows_all: bool) {
+        self.all_channels = allows_all;
+        self.channels.clear();
     }
 
     fn add_keys(&mut self, rule: &[u8]) -> Result<(), Problem> {

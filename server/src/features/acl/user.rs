@@ -96,17 +96,12 @@ impl User {
         self.enabled && self.takes_any_password
     }
 
-    /// Whether [`Self::check`] allows everything.
-    pub fn is_unrestricted(&self) -> bool {
-        self.all_selectors().any(Selector::is_unrestricted)
-    }
-
     /// If every selector refuses, the one that got furthest gives the reason.
     pub fn check(&self, command: &Registered, request: Request) -> Result<(), Denial> {
         let Err(mut furthest) = self.root.check(command, request) else { return Ok(()) };
         for selector in &self.selectors {
-            let Err(refusal) = selector.check(command, request) else { return Ok(()) };
-            furthest = furthest.max(refusal);
+            let Err(mismatch) = selector.check(command, request) else { return Ok(()) };
+            furthest = furthest.max(mismatch);
         }
         let (reason, position) = furthest;
         let object = if position == 0 { command.name.as_bytes() } else { request.word(position) };
@@ -159,7 +154,10 @@ impl User {
                 b"on" => self.enabled = true,
                 b"off" => self.enabled = false,
                 b"nopass" => self.require_passwords(&[]),
-                b"resetpass" => (self.takes_any_password, self.passwords) = (false, Vec::new()),
+                b"resetpass" => {
+                    self.takes_any_password = false;
+                    self.passwords.clear();
+                }
                 b"sanitize-payload" => self.skips_sanitizing = false,
                 b"skip-sanitize-payload" => self.skips_sanitizing = true,
                 b"clearselectors" => self.selectors.clear(),
@@ -230,7 +228,7 @@ impl User {
 
 impl Permissions for User {
     fn is_unrestricted(&self) -> bool {
-        Self::is_unrestricted(self)
+        self.all_selectors().any(Selector::is_unrestricted)
     }
 
     fn admit(&self, command: &Registered, request: Request) -> Result<(), Refusal> {

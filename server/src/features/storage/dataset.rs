@@ -41,10 +41,8 @@ impl Dataset {
         let shard =
             |index| Shard::new(index, storage.runtime.shared.clone(), rules.settings(), 0).into();
         let mut shards: Vec<_> = (0..storage.runtime.cores.len()).map(shard).collect();
-        let loaded = rdb::load(snapshot, &mut shards, options, &storage.load_progress)?;
-        let state = &mut *storage.state.lock();
-        state.loaded_keys = loaded.keys;
-        state.loaded_expired_keys = loaded.expired_keys;
+        let loaded = rdb::load(snapshot, &mut shards, options, &storage.load_progress.reading)?;
+        storage.load_progress.note_snapshot(&loaded);
         Ok(Self { shards, loaded, file: None })
     }
 

@@ -1,12 +1,14 @@
 //! Keeping, in the log's manifest, who this copy is in its group.
 //!
-//! An identity vouches for the data, so it is stored only while a start would find all of that.
+//! An identity says that this copy has the group's data, so it is stored only while a start would find
+//! all of that.
 
 use std::io;
 
-use pinion_persistence::log::{Durability, Membership, Status};
+use pinion_persistence::log::{Durability, Membership};
 
 use super::Storage;
+use super::durability::is_whole;
 
 impl Storage {
     /// What the manifest said at the start, or was last given.
@@ -14,12 +16,7 @@ impl Storage {
         self.state.lock().membership.clone()
     }
 
-    /// Whether a start would find all that has been applied. `None` if the log is off.
-    pub fn is_log_whole(&self) -> Option<bool> {
-        self.state.lock().log_status().as_ref().map(is_whole)
-    }
-
-    /// Waits for the disk. With the log off there is nothing to vouch for, and it succeeds.
+    /// Waits for the disk. With the log off there is nowhere to store it, and that counts as success.
     pub fn store_identity(&self, identity: Option<String>) -> io::Result<()> {
         let keeper = self.state.lock().log.clone();
         if let Some(keeper) = keeper {
@@ -33,9 +30,4 @@ impl Storage {
         self.state.lock().membership = identity.map(written);
         Ok(())
     }
-}
-
-fn is_whole(log: &Status) -> bool {
-    let lacks_room = log.is_stuck && log.shortage.is_some();
-    log.is_committed && log.breakage.is_none() && !lacks_room
 }

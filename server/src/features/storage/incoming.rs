@@ -33,7 +33,7 @@ impl Incoming {
     /// Reads all that has been written. The server's data is not touched.
     pub fn read(self, storage: &Storage) -> anyhow::Result<Dataset> {
         let read = |snapshot: &[u8]| {
-            storage.begin_load(snapshot.len() as u64);
+            storage.load_progress.begin(snapshot.len() as u64);
             Dataset::read(storage, snapshot, false)
         };
         let draft = match self.0 {

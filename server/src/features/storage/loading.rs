@@ -85,7 +85,7 @@ fn load_with_log(storage: &'static Storage, config: &Config, layout: &Layout) ->
         return start_first_log(storage).with_context(in_log).map(|()| position);
     };
     layout.require_known(&recovery.manifest.known_files)?;
-    storage.expect_bytes(recovery.paths());
+    storage.load_progress.begin_files(recovery.paths());
     let has_declared_names = recovery.manifest.has_declared_names();
     let mut target = ServerTarget::new(storage);
     let recovered = replay::log(recovery, &mut target).with_context(in_log)?;
@@ -141,7 +141,7 @@ fn import(storage: &'static Storage, config: &Config, layout: &Layout) -> LoadRe
     }
     log::info!("Importing Redis's append-only file");
     let aof = layout.open_redis_aof()?;
-    storage.expect_bytes(aof.paths().map(PathBuf::from));
+    storage.load_progress.begin_files(aof.paths().map(PathBuf::from));
     let torn_tail = replay::redis_aof(&aof, &mut ServerTarget::new(storage));
     match torn_tail.context("Cannot import Redis's append-only file")? {
         Some(tail) if !config.aof_load_truncated => bail!("{tail}, and aof-load-truncated is no"),
@@ -163,7 +163,7 @@ fn load_snapshot_file(storage: &Storage, layout: &Layout) -> LoadResult {
     {
         return Ok(None);
     }
-    storage.expect_bytes([layout.snapshot.clone()]);
+    storage.load_progress.begin_files([layout.snapshot.clone()]);
     let snapshot = map(&layout.snapshot)?;
     let position = Position::from_aux(&rdb::aux_fields(&snapshot));
     // Replicas that go on from the position must see those keys deleted.

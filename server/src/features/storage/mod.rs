@@ -11,16 +11,19 @@
 //! ```
 //!
 //! `schedule` decides when to save or rewrite, `tasks` runs that, and `health` refuses writes while
-//! the disk fails. `history` bounds what is kept of earlier logs.
+//! the disk fails. `history` bounds what is kept of earlier logs, and `durability` says what a start
+//! would find.
 
 mod commands;
 mod dataset;
+mod durability;
 mod health;
 mod history;
 mod identity;
 mod incoming;
 mod keeper;
 mod loading;
+mod progress;
 mod replaying;
 mod report;
 mod rewriting;
@@ -33,22 +36,22 @@ mod tests;
 mod write_back;
 
 use std::io;
-use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, OnceLock};
 
 pub use commands::{debug_reload, extend};
 pub use dataset::Dataset;
+pub use durability::{LogMark, LogState};
 pub use incoming::Incoming;
-pub use keeper::LogKeeper;
+use keeper::LogKeeper;
 pub use loading::load;
 use parking_lot::{Condvar, Mutex};
 use pinion_cluster::replication::Position;
 use pinion_engine::{CallerFlags, Command, Context};
 use pinion_persistence::foreign::Layout;
 use pinion_persistence::log::{Catalog, Membership, Status};
-use pinion_persistence::rdb::Progress;
+use progress::LoadProgress;
 pub use report::info;
 pub use saving::{new_draft, save_now};
 use tasks::{Task, TaskHistory};
@@ -74,12 +77,6 @@ struct State {
     last_save_ms: i64,
     /// How many changes the snapshot file has seen.
     saved_changes: u64,
-    /// When the latest load began, and the bytes that it has to read.
-    load_started_ms: i64,
-    load_bytes: u64,
-    /// The keys that it loaded, and those that it left out.
-    loaded_keys: u64,
-    loaded_expired_keys: u64,
 }
 
 pub struct Storage {
@@ -93,7 +90,7 @@ pub struct Storage {
     /// file beside it. Taken after the journal's lock, and before `state`.
     renaming: Mutex<()>,
     has_snapshot: AtomicBool,
-    load_progress: Progress,
+    load_progress: LoadProgress,
 }
 
 impl Storage {
@@ -111,13 +108,28 @@ impl Storage {
             task_ended: Condvar::new(),
             renaming: Mutex::new(()),
             has_snapshot: false.into(),
-            load_progress: Progress::default(),
+            load_progress: LoadProgress::default(),
         })
     }
 
     /// It must come before the data is loaded.
     pub fn set_follower(&self, follower: &'static dyn Follower) {
         self.follower.get_or_init(|| follower);
+    }
+
+    /// Whether a [`snapshot::Snapshot`] is running, so that no other can start.
+    pub fn is_snapshotting(&self) -> bool {
+        self.has_snapshot.load(Relaxed)
+    }
+
+    /// While this is set, [`Dataset::read`] fails.
+    pub fn cancel_loads(&self, cancels: bool) {
+        self.load_progress.reading.cancel.store(cancels, Relaxed);
+    }
+
+    /// From 0 to 100.
+    pub fn loaded_percentage(&self) -> f64 {
+        self.load_progress.percentage()
     }
 
     fn follower(&self) -> &'static dyn Follower {
@@ -144,83 +156,6 @@ pub trait Follower: Send + Sync {
 
     /// The log has been turned off. Every shard is held.
     fn log_ended(&self, cx: &mut Context);
-}
-
-/// Whether a start would find all that the server has acknowledged.
-pub enum LogState {
-    /// It would, or there is no log to promise it.
-    Sound,
-    /// It will, once the running rewrite has given the log its base.
-    Forming,
-    Failed(String),
-}
-
-/// A place in the log.
-pub struct LogMark {
-    log: Weak<LogKeeper>,
-    record: u64,
-}
-
-impl Storage {
-    /// The place after every batch that has been handed back, if the log is on.
-    pub fn log_mark(&self) -> Option<LogMark> {
-        let keeper = self.state.lock().log.clone()?;
-        Some(LogMark { log: Arc::downgrade(&keeper), record: keeper.log.status().appended })
-    }
-
-    /// Whether a start after a power cut would find all that precedes `mark`.
-    pub fn has_synced(&self, mark: &LogMark) -> bool {
-        let Some(keeper) = self.state.lock().log.clone() else { return false };
-        // A later log has all of it in its base.
-        let (status, is_later) = (keeper.log.status(), mark.log.as_ptr() != Arc::as_ptr(&keeper));
-        status.is_committed && (is_later || status.synced >= mark.record)
-    }
-
-    pub fn hasten_sync(&self) {
-        self.state.lock().log.iter().for_each(|keeper| keeper.hasten_sync());
-    }
-
-    /// While this is set, [`Dataset::read`] fails.
-    pub fn cancel_loads(&self, cancels: bool) {
-        self.load_progress.cancel.store(cancels, Relaxed);
-    }
-
-    /// Whether a [`snapshot::Snapshot`] is running, so that no other can start.
-    pub fn is_snapshotting(&self) -> bool {
-        self.has_snapshot.load(Relaxed)
-    }
-
-    /// Starts the count of a load's progress through some files.
-    fn expect_bytes(&self, paths: impl IntoIterator<Item = PathBuf>) {
-        self.begin_load(
-            paths.into_iter().filter_map(|path| Some(path.metadata().ok()?.len())).sum(),
-        );
-    }
-
-    fn begin_load(&self, bytes: u64) {
-        let state = &mut *self.state.lock();
-        state.load_bytes = bytes;
-        state.load_started_ms = clock::unix_ms();
-        self.load_progress.bytes.store(0, Relaxed);
-    }
-
-    /// From 0 to 100.
-    pub fn loaded_percentage(&self) -> f64 {
-        let (loaded, total) =
-            (self.load_progress.bytes.load(Relaxed), self.state.lock().load_bytes);
-        (loaded as f64 * 100.0 / total.max(1) as f64).min(100.0)
-    }
-
-    pub fn log_state(&self) -> LogState {
-        let state = self.state.lock();
-        let Some(status) = state.log_status() else { return LogState::Sound };
-        match (status.breakage, &state.rewrites.failure) {
-            (Some(breakage), _) => LogState::Failed(breakage),
-            (None, _) if status.is_committed => LogState::Sound,
-            (None, Some(failure)) => LogState::Failed(failure.clone()),
-            (None, None) => LogState::Forming,
-        }
-    }
 }
 
 impl State {

@@ -29,7 +29,7 @@ impl ServerTarget {
 
     fn send_run(&mut self) -> Result<&Feed, Cause> {
         let feed = self.feed.as_mut().expect("the replay has begun");
-        self.storage.load_progress.bytes.fetch_add(self.run.len() as u64, Relaxed);
+        self.storage.load_progress.reading.bytes.fetch_add(self.run.len() as u64, Relaxed);
         feed.send(std::mem::replace(&mut self.run, Vec::with_capacity(2 * RUN_BYTES)))?;
         Ok(feed)
     }

@@ -1,7 +1,5 @@
 //! INFO's persistence section.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use pinion_engine::Context;
 
 use super::tasks::{TaskHistory, TaskKind};
@@ -13,7 +11,6 @@ use crate::runtime::{Fields, RuntimeContext};
 pub fn info(cx: &mut Context, fields: &mut Fields) {
     let (storage, rules) = (Storage::of(cx), cx.rules());
     let loading = rules.loading || rules.replication.is_loading;
-    let percentage = storage.loaded_percentage();
     let is_syncing = storage.follower().is_syncing();
     let state = storage.state.lock();
     let word = |failed: bool| if failed { "err" } else { "ok" };
@@ -31,9 +28,9 @@ pub fn info(cx: &mut Context, fields: &mut Fields) {
         .add("rdb_last_bgsave_status", word(state.saves.failure.is_some()))
         .add("rdb_last_bgsave_time_sec", last_seconds(&state.saves))
         .add("rdb_current_bgsave_time_sec", current_seconds(TaskKind::Save))
-        .add("rdb_saves", state.saves.count)
-        .add("rdb_last_load_keys_expired", state.loaded_expired_keys)
-        .add("rdb_last_load_keys_loaded", state.loaded_keys)
+        .add("rdb_saves", state.saves.count);
+    storage.load_progress.info_of_last(fields);
+    fields
         .flag("aof_enabled", state.log.is_some())
         .flag("aof_rewrite_in_progress", state.is_running(TaskKind::Rewrite))
         .flag("aof_rewrite_scheduled", state.rewrites.is_scheduled)
@@ -51,15 +48,6 @@ pub fn info(cx: &mut Context, fields: &mut Fields) {
         history::info(keeper.log.catalog(), &status, fields);
     }
     if loading {
-        let elapsed_seconds = (cx.now_ms() - state.load_started_ms) as f64 / 1000.0;
-        fields
-            .add("loading_start_time", state.load_started_ms / 1000)
-            .add("loading_total_bytes", state.load_bytes)
-            .add("loading_loaded_bytes", storage.load_progress.bytes.load(Relaxed))
-            .add("loading_loaded_perc", format_args!("{percentage:.2}"))
-            .add(
-                "loading_eta_seconds",
-                (elapsed_seconds * (100.0 / percentage.max(1.0) - 1.0)) as u64,
-            );
+        storage.load_progress.info_of_running(cx.now_ms(), fields);
     }
 }

@@ -64,7 +64,8 @@ impl UsageSource {
     }
 }
 
-enum Piece {
+/// From a shard to the thread that writes.
+enum Delivery {
     /// With the number of its keys. A slow reader's queue is not paid for with keys.
     Chunk(Chunk, u32, Exemption),
     Large(usize, Entry, Usage, Exemption),
@@ -72,32 +73,33 @@ enum Piece {
     Stepped(usize, bool),
 }
 
-struct Sink {
+/// Takes a shard's entries, from the walk or from a write that is about to change one.
+struct ChunkSink {
     format: Format,
     usage: UsageSource,
     chunk: Chunk,
     keys: u32,
-    pieces: mpsc::Sender<Piece>,
+    deliveries: mpsc::Sender<Delivery>,
     is_abandoned: Arc<AtomicBool>,
 }
 
-impl Sink {
+impl ChunkSink {
     fn flush(&mut self, next_db: usize) {
         let next = Chunk::new(next_db, self.format, CHUNK_BYTES + CHUNK_BYTES / 8);
         let chunk = std::mem::replace(&mut self.chunk, next);
         let (keys, exemption) =
             (std::mem::take(&mut self.keys), Exemption::of(chunk.len().max(CHUNK_BYTES)));
-        drop(self.pieces.send(Piece::Chunk(chunk, keys, exemption)));
+        drop(self.deliveries.send(Delivery::Chunk(chunk, keys, exemption)));
     }
 }
 
-impl SnapshotSink for Sink {
+impl SnapshotSink for ChunkSink {
     fn save(&mut self, db: usize, entry: &Entry) {
         if self.is_abandoned.load(Relaxed) {
             return;
         }
         if is_large(entry) {
-            return drop(self.pieces.send(Piece::Large(
+            return drop(self.deliveries.send(Delivery::Large(
                 db,
                 entry.copied(entry.name()),
                 self.usage.of(entry),
@@ -112,7 +114,7 @@ impl SnapshotSink for Sink {
     }
 
     fn finish(self: Box<Self>) {
-        drop(self.pieces.send(Piece::Chunk(self.chunk, self.keys, Exemption::default())));
+        drop(self.deliveries.send(Delivery::Chunk(self.chunk, self.keys, Exemption::default())));
     }
 }
 
@@ -121,8 +123,8 @@ pub struct Snapshot {
     storage: &'static Storage,
     pub header: Header,
     pub format: Format,
-    sender: mpsc::Sender<Piece>,
-    pieces: mpsc::Receiver<Piece>,
+    sender: mpsc::Sender<Delivery>,
+    deliveries: mpsc::Receiver<Delivery>,
     /// `None` until the first steps are asked for.
     steps_in_flight: Option<usize>,
     /// What each core had received when its latest step was asked for.
@@ -138,17 +140,17 @@ impl Snapshot {
         if storage.has_snapshot.swap(true, Relaxed) {
             return None;
         }
-        let ((sender, pieces), is_abandoned) = (mpsc::channel(), Arc::<AtomicBool>::default());
+        let ((sender, deliveries), is_abandoned) = (mpsc::channel(), Arc::<AtomicBool>::default());
         let (usage, header) = (UsageSource::new(cx), header(cx));
         for shard in cx.shards_mut() {
-            let (chunk, pieces, is_abandoned) =
+            let (chunk, deliveries, is_abandoned) =
                 (Chunk::new(0, format, 0), sender.clone(), is_abandoned.clone());
-            shard.start_snapshot(Box::new(Sink {
+            shard.start_snapshot(Box::new(ChunkSink {
                 format,
                 usage,
                 chunk,
                 keys: 0,
-                pieces,
+                deliveries,
                 is_abandoned,
             }));
         }
@@ -158,7 +160,7 @@ impl Snapshot {
             header,
             format,
             sender,
-            pieces,
+            deliveries,
             steps_in_flight,
             received_bytes,
             is_abandoned,
@@ -168,15 +170,15 @@ impl Snapshot {
     /// Writes all but the end of the snapshot, which is the caller's to choose.
     pub fn write<W: Write>(mut self, out: W) -> io::Result<FileWriter<W>> {
         let mut writer = FileWriter::new(out, &self.header, self.format)?;
-        while let Some(piece) = self.next_piece() {
-            let keys = match piece {
-                Piece::Chunk(chunk, keys, _exemption) => {
+        while let Some(delivery) = self.next_delivery() {
+            let keys = match delivery {
+                Delivery::Chunk(chunk, keys, _exemption) => {
                     writer.write_chunk(&chunk).map(|()| keys)?
                 }
-                Piece::Large(db, entry, usage, _exemption) => {
+                Delivery::Large(db, entry, usage, _exemption) => {
                     writer.write_entry(db, &entry, usage).map(|()| 1)?
                 }
-                Piece::Stepped(..) => 0,
+                Delivery::Stepped(..) => 0,
             };
             self.delay(keys);
         }
@@ -198,25 +200,25 @@ impl Snapshot {
         }
     }
 
-    fn next_piece(&mut self) -> Option<Piece> {
+    fn next_delivery(&mut self) -> Option<Delivery> {
         let shard_count = self.storage.runtime.cores.len();
         let in_flight = self.steps_in_flight.unwrap_or_else(|| {
             (0..shard_count * STEPS_IN_FLIGHT)
                 .map(|step| self.ask_for_step(step % shard_count))
                 .count()
         });
-        let piece =
-            (in_flight > 0).then(|| self.pieces.recv().expect("the snapshot holds a sender"))?;
-        if let Piece::Stepped(shard, true) = piece {
+        let delivery = (in_flight > 0)
+            .then(|| self.deliveries.recv().expect("the snapshot holds a sender"))?;
+        if let Delivery::Stepped(shard, true) = delivery {
             self.ask_for_step(shard);
         }
         self.steps_in_flight =
-            Some(in_flight - usize::from(matches!(piece, Piece::Stepped(_, false))));
-        Some(piece)
+            Some(in_flight - usize::from(matches!(delivery, Delivery::Stepped(_, false))));
+        Some(delivery)
     }
 
     fn ask_for_step(&mut self, index: usize) {
-        let (storage, pieces) = (self.storage, self.sender.clone());
+        let (storage, deliveries) = (self.storage, self.sender.clone());
         let received_bytes = storage.runtime.cores[index].received_bytes.load(Relaxed);
         let is_idle =
             std::mem::replace(&mut self.received_bytes[index], received_bytes) == received_bytes;
@@ -229,7 +231,7 @@ impl Snapshot {
                     let discard = |database| storage.runtime.reclaimer.discard(Box::new(database));
                     has_more = cx.shard_mut(index).advance_snapshot(ENTRIES_PER_LOOK, discard);
                 }
-                drop(pieces.send(Piece::Stepped(index, has_more)));
+                drop(deliveries.send(Delivery::Stepped(index, has_more)));
             }),
         );
     }
@@ -240,7 +242,7 @@ impl Drop for Snapshot {
         if self.steps_in_flight != Some(0) {
             self.is_abandoned.store(true, Relaxed);
         }
-        while self.next_piece().is_some() {}
+        while self.next_delivery().is_some() {}
         self.storage.has_snapshot.store(false, Relaxed);
     }
 }
