@@ -115,7 +115,8 @@ impl<B: Work + Clone, S, J> Sequencer<B, S, J> {
         batch.stamp(ticket);
 
         let slot = self.slot(ticket);
-        let (batch, parts_left) = (batch.clone(), shards.len());
+        let batch = batch.clone();
+        let parts_left = shards.len();
         let content = Published { ticket, batch, parts_left, gathering: Vec::new() };
         let earlier = slot.content.lock().replace(content);
         assert!(earlier.is_none(), "a core has more than its share of the ring");

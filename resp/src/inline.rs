@@ -9,7 +9,8 @@ pub struct UnbalancedQuotes;
 
 /// Splits a line at white space. Double quotes take C escapes; single quotes take only `\'`.
 pub fn split_words(line: &[u8]) -> Result<OwnedRequest, UnbalancedQuotes> {
-    let (mut bytes, mut spans) = (Vec::new(), Vec::new());
+    let mut bytes = Vec::new();
+    let mut spans = Vec::new();
     split_into(line, &mut bytes, &mut spans)?;
     Ok(spans.iter().map(|span| span.of(&bytes)).collect())
 }

@@ -230,7 +230,8 @@ fn inline_request(
         let too_long = rest.len() > MAX_LINE;
         return Err(if too_long { ProtocolError::InlineTooLong.into() } else { Stop::Incomplete });
     };
-    let (first_span, end) = (spans.len(), start + len + 1);
+    let first_span = spans.len();
+    let end = start + len + 1;
     inline::split_into(&rest[..len], scratch, spans)
         .map_err(|_| ProtocolError::UnbalancedQuotes)?;
     Ok(if spans.len() == first_span { Parsed::Empty { end } } else { Parsed::Inline { end } })

@@ -70,7 +70,8 @@ impl<'a> Request<'a> {
         let (first, rest) = self.spans.split_first().filter(|(first, _)| first.len < 100)?;
         let mut end = (first.start + first.len) as usize;
         for span in rest {
-            let (gap, digit) = (self.bytes.get(end..span.start as usize)?, |n| b'0' + n as u8);
+            let gap = self.bytes.get(end..span.start as usize)?;
+            let digit = |n| b'0' + n as u8;
             let is_framed = match span.len {
                 len @ 0..10 => gap == [b'\r', b'\n', b'$', digit(len), b'\r', b'\n'],
                 len @ 10..100 => {

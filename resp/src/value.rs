@@ -48,7 +48,8 @@ struct Token<'a> {
 fn token<'a>(input: &mut &'a [u8]) -> Result<Option<Token<'a>>, MalformedReply> {
     let Some(end) = input.iter().position(|&byte| byte == b'\n') else { return Ok(None) };
     let [marker, ref line @ .., b'\r'] = input[..end] else { return Err(MalformedReply) };
-    let (mut rest, mut text) = (&input[end + 1..], line);
+    let mut rest = &input[end + 1..];
+    let mut text = line;
     let len = || parse_i64(line).and_then(|len| u32::try_from(len).ok()).ok_or(MalformedReply);
     let children = match marker {
         b'$' | b'*' if line == b"-1" => None,

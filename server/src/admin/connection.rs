@@ -65,7 +65,8 @@ const HELLO: Command = Command {
 
 fn hello(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let protocol = if args.is_done() { cx.caller.protocol } else { protocol(&mut args)? };
-    let (mut login, mut name) = (None, None);
+    let mut login = None;
+    let mut name = None;
     while let Some(option) = args.next() {
         if option.eq_ignore_ascii_case(b"auth") && args.len() >= 2 {
             login = Some((args.bytes()?, args.bytes()?));

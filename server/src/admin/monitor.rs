@@ -67,7 +67,9 @@ pub fn monitor(
     let monitors = admin.monitors.read();
     outputs.send(monitors.iter().copied(), NoticeKind::Line, |reply| {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        let (seconds, micros, origin) = (now.as_secs(), now.subsec_micros(), origin(admin, caller));
+        let seconds = now.as_secs();
+        let micros = now.subsec_micros();
+        let origin = origin(admin, caller);
         let mut line = format!("{seconds}.{micros:06} [{} {origin}]", caller.db).into_bytes();
         for word in redacted(admin.runtime.shared.commands, command, request) {
             line.push(b' ');

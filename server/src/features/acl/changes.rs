@@ -36,7 +36,8 @@ const SETUSER: Command = in_epoch!(
 );
 
 fn setuser(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
-    let (rules, name) = (cx.rules(), super::user::checked_name(args.bytes()?).map_err(Error::new)?);
+    let rules = cx.rules();
+    let name = super::user::checked_name(args.bytes()?).map_err(Error::new)?;
     let scope = Scope::new(&rules.config, cx.commands());
     let user =
         Acl::of(&rules).get(name.as_bytes()).cloned().unwrap_or_else(|| User::new(name, scope));

@@ -63,7 +63,8 @@ impl Denial {
     pub(super) fn explanation(&self) -> Vec<u8> {
         let verb = if self.reason == Reason::Command { "run" } else { "access" };
         let middle = format!(" has no permissions to {verb} the '");
-        let (user, noun) = (self.user.as_bytes(), self.reason.name().as_bytes());
+        let user = self.user.as_bytes();
+        let noun = self.reason.name().as_bytes();
         [b"User ", user, middle.as_bytes(), &self.object, b"' ", noun].concat()
     }
 }

@@ -74,7 +74,8 @@ impl Log {
 /// Records in the ACL log that planning refused a request of the caller's, or that it failed to log
 /// in.
 pub fn log_denial(cx: &mut Context, denial: &Denial) {
-    let (runtime, rules) = (cx.runtime(), cx.rules());
+    let runtime = cx.runtime();
+    let rules = cx.rules();
     record(runtime, &rules.config, &cx.caller, denial, denial.command);
 }
 
@@ -87,7 +88,8 @@ pub fn record(runtime: &Runtime, config: &Config, caller: &Caller, denial: &Deni
     } else {
         "toplevel"
     };
-    let (object, user) = (clipped(&denial.object).into(), clipped(denial.user.as_bytes()).into());
+    let object = clipped(&denial.object).into();
+    let user = clipped(denial.user.as_bytes()).into();
     let incident = Incident { reason: denial.reason, context, object, user };
     let client_info = describe_caller(runtime, caller, command).unwrap_or_default();
     let log = &mut *runtime.feature::<Denials>().0.lock();

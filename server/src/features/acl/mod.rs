@@ -145,8 +145,8 @@ pub fn permit(
         runtime.clients.get(caller.client.id).ok_or(Error::fixed("NOPERM The client has gone"))?;
     let user = Acl::of(rules).user(&client.session.lock().profile.user);
     let Err(denial) = user.check(command, request) else { return Ok(()) };
-    let (in_script, in_exec) =
-        (caller.is(CallerFlags::IN_SCRIPT), caller.is(CallerFlags::IN_TRANSACTION));
+    let in_script = caller.is(CallerFlags::IN_SCRIPT);
+    let in_exec = caller.is(CallerFlags::IN_TRANSACTION);
     if attempted {
         let outermost = match (in_exec, in_script) {
             (true, _) => "exec",

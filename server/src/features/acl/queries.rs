@@ -89,7 +89,8 @@ const DRYRUN: Command = Command {
 };
 
 fn dryrun(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    let (rules, name) = (cx.rules(), args.bytes()?);
+    let rules = cx.rules();
+    let name = args.bytes()?;
     let user = Acl::of(&rules).get(name);
     let user = user.ok_or_else(|| Error::quoting("ERR User '", name, "' not found"))?;
     let whole = args.request();

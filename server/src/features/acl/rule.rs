@@ -61,8 +61,8 @@ impl BadRule {
     pub fn error(&self) -> Error {
         let is_secret = |word: &[u8]| matches!(word, [b'>' | b'<' | b'#' | b'!', ..]);
         let has_secret = self.rule.split(|byte| b"( ".contains(byte)).any(is_secret);
-        let (rule, problem) =
-            (if has_secret { b"(redacted)" } else { &self.rule[..] }, self.problem);
+        let rule = if has_secret { b"(redacted)" } else { &self.rule[..] };
+        let problem = self.problem;
         match problem {
             Problem::UnmatchedParenthesis => {
                 Error::quoting(&format!("ERR {problem} starting at '"), rule, "'.")
@@ -78,7 +78,8 @@ impl BadRule {
     /// For the log. A word that makes no sense may be a password that lost its `>`, so only a rule
     /// about commands, keys or channels is quoted.
     pub fn describe(&self) -> String {
-        let (number, problem) = (self.index + 1, self.problem);
+        let number = self.index + 1;
+        let problem = self.problem;
         match self.rule.first() {
             Some(b'+' | b'-' | b'~' | b'%' | b'&') => {
                 format!("Error in rule {number}, '{}': {problem}", self.rule.escape_ascii())

@@ -80,7 +80,8 @@ impl Selector {
     fn first_refused_key(&self, command: &Registered, request: Request) -> Option<usize> {
         let mut refused = None;
         command.visit_keys(request, |position, access| {
-            let (key, needed) = (request.word(position), Rights::needed_for(access));
+            let key = request.word(position);
+            let needed = Rights::needed_for(access);
             let grants = |(pattern, rights): &(Box<[u8]>, Rights)| {
                 rights.contains(needed) && glob::matches(pattern, key)
             };
@@ -148,7 +149,8 @@ impl Selector {
             return Err(Problem::KeyAfterAll);
         }
         let mut parts = rule.splitn(2, |&byte| byte == b'~');
-        let (letters, pattern) = (parts.next().unwrap_or(b""), parts.next().unwrap_or(b""));
+        let letters = parts.next().unwrap_or(b"");
+        let pattern = parts.next().unwrap_or(b"");
         let right = |letter: &u8| match letter.to_ascii_uppercase() {
             b'R' => Ok(Rights::READ),
             b'W' => Ok(Rights::WRITE),

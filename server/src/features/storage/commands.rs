@@ -54,8 +54,8 @@ fn bgsave(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResult {
     if args.len() == 1 && args.keyword("CANCEL") {
         return cancel_save(cx, reply);
     }
-    let (may_wait, must_wait) =
-        (args.keyword("SCHEDULE"), cx.caller.is(CallerFlags::IN_TRANSACTION));
+    let may_wait = args.keyword("SCHEDULE");
+    let must_wait = cx.caller.is(CallerFlags::IN_TRANSACTION);
     args.finish()?;
     let state = &Storage::of(cx).state;
     if state.lock().is_running(TaskKind::Save) {

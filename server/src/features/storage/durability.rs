@@ -35,7 +35,8 @@ impl Storage {
     pub fn has_synced(&self, mark: &LogMark) -> bool {
         let Some(keeper) = self.state.lock().log.clone() else { return false };
         // A later log has all of it in its base.
-        let (status, is_later) = (keeper.log.status(), mark.log.as_ptr() != Arc::as_ptr(&keeper));
+        let status = keeper.log.status();
+        let is_later = mark.log.as_ptr() != Arc::as_ptr(&keeper);
         status.is_committed && (is_later || status.synced >= mark.record)
     }
 

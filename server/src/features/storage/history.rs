@@ -48,7 +48,8 @@ fn space(catalog: &Catalog) -> Option<Space> {
 fn trim(storage: &Storage) {
     let config = storage.runtime.rules().config.clone();
     let state = storage.state.lock();
-    let (catalogs, status) = (state.catalogs.clone(), state.log_status());
+    let catalogs = state.catalogs.clone();
+    let status = state.log_status();
     drop(state);
     let log_bytes = status.map_or(0, |status| status.base_bytes + status.record_bytes);
     for catalog in catalogs {
@@ -82,7 +83,8 @@ pub(super) fn info(catalog: &Catalog, status: &Status, fields: &mut Fields) {
     let history = catalog.history();
     fields.add("aof_history_size", history.bytes);
     if let Some(micros) = history.since_micros.or(status.since_micros) {
-        let (seconds, fraction) = (micros / 1_000_000, micros % 1_000_000);
+        let seconds = micros / 1_000_000;
+        let fraction = micros % 1_000_000;
         fields.add("aof_earliest_restorable_time", format_args!("{seconds}.{fraction:06}"));
     }
 }

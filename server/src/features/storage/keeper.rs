@@ -145,7 +145,8 @@ impl LogKeeper {
     }
 
     fn sync(&self, storage: &'static Storage) -> Duration {
-        let (policy, started) = (*self.policy.lock(), Instant::now());
+        let policy = *self.policy.lock();
+        let started = Instant::now();
         if policy == AppendFsync::Always {
             self.log.drain();
         }

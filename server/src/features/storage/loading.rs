@@ -29,7 +29,8 @@ pub fn load(
     storage: &'static Storage,
     on_loaded: fn(&mut Epoch, Option<Position>),
 ) -> anyhow::Result<()> {
-    let (config, started) = (storage.runtime.rules().config.clone(), Instant::now());
+    let config = storage.runtime.rules().config.clone();
+    let started = Instant::now();
     let layout = layout(&config);
     for directory in [&config.dir, &layout.log].into_iter().filter(|path| path.is_dir()) {
         if let Err(error) = saving::remove_stale_drafts(directory) {

@@ -9,7 +9,8 @@ use crate::runtime::{Fields, RuntimeContext};
 
 /// Holds every shard.
 pub fn info(cx: &mut Context, fields: &mut Fields) {
-    let (storage, rules) = (Storage::of(cx), cx.rules());
+    let storage = Storage::of(cx);
+    let rules = cx.rules();
     let loading = rules.loading || rules.replication.is_loading;
     let is_syncing = storage.follower().is_syncing();
     let state = storage.state.lock();

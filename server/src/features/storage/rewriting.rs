@@ -26,7 +26,8 @@ use crate::runtime::{Epoch, RuntimeContext};
 
 /// Locks the log's directory, and keeps it locked.
 pub(super) fn open_catalog(storage: &Storage, config: &Config) -> io::Result<Arc<Catalog>> {
-    let (path, mut state) = (layout(config).log, storage.state.lock());
+    let path = layout(config).log;
+    let mut state = storage.state.lock();
     if let Some(catalog) = state.catalogs.iter().find(|catalog| catalog.path() == path) {
         return Ok(catalog.clone());
     }
@@ -62,7 +63,8 @@ pub(super) fn start_afresh(cx: &mut Epoch) -> io::Result<()> {
 
 /// The part of [`start_afresh`] that can fail. The caller must switch to the log, or close it.
 pub(super) fn new_log(cx: &mut Context) -> io::Result<Arc<LogKeeper>> {
-    let (storage, config) = (Storage::of(cx), cx.rules().config.clone());
+    let storage = Storage::of(cx);
+    let config = cx.rules().config.clone();
     let log = Log::tentative(open_catalog(storage, &config)?)?;
     let doubted = |it| Membership { durability: Durability::Doubtful, ..it };
     log.set_membership(storage.membership().map(doubted))?;
@@ -134,7 +136,8 @@ pub(super) fn take_as_base(cx: &mut Epoch, file: NamedTempFile) {
     storage.state.lock().rewrites.is_scheduled = false;
     let keeper = storage.state.lock().log.clone().expect("the log is on");
     cx.with_log(move |writer| {
-        let (cut, log) = (writer.cut().expect("the log is on"), &keeper.log);
+        let cut = writer.cut().expect("the log is on");
+        let log = &keeper.log;
         let rename = |path: &Path| Ok(file.persist(path).map(drop)?);
         match commit_base(storage, log, cut, &AtomicBool::new(false), rename) {
             Ok(garbage) => storage.runtime.reclaimer.discard(Box::new(garbage)),

@@ -28,11 +28,13 @@ const DRAFT_PREFIX: &str = "temp-pinion-";
 /// Saves while every client waits, in place of any save that is running. Holds every shard.
 /// `position` is that of the data in the replication stream, if it is known.
 pub fn save_now(cx: &mut Context, position: Option<Position>) -> io::Result<()> {
-    let (storage, config) = (Storage::of(cx), cx.rules().config.clone());
+    let storage = Storage::of(cx);
+    let config = cx.rules().config.clone();
     storage.state.lock().abandon(TaskKind::Save);
     let header =
         Header { aux: position.map(Position::to_aux).unwrap_or_default(), ..snapshot::header(cx) };
-    let (layout, usage) = (layout(&config), UsageSource::new(cx));
+    let layout = layout(&config);
+    let usage = UsageSource::new(cx);
     let result = replace_snapshot(storage, &layout, &AtomicBool::new(false), |file| {
         let mut writer = FileWriter::new(file, &header, snapshot::format(&config))?;
         for (db, database) in
@@ -69,9 +71,11 @@ pub(super) fn take_as_snapshot(cx: &mut Context, draft: NamedTempFile) {
 
 /// Starts a background save, unless a snapshot is running.
 pub(super) fn start(cx: &mut Epoch) -> bool {
-    let (storage, config) = (Storage::of(cx), cx.rules().config.clone());
+    let storage = Storage::of(cx);
+    let config = cx.rules().config.clone();
     let Some(mut snapshot) = Snapshot::start(cx, snapshot::format(&config)) else { return false };
-    let (changes, is_abandoned) = (change_count(cx), snapshot.is_abandoned.clone());
+    let changes = change_count(cx);
+    let is_abandoned = snapshot.is_abandoned.clone();
     // In a transaction, later writes may be in the same batch.
     let position = (!cx.caller.is(CallerFlags::IN_TRANSACTION))
         .then(|| storage.follower().position_after_batch(cx));

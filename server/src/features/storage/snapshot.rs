@@ -43,8 +43,8 @@ pub fn header(cx: &mut Context) -> Header {
             count.volatile += database.volatile_count();
         }
     }
-    let (functions, used_memory_bytes) =
-        (cx.shared().scripts.library_sources(), memory::used_bytes() as u64);
+    let functions = cx.shared().scripts.library_sources();
+    let used_memory_bytes = memory::used_bytes() as u64;
     Header { now_ms: cx.now_ms(), used_memory_bytes, functions, key_counts, ..Header::default() }
 }
 
@@ -87,8 +87,8 @@ impl ChunkSink {
     fn flush(&mut self, next_db: usize) {
         let next = Chunk::new(next_db, self.format, CHUNK_BYTES + CHUNK_BYTES / 8);
         let chunk = std::mem::replace(&mut self.chunk, next);
-        let (keys, exemption) =
-            (std::mem::take(&mut self.keys), Exemption::of(chunk.len().max(CHUNK_BYTES)));
+        let keys = std::mem::take(&mut self.keys);
+        let exemption = Exemption::of(chunk.len().max(CHUNK_BYTES));
         drop(self.deliveries.send(Delivery::Chunk(chunk, keys, exemption)));
     }
 }
@@ -140,11 +140,14 @@ impl Snapshot {
         if storage.has_snapshot.swap(true, Relaxed) {
             return None;
         }
-        let ((sender, deliveries), is_abandoned) = (mpsc::channel(), Arc::<AtomicBool>::default());
-        let (usage, header) = (UsageSource::new(cx), header(cx));
+        let (sender, deliveries) = mpsc::channel();
+        let is_abandoned = Arc::<AtomicBool>::default();
+        let usage = UsageSource::new(cx);
+        let header = header(cx);
         for shard in cx.shards_mut() {
-            let (chunk, deliveries, is_abandoned) =
-                (Chunk::new(0, format, 0), sender.clone(), is_abandoned.clone());
+            let chunk = Chunk::new(0, format, 0);
+            let deliveries = sender.clone();
+            let is_abandoned = is_abandoned.clone();
             shard.start_snapshot(Box::new(ChunkSink {
                 format,
                 usage,
@@ -218,7 +221,8 @@ impl Snapshot {
     }
 
     fn ask_for_step(&mut self, index: usize) {
-        let (storage, deliveries) = (self.storage, self.sender.clone());
+        let storage = self.storage;
+        let deliveries = self.sender.clone();
         let received_bytes = storage.runtime.cores[index].received_bytes.load(Relaxed);
         let is_idle =
             std::mem::replace(&mut self.received_bytes[index], received_bytes) == received_bytes;
@@ -226,7 +230,8 @@ impl Snapshot {
         storage.runtime.submit_after(
             delay,
             Job::on(ShardSet::one(index), move |cx| {
-                let (end_nanos, mut has_more) = (cx.host.nanos() + STEP_NANOS, true);
+                let end_nanos = cx.host.nanos() + STEP_NANOS;
+                let mut has_more = true;
                 while has_more && cx.host.nanos() < end_nanos {
                     let discard = |database| storage.runtime.reclaimer.discard(Box::new(database));
                     has_more = cx.shard_mut(index).advance_snapshot(ENTRIES_PER_LOOK, discard);

@@ -97,7 +97,8 @@ impl<K: Clone + Send + 'static, T: Send + 'static> Errands<K, T> {
     }
 
     pub fn start(&self, key: K, work: impl FnOnce() -> io::Result<T> + Send + 'static) {
-        let (waker, sender) = (self.waker.clone(), self.sender.clone());
+        let waker = self.waker.clone();
+        let sender = self.sender.clone();
         let report = move |outcome| {
             drop(sender.send((key, outcome)));
             waker.wake();
