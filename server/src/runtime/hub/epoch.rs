@@ -12,6 +12,7 @@ use pinion_engine::{Args, Command, CommandResult, Context, Flag};
 use pinion_resp::Reply;
 
 use super::{CoreHost, Runtime, RuntimeContext, after_release};
+use crate::os::logging;
 use crate::runtime::batch::{Job, LogWriter};
 use crate::runtime::rules::Rules;
 
@@ -22,7 +23,11 @@ impl Epoch<'_, '_> {
     /// Changes the rules, and the settings of every shard.
     pub fn change_rules(&mut self, change: impl FnOnce(&mut Rules)) {
         let host = self.host_as::<CoreHost>();
+        let was_replica = host.rules.replication.is_replica;
         change(Arc::make_mut(&mut host.rules));
+        if host.rules.replication.is_replica != was_replica {
+            logging::set_role(if was_replica { 'M' } else { 'S' });
+        }
         *host.runtime.rules.write() = host.rules.clone();
         let settings = host.rules.settings();
         self.shards_mut().iter_mut().for_each(|shard| shard.settings = settings.clone());

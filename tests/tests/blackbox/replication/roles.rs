@@ -2,6 +2,7 @@
 
 use std::thread;
 
+use pinion_tests::{Setup, wait_for};
 use rustix::process::Signal;
 
 use super::{pair, volatile};
@@ -108,5 +109,22 @@ fn what_a_promoting_transaction_writes_reaches_the_other_replicas() {
         other.follow(&new);
         other.assert_mirrors(&new);
         assert_eq!(new.sync_counts(), (0, 1));
+    }
+}
+
+#[test]
+fn the_servers_log_shows_its_role() {
+    let master = Setup::pinion(1).start();
+    let server = Setup::pinion(1).set("enable-debug-command", "yes").start();
+    let client = &mut server.connect();
+    for (target, letter) in [(format!("127.0.0.1 {}", master.port()), 'S'), ("NO ONE".into(), 'M')]
+    {
+        client.run(&format!("REPLICAOF {target}"));
+        client.run(&format!("DEBUG LOG as-{letter}"));
+        let log = wait_for("the line is logged", || {
+            let log = server.log();
+            log.lines().find(|line| line.ends_with(&format!("as-{letter}"))).map(String::from)
+        });
+        assert!(log.contains(&format!(":{letter} ")), "{log}");
     }
 }
