@@ -148,6 +148,8 @@ fn set_resumption(
     };
     server.set_session_cache_mode(SslSessionCacheMode::SERVER);
     server.set_session_cache_size(capacity);
+    // OpenSSL parses the client's certificate again for each ticket, and one can be used many times.
+    server.set_num_tickets(1)?;
     // SAFETY: the builder's context is live, and nothing else has it yet.
     unsafe { SSL_CTX_set_timeout(server.as_ptr(), lifetime_seconds.into()) };
     Ok(())

@@ -24,7 +24,7 @@ const HOST: &str = "127.0.0.1";
 const ROSTER: &str = "roster";
 const ROSTER_VERSION: &str = "pinion-cluster 1";
 const LOG: &str = "server.log";
-const GUARD_PATIENCE: Duration = Duration::from_secs(10);
+const GUARD_PATIENCE: Duration = Duration::from_secs(20);
 const MAX_NODES: usize = 100;
 
 #[derive(clap::Args)]
@@ -163,7 +163,9 @@ fn is_switching_on(info: &Info) -> bool {
     let members: usize = info.get("roster_members").unwrap_or(0);
     let reason = info.text("safe_failover_reason").unwrap_or_default();
     let stays_off = ["is off", "fewer than three"].iter().any(|cause| reason.contains(cause));
-    replicas > 0 && members <= replicas && !stays_off
+    // The roster names a new member a little before enough voters know of it.
+    let is_on = info.text("safe_failover") == Some("on") && members > replicas;
+    replicas > 0 && !is_on && !stays_off
 }
 
 impl Up {
