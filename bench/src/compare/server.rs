@@ -69,15 +69,34 @@ impl Server {
         flags: &[OsString],
     ) -> Result<Self> {
         let dir = TempDir::with_prefix("pinion-bench-")?;
-        let log = File::create(dir.path().join(LOG_FILE))?;
         let mut command = Command::new(&contender.program);
         command.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""]);
         if !flags.contains(&"--appendonly".into()) {
             command.args(["--appendonly", "no"]);
         }
-        command.arg("--dir").arg(dir.path()).args(flags).current_dir(dir.path());
-        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+        command.arg("--dir").arg(dir.path()).args(flags);
+        Self::launch(command, dir, port, cores)
+    }
 
+    /// Starts one of three sentinels for `master`.
+    pub fn start_sentinel(
+        contender: &Contender,
+        port: u16,
+        cores: &[usize],
+        master: &Self,
+    ) -> Result<Self> {
+        let dir = TempDir::with_prefix("pinion-bench-")?;
+        let monitor = format!("sentinel monitor bench 127.0.0.1 {} 2", master.address.port());
+        let file = dir.path().join("sentinel.conf");
+        fs::write(&file, format!("bind 127.0.0.1\nport {port}\n{monitor}\n"))?;
+        let mut command = Command::new(&contender.program);
+        command.arg(file).arg("--sentinel");
+        Self::launch(command, dir, port, cores)
+    }
+
+    fn launch(mut command: Command, dir: TempDir, port: u16, cores: &[usize]) -> Result<Self> {
+        let log = File::create(dir.path().join(LOG_FILE))?;
+        command.current_dir(dir.path()).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         let child = spawn_on(&mut command, cores)?;
         let address = (Ipv4Addr::LOCALHOST, port).into();
         let mut server =
@@ -99,8 +118,16 @@ impl Server {
             if let Some(status) = self.child.try_wait()? {
                 bail!("the server ended ({status}): {}", self.last_output());
             }
-            Ok(self.control().and_then(|mut control| control.key_count()).is_ok())
+            let has_loaded = |mut control: Control| match self.is_sentinel() {
+                true => control.call(&["PING"]),
+                false => control.call(&["DBSIZE"]),
+            };
+            Ok(self.control().and_then(has_loaded).is_ok())
         })
+    }
+
+    fn is_sentinel(&self) -> bool {
+        self.command.get_args().any(|word| word == "--sentinel")
     }
 
     fn last_output(&self) -> String {

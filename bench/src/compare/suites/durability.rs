@@ -114,6 +114,6 @@ impl Pair {
     }
 }
 
-fn is_linked(replica: &mut Control) -> Result<bool> {
+pub fn is_linked(replica: &mut Control) -> Result<bool> {
     Ok(replica.info("replication", "master_link_status")? == "up")
 }

@@ -1,6 +1,7 @@
 //! The table of suites.
 
 mod durability;
+mod guard;
 mod latency;
 mod memory;
 mod resharding;
@@ -105,6 +106,12 @@ pub const SUITES: &[Suite] = &[
         about: "A master's cost per SET with a replica, and a full sync of 5M keys",
         rounds: 1,
         run: durability::replica,
+    },
+    Suite {
+        name: "guard",
+        about: "What safe failover costs a master with one replica and a log",
+        rounds: 5,
+        run: guard::measure,
     },
     Suite {
         name: "latency",
