@@ -3,9 +3,12 @@
 //! A shard is a value that moves, so only one core at a time can touch it and nothing inside needs
 //! a lock. It is parked in its lane, in the hand of one core, or waiting at a loan.
 //!
-//! Nobody waits for a shard. A core that finds a lane empty *pokes* it and walks away, and whoever
-//! next parks the shard sees the poke and looks at the ring again. So every published part has some
-//! core that is bound to run it, or to wake the shard's home core for it.
+//! Nobody depends on getting a shard. A core that finds a lane empty *pokes* it and walks away, and
+//! whoever next parks the shard sees the poke and looks at the ring again. So every published part has
+//! some core that is bound to run it, or to wake the shard's home core for it.
+//!
+//! A part that runs on another core takes its requests there and its replies back, which can cost as
+//! much as running it. So a core first waits a little for its turn, for about as long as that saves.
 
 use pinion_engine::ShardSet;
 
@@ -15,6 +18,9 @@ use super::sync::Mutex;
 
 /// How often a holder goes on after a poke before it returns to its own connections.
 const POKES_ANSWERED: usize = 2;
+
+/// About a third of a microsecond.
+const SPINS_PER_LOOK: usize = 16;
 
 /// An operation that needs several shards at once. All shards meet loans in the same order, so
 /// loans cannot deadlock.
@@ -62,6 +68,11 @@ impl<S> Lane<S> {
         lane.parked.take()
     }
 
+    /// Whether the shard is parked and meets a condition. It changes nothing for other cores.
+    fn is_parked_and(&self, condition: impl FnOnce(&Held<S>) -> bool) -> bool {
+        self.0.lock().parked.as_ref().is_some_and(condition)
+    }
+
     /// Returns whether the lane was poked meanwhile, which the caller must then answer.
     #[must_use]
     fn park(&self, held: Held<S>) -> bool {
@@ -103,25 +114,44 @@ impl<'a, B: Work + Clone, S, J> Driver<'a, B, S, J> {
     pub fn start(&mut self, batch: &B, worker: &mut (impl Worker<B, S> + WayOut<B, J>)) {
         // Other cores are woken first, so that they work while this one does.
         let mut here = ShardSet::EMPTY;
-        for shard in batch.shards().iter().filter(|&shard| shard != self.core) {
-            if batch.is_small(shard) { here.insert(shard) } else { worker.wake(shard) }
+        for shard in batch.shards().iter() {
+            match shard != self.core && batch.is_for_home(shard) {
+                true => worker.wake(shard),
+                false => here.insert(shard),
+            }
         }
-        if batch.shards().contains(self.core) {
-            self.run_home(worker);
+        let mut patience = batch.patience();
+        // All cores go through the shards in one order, so each follows the one before it.
+        for shard in here.iter() {
+            while patience > 0 && !self.is_next(shard, batch.ticket()) {
+                patience -= 1;
+                (0..SPINS_PER_LOOK).for_each(|_| std::hint::spin_loop());
+            }
+            self.run(shard, batch.ticket() + 1, worker);
         }
-        here.iter().for_each(|shard| self.run(shard, worker));
+    }
+
+    /// Whether a shard is free, and other cores have run their earlier parts on it.
+    fn is_next(&self, shard: usize, ticket: u64) -> bool {
+        let is_due = |held: &Held<S>| !self.sequencer.may_have_part_before(held, ticket);
+        self.sequencer.lanes[shard].is_parked_and(is_due)
     }
 
     pub fn run_home(&mut self, worker: &mut (impl Worker<B, S> + WayOut<B, J>)) {
-        self.run(self.core, worker);
+        self.run(self.core, self.sequencer.published(), worker);
     }
 
-    /// Runs a shard, and those that its loans bring, through the published batches.
-    fn run(&mut self, shard: usize, worker: &mut (impl Worker<B, S> + WayOut<B, J>)) {
+    /// Runs a shard, and those that its loans bring, through the batches below `limit`. After a poke
+    /// it goes on through all that are published.
+    fn run(
+        &mut self,
+        shard: usize,
+        mut limit: u64,
+        worker: &mut (impl Worker<B, S> + WayOut<B, J>),
+    ) {
         self.poked.insert(shard);
         for _ in 0..=POKES_ANSWERED {
             self.behind = std::mem::take(&mut self.poked);
-            let limit = self.sequencer.published();
             while !self.behind.is_empty() {
                 for shard in std::mem::take(&mut self.behind).iter() {
                     self.take_turn(shard, limit, worker);
@@ -130,6 +160,7 @@ impl<'a, B: Work + Clone, S, J> Driver<'a, B, S, J> {
             if self.poked.is_empty() {
                 return;
             }
+            limit = self.sequencer.published();
         }
         std::mem::take(&mut self.poked).iter().for_each(|home| worker.wake(home));
     }
@@ -163,7 +194,7 @@ impl<'a, B: Work + Clone, S, J> Driver<'a, B, S, J> {
         while self.finished.is_none()
             && let Some(batch) = self.sequencer.next_batch(&mut held, limit)
         {
-            if index != self.core && !batch.is_small(index) {
+            if index != self.core && batch.is_for_home(index) {
                 // The home core looks at the whole ring, which answers any poke.
                 _ = self.sequencer.lanes[index].park(held);
                 return worker.wake(index);

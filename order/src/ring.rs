@@ -22,8 +22,12 @@ pub trait Work {
     /// The shards that have a part in it. There is at least one.
     fn shards(&self) -> ShardSet;
 
-    /// Whether running a shard's part costs less than waking that shard's home core.
-    fn is_small(&self, shard: usize) -> bool;
+    /// Whether a shard's part is left to that shard's home core, rather than run by whoever meets it.
+    fn is_for_home(&self, shard: usize) -> bool;
+
+    /// How many times in all its core looks whether a shard has become free, before it leaves parts
+    /// to others.
+    fn patience(&self) -> usize;
 
     /// Whether it may change what planning reads.
     fn raises_epoch(&self) -> bool;
@@ -31,6 +35,9 @@ pub trait Work {
     /// Gives it its place in the order, before any shard can see it. Batches are stamped one at a
     /// time, so a clock that is read here rises with the tickets.
     fn stamp(&self, ticket: u64);
+
+    /// The one that it was stamped with.
+    fn ticket(&self) -> u64;
 }
 
 impl<B: Work> Work for Arc<B> {
@@ -40,8 +47,13 @@ impl<B: Work> Work for Arc<B> {
     }
 
     #[inline]
-    fn is_small(&self, shard: usize) -> bool {
-        B::is_small(self, shard)
+    fn is_for_home(&self, shard: usize) -> bool {
+        B::is_for_home(self, shard)
+    }
+
+    #[inline]
+    fn patience(&self) -> usize {
+        B::patience(self)
     }
 
     #[inline]
@@ -52,6 +64,11 @@ impl<B: Work> Work for Arc<B> {
     #[inline]
     fn stamp(&self, ticket: u64) {
         B::stamp(self, ticket);
+    }
+
+    #[inline]
+    fn ticket(&self) -> u64 {
+        B::ticket(self)
     }
 }
 
@@ -147,6 +164,14 @@ impl<B: Work + Clone, S, J> Sequencer<B, S, J> {
             held.next_ticket += 1;
         }
         None
+    }
+
+    /// Whether a shard seems to have a part to run below `ticket`. It takes no lock, and may be wrong.
+    pub(super) fn may_have_part_before(&self, held: &Held<S>, ticket: u64) -> bool {
+        let has_part =
+            |earlier| self.slot(earlier).filter.load(Relaxed) & filter_bit(held.index) != 0;
+        held.next_ticket < ticket
+            && (held.next_ticket.max(self.stages.handed_back())..ticket).any(has_part)
     }
 
     /// Leaves a shard at a loan. Returns all the loan's shards if it was the last to arrive.

@@ -51,6 +51,7 @@ struct Plan {
     core: usize,
     ops: Vec<ShardSet>,
     is_large: bool,
+    patience: usize,
     raises_epoch: bool,
     /// Whether it has effects to copy, and whether its reply must then wait for the disk.
     is_long: bool,
@@ -77,8 +78,16 @@ impl Work for Plan {
         self.ops.iter().fold(ShardSet::EMPTY, |all, op| all | *op)
     }
 
-    fn is_small(&self, _: usize) -> bool {
-        !self.is_large
+    fn is_for_home(&self, _: usize) -> bool {
+        self.is_large
+    }
+
+    fn patience(&self) -> usize {
+        self.patience
+    }
+
+    fn ticket(&self) -> u64 {
+        self.ticket.load(Relaxed)
     }
 
     fn raises_epoch(&self) -> bool {
@@ -320,6 +329,11 @@ fn check(core_count: usize, preemptions: usize, plans: fn() -> Vec<Plan>) {
 #[test]
 fn a_publisher_that_finds_a_shard_held_is_not_forgotten() {
     check(2, 3, || vec![plan(0, &[&[0], &[1]]), plan(1, &[&[0], &[1]])]);
+}
+
+#[test]
+fn a_publisher_that_has_waited_in_vain_is_not_forgotten() {
+    check(2, 2, || Vec::from([0, 1].map(|core| Plan { patience: 1, ..plan(core, &[&[0], &[1]]) })));
 }
 
 #[test]

@@ -1,10 +1,13 @@
 //! How the engine and the sequencer scale. No client takes a core here.
 
 mod log;
+mod model;
 mod rig;
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use clap::Parser;
+use model::{Cost, Model};
 use pinion_server::runtime::Runtime;
 
 /// Cores and shards. One core with many shards shows what each further part of a batch costs.
@@ -22,25 +25,45 @@ const LOADS: [(&str, usize, bool); 6] = [
 const ROUNDS: usize = 11;
 const REQUESTS_PER_ROUND: usize = 1 << 18;
 
+#[derive(Parser)]
+struct Options {
+    /// Run only the loads whose name contains this, such as "logged SET in batches of 800".
+    #[arg(default_value = "")]
+    filter: String,
+    /// For the model: the kernel's time per request, which is the "No work" figure of `compare workloads`.
+    #[arg(long, default_value_t = 0.0)]
+    network_nanos: f64,
+    /// Cargo passes this.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
 /// The layouts take turns, so that a machine whose speed drifts still gives true ratios.
-fn compare_layouts(servers: &[&'static Runtime], command: &str, batch_len: usize, name: &str) {
+fn compare_layouts(servers: &[&'static Runtime], command: &str, batch_len: usize, model: &Model) {
     let (inputs, count) = (rig::inputs(command, batch_len), REQUESTS_PER_ROUND / batch_len);
     let time = |(&server, (cores, _)): (&&'static Runtime, (usize, usize))| {
         let elapsed = rig::run(server, cores, &inputs, count);
         let serial_nanos = server.counters.ordered_nanos.swap(0, Relaxed) as f64;
-        let batches = (cores * count) as f64;
-        (elapsed.as_nanos() as f64 / batches / batch_len as f64, serial_nanos / batches)
+        let requests = (cores * count * batch_len) as f64;
+        Cost { nanos: elapsed.as_nanos() as f64 / requests, serial_nanos: serial_nanos / requests }
     };
-    let rounds: Vec<Vec<(f64, f64)>> =
+    let rounds: Vec<Vec<Cost>> =
         (0..ROUNDS).map(|_| servers.iter().zip(LAYOUTS).map(time).collect()).collect();
     for (index, (cores, shards)) in LAYOUTS.into_iter().enumerate() {
-        let nanos = median(rounds.iter().map(|round| round[index].0));
-        let gain = median(rounds.iter().map(|round| round[0].0 / round[index].0));
-        let serial_nanos = median(rounds.iter().map(|round| round[index].1));
-        println!(
-            "{name:>10} in batches of {batch_len:3}, {cores} cores, {shards:2} shards: \
-             {nanos:4.0} ns, {gain:.2}×, {serial_nanos:4.0} ns"
+        let of_rounds = |figure: &dyn Fn(Cost, Cost) -> f64| {
+            median(rounds.iter().map(|round| figure(round[0], round[index])))
+        };
+        print!(
+            "  {cores} cores, {shards:2} shards: {:4.0} ns, {:.2}× the rate of the first, {:.1} ns serial",
+            of_rounds(&|_, own| own.nanos),
+            of_rounds(&|alone, own| alone.nanos / own.nanos),
+            of_rounds(&|_, own| own.serial_nanos),
         );
+        if shards > cores {
+            let modelled = of_rounds(&|alone, own| model.speed_up(shards, batch_len, alone, own));
+            print!("; modelled on {shards} cores: {modelled:.0}×");
+        }
+        println!();
     }
 }
 
@@ -51,17 +74,26 @@ fn median(samples: impl Iterator<Item = f64>) -> f64 {
 }
 
 fn main() {
-    let servers = LAYOUTS.map(|(_, shards)| rig::filled_server(shards));
+    let options = Options::parse();
+    let model = Model { line_nanos: model::line_nanos(), network_nanos: options.network_nanos };
     println!(
-        "Medians: time per request, the rate as a multiple of one core's with one shard, and each \
-         batch's time in the serial stages"
+        "Medians per request. A cache line passes between cores in {:.0} ns.",
+        model.line_nanos
     );
+    let servers = LAYOUTS.map(|(_, shards)| rig::filled_server(shards));
     for (command, batch_len, is_logged) in LOADS {
+        let name = format!(
+            "{}{command} in batches of {batch_len}",
+            if is_logged { "logged " } else { "" }
+        );
+        if !name.contains(&options.filter) {
+            continue;
+        }
         for server in servers.iter().filter(|_| is_logged) {
             rig::set_log(server, Some(log::ScratchLog::start()));
         }
-        let name = if is_logged { format!("logged {command}") } else { command.into() };
-        compare_layouts(&servers, command, batch_len, &name);
+        println!("{name}");
+        compare_layouts(&servers, command, batch_len, &model);
         servers.iter().for_each(|server| rig::set_log(server, None));
     }
 }

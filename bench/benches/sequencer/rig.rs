@@ -14,6 +14,7 @@ use pinion_server::assembly::commands;
 use pinion_server::config::Config;
 use pinion_server::features::acl::Acl;
 use pinion_server::features::cluster::slots::Routing;
+use pinion_server::os::clock::steady_ms;
 use pinion_server::runtime::batch::Replies;
 use pinion_server::runtime::cores::CoreWorker;
 use pinion_server::runtime::plan::{Intake, Roles, Setting};
@@ -87,10 +88,10 @@ fn run_core(
             && let Some(input) = inputs.next()
         {
             batch.clear();
-            batch.active_cores = cores;
             intake.receive(input);
             intake.plan(batch, &setting);
             intake.commit();
+            batch.peers = server.peers_of(batch, cores, steady_ms());
             let batch = spare.pop().expect("it was just planned");
             assert!(server.sequencer.publish(&batch, rules.epoch));
             driver.start(&batch, &mut worker);
@@ -115,21 +116,29 @@ fn run_core(
 
 /// The time that all cores take to send `count` batches each.
 pub fn run(server: &'static Runtime, cores: usize, inputs: &[Vec<u8>], count: usize) -> Duration {
+    let busy = &AtomicUsize::new(cores);
+    on_cores(cores, |core| {
+        let started = Instant::now();
+        run_core(server, (core, cores), inputs, count, busy);
+        started.elapsed()
+    })
+}
+
+/// Starts `work` together on some cores, each pinned to a processor. Returns the longest of their times.
+pub fn on_cores(cores: usize, work: impl Fn(usize) -> Duration + Sync) -> Duration {
     let allowed = sched_getaffinity(None).unwrap();
     let processors = Vec::from_iter((0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)));
     assert!(cores <= processors.len(), "each core needs a processor");
-    let (busy, start) = (&AtomicUsize::new(cores), &Barrier::new(cores));
-    let time_core = |core: usize| {
+    let start = Barrier::new(cores);
+    let pinned = &|core: usize| {
         let mut own = CpuSet::new();
         own.set(processors[core]);
         sched_setaffinity(None, &own).unwrap();
         start.wait();
-        let started = Instant::now();
-        run_core(server, (core, cores), inputs, count, busy);
-        started.elapsed()
+        work(core)
     };
     std::thread::scope(|scope| {
-        let threads = Vec::from_iter((0..cores).map(|core| scope.spawn(move || time_core(core))));
+        let threads = Vec::from_iter((0..cores).map(|core| scope.spawn(move || pinned(core))));
         threads.into_iter().map(|thread| thread.join().unwrap()).max().unwrap()
     })
 }

@@ -187,8 +187,17 @@ impl Work for Batch {
         self.shards
     }
 
-    fn is_small(&self, shard: usize) -> bool {
-        self.small.contains(shard)
+    fn is_for_home(&self, shard: usize) -> bool {
+        !self.small.contains(shard)
+    }
+
+    /// No other core runs while one waits.
+    fn patience(&self) -> usize {
+        0
+    }
+
+    fn ticket(&self) -> u64 {
+        self.ticket.get()
     }
 
     fn raises_epoch(&self) -> bool {

@@ -36,8 +36,10 @@ use steps::{Lending, Step};
 use crate::os::clock;
 use crate::runtime::rules::{Route, Rules};
 
-/// A part of up to this many operations runs on whichever core finds its shard free.
-const SMALL_PART_OPS: usize = 256;
+/// A part of more operations than this is worth waking an idle core for.
+pub const SMALL_PART_OPS: usize = 256;
+/// Passing this many operations to another core and back costs about as much as one look at a shard.
+const OPS_PER_LOOK: usize = 4;
 /// A request of this length is a batch by itself, and stays in the buffer that it arrived in.
 pub const LARGE_BYTES: usize = 32 << 10;
 /// A reply or a notice of this length is handed on in its buffer rather than copied, and no buffer
@@ -141,11 +143,19 @@ pub struct Part {
     pub(in crate::runtime) outputs: Outputs,
 }
 
+/// The other cores, as a batch was planned.
+#[derive(Clone, Copy, Default)]
+pub struct Peers {
+    /// Whether any of them serves connections, and so may hold a shard.
+    pub are_active: bool,
+    /// Those that are to run their own shards' parts.
+    pub helpers: ShardSet,
+}
+
 pub struct Batch {
     /// The core that planned it, and that sends its replies.
     pub core: usize,
-    /// The cores from this number on are asleep, as a rule.
-    pub active_cores: usize,
+    pub peers: Peers,
     pub rules: Arc<Rules>,
     pub raises_epoch: bool,
     /// Whether it has jobs that belong to no connection.
@@ -187,7 +197,7 @@ impl Batch {
     pub fn new(core: usize, shard_count: usize, rules: Arc<Rules>) -> Self {
         Self {
             core,
-            active_cores: shard_count,
+            peers: Peers::default(),
             rules,
             raises_epoch: false,
             has_jobs: false,
@@ -253,6 +263,11 @@ impl Batch {
         parts + effects + requests + self.ops.capacity() * size_of::<Op>()
     }
 
+    /// The shards whose parts are worth waking a core for, in rising order.
+    pub fn large_parts(&self) -> impl Iterator<Item = usize> {
+        self.shards.iter().filter(|&shard| self.steps[shard].len() > SMALL_PART_OPS)
+    }
+
     /// Gives `shard` an empty part if no shard has one, so that the batch can take a ticket.
     pub fn ensure_part(&mut self, shard: usize) {
         if self.shards.is_empty() {
@@ -298,8 +313,16 @@ impl Work for Batch {
         self.shards
     }
 
-    fn is_small(&self, shard: usize) -> bool {
-        shard >= self.active_cores || self.steps[shard].len() <= SMALL_PART_OPS
+    fn is_for_home(&self, shard: usize) -> bool {
+        self.peers.helpers.contains(shard)
+    }
+
+    fn patience(&self) -> usize {
+        if self.peers.are_active { self.ops.len() / OPS_PER_LOOK } else { 0 }
+    }
+
+    fn ticket(&self) -> u64 {
+        self.ticket()
     }
 
     fn raises_epoch(&self) -> bool {

@@ -62,7 +62,6 @@ impl Front {
         let batch = Arc::get_mut(&mut shared).expect("a spare batch has one owner");
         let MemoryVerdict { admission, step, ceiling_bytes } = self.judge_memory();
         step.into_iter().for_each(|step| batch.push_job(step, &self.rules));
-        batch.active_cores = self.active_cores;
         batch.memory_ceiling = ceiling_bytes;
         batch.out_of_memory = admission == Admission::OutOfMemory;
         let mut job_count = 0;
@@ -85,6 +84,7 @@ impl Front {
             return None;
         }
         batch.ensure_part(self.index);
+        batch.peers = self.runtime.peers_of(batch, self.active_cores, self.now_ms);
         Some((shared, job_count))
     }
 

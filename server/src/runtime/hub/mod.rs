@@ -36,7 +36,7 @@ pub use self::journal::{Journal, Sleepers, after_release};
 pub use self::spread::{Load, REPORT_PERIOD_MS, Spread};
 use crate::config::Config;
 use crate::os::reclaimer::Reclaimer;
-use crate::runtime::batch::{Batch, Bulletin, Fences, Job};
+use crate::runtime::batch::{Batch, Bulletin, Fences, Job, Peers, SMALL_PART_OPS};
 use crate::runtime::clients::{Account, Client, Clients, Departures, Flush};
 use crate::runtime::rules::Rules;
 
@@ -75,6 +75,8 @@ pub struct CoreHandle {
     pub flushing_bytes: AtomicUsize,
     /// The connections that have output behind a fence.
     pub holding_connections: AtomicUsize,
+    /// Until when, on the steady clock, it counts as having large batches of its own.
+    loaded_until_ms: AtomicI64,
     pub received_bytes: AtomicU64,
     pub sent_bytes: AtomicU64,
 }
@@ -161,6 +163,7 @@ impl Runtime {
                 flushing_connections: AtomicUsize::new(0),
                 flushing_bytes: AtomicUsize::new(0),
                 holding_connections: AtomicUsize::new(0),
+                loaded_until_ms: AtomicI64::new(0),
                 received_bytes: AtomicU64::new(0),
                 sent_bytes: AtomicU64::new(0),
             }))
@@ -277,6 +280,23 @@ impl Runtime {
     #[inline]
     pub fn active_cores(&self, config: &Config) -> usize {
         if config.io_threads_always_active { self.cores.len() } else { self.spread.active_cores() }
+    }
+
+    /// Which cores could help with a batch. One that plans large batches itself would only trade
+    /// parts with this one, at a loss to both.
+    #[inline]
+    pub fn peers_of(&self, batch: &Batch, active_cores: usize, now_ms: i64) -> Peers {
+        let mut peers = Peers { are_active: active_cores > 1, helpers: ShardSet::EMPTY };
+        if peers.are_active && batch.ops.len() > SMALL_PART_OPS {
+            self.cores[batch.core].loaded_until_ms.store(now_ms + REPORT_PERIOD_MS, Relaxed);
+            let is_idle = |&core: &usize| self.cores[core].loaded_until_ms.load(Relaxed) < now_ms;
+            peers.helpers = batch
+                .large_parts()
+                .take_while(|&core| core < active_cores)
+                .filter(is_idle)
+                .collect();
+        }
+        peers
     }
 
     /// Sends the cores the rules as an epoch's last batch left them.
