@@ -118,6 +118,7 @@ impl State {
     pub(super) fn commit(&mut self, Copied { header, len, body }: Copied) -> Appended {
         self.reserved.count -= 1;
         let number = self.count_record(len);
+        self.status.last_with_payload = number;
         match body {
             Body::Stored { result, starts_segment } => {
                 let next = starts_segment.then(|| self.reserved.segments.pop_front()).flatten();

@@ -16,6 +16,8 @@ pub const RUN_BYTES: usize = if cfg!(test) { 512 } else { 64 << 10 };
 #[derive(Clone, Debug, Default)]
 pub struct Status {
     pub appended: u64,
+    /// The latest that this process has appended with more than a stamp.
+    pub last_with_payload: u64,
     /// Up to here, records survive the death of the process.
     pub written: u64,
     /// Up to here, they survive a power cut.
@@ -106,6 +108,9 @@ impl State {
         assert_eq!(self.reserved.count, 0, "records that are placed come first");
         let len = stamp.header_len() + payload[0].len() + payload[1].len();
         let number = self.count_record(len);
+        if len > stamp.header_len() {
+            self.status.last_with_payload = number;
+        }
         let header =
             Header { number, synced: self.status.synced, stamp }.encode(Some(&payload), self.salt);
         self.store_or_enqueue(&[&header, payload[0], payload[1]], len, number);

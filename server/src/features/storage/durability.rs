@@ -28,7 +28,10 @@ impl Storage {
     /// The place after every batch that has been handed back, if the log is on.
     pub fn log_mark(&self) -> Option<LogMark> {
         let keeper = self.state.lock().log.clone()?;
-        Some(LogMark { log: Arc::downgrade(&keeper), record: keeper.log.status().appended })
+        // A replica notes its position after each new base. That record holds no data, and under
+        // `appendfsync no` a wait for its sync would never end.
+        let record = keeper.log.status().last_with_payload;
+        Some(LogMark { log: Arc::downgrade(&keeper), record })
     }
 
     /// Whether a start after a power cut would find all that precedes `mark`.

@@ -71,6 +71,20 @@ fn waitaof_counts_only_logs_that_are_synced() {
 }
 
 #[test]
+fn waitaof_counts_a_replica_whose_base_has_the_write() {
+    let master = durable(2).start();
+    let mut client = master.connect();
+    client.run("SET k 1");
+    let replica = durable(1).set("appendfsync", "no").replica_of(&master).start();
+    client.check("WAITAOF 1 1 0", "[1, 1]");
+
+    replica.connect().run("CONFIG SET appendonly no");
+    client.pipeline(["SET k 2", "WAIT 1 0"]);
+    replica.connect().run("CONFIG SET appendonly yes");
+    client.check("WAITAOF 1 1 0", "[1, 1]");
+}
+
+#[test]
 fn shutdown_waits_for_a_lagging_replica() {
     let (mut master, mut replica) = pair(&volatile(2).set("shutdown-timeout", 1000), &volatile(1));
     let (mut client, mut other) = (master.connect(), master.connect());
