@@ -1,7 +1,7 @@
 //! Redirections. `{b}` is slot 3300, on the first of two masters, and `{a}` is 15495, on the second.
 
 use pinion_tests::cluster::{self, Node, PATIENT_MS, add_replica};
-use pinion_tests::{Connection, Setup};
+use pinion_tests::{Connection, Setup, Value};
 
 const TRY_AGAIN: &str = "-TRYAGAIN Multiple keys request during rehashing of slot";
 const ABORTED: &str = "-EXECABORT Transaction discarded because of previous errors.";
@@ -157,6 +157,22 @@ fn slot_statistics_count_requests_and_replies() {
         busiest.ends_with("\"network-bytes-in\", 47, \"network-bytes-out\", 12]]]"),
         "{busiest}"
     );
+}
+
+#[test]
+fn slot_statistics_find_the_slot_with_the_most_memory() {
+    let nodes = cluster::masters(&[Setup::pinion(2).set("cluster-slot-stats-enabled", "yes")]);
+    let mut node = nodes[0].connect();
+    node.pipeline(["SETRANGE a 9000 x", "MSET {b}1 1 {b}2 2"]);
+    let rows = node.call("CLUSTER SLOT-STATS ORDERBY memory-bytes LIMIT 3");
+    let slot_and_bytes = |row: &Value| {
+        let [slot, metrics] = row.as_items().unwrap() else { panic!("not a row: {row}") };
+        let [.., name, bytes] = metrics.as_items().unwrap() else { panic!("no metric: {row}") };
+        assert_eq!(name.as_str(), Some("memory-bytes"));
+        (slot.as_integer().unwrap(), bytes.as_integer().unwrap())
+    };
+    let found: Vec<_> = rows.as_items().unwrap().iter().map(slot_and_bytes).collect();
+    assert!(matches!(found[..], [(15495, 9000..20_000), (3300, 10..200), (0, 0)]), "{found:?}");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use pinion_cluster::node::Owner;
-use pinion_engine::keyspace::{SLOTS, shard_of_slot};
+use pinion_engine::keyspace::{SLOTS, is_marker, shard_of_slot, slot};
 use pinion_engine::{Args, Arity, Command, CommandResult, Context, Error, Flag, Group};
 use pinion_resp::Reply;
 
@@ -12,7 +12,12 @@ use crate::features::cluster::slots::ClusterRules;
 use crate::runtime::RuntimeContext;
 
 /// All but the first need `cluster-slot-stats-enabled`.
-const METRICS: [&str; 4] = ["key-count", "cpu-usec", "network-bytes-in", "network-bytes-out"];
+const METRICS: [&str; 5] =
+    ["key-count", "cpu-usec", "network-bytes-in", "network-bytes-out", "memory-bytes"];
+/// No count is kept of this metric. It takes a walk over all keys, so only ORDERBY asks for it.
+const MEMORY: usize = 4;
+/// The elements from which a collection's memory is estimated, as by MEMORY USAGE.
+const MEMORY_SAMPLES: usize = 5;
 
 type Row = (u16, [u64; METRICS.len()]);
 
@@ -29,15 +34,21 @@ pub const SLOT_STATS: Command = Command {
 
 fn slot_stats(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let rules = cx.rules();
-    let metrics =
-        if rules.config.cluster_slot_stats_enabled { &METRICS[..] } else { &METRICS[..1] };
+    let known = if rules.config.cluster_slot_stats_enabled { &METRICS[..] } else { &METRICS[..1] };
+    let mut metrics = &known[..known.len().min(MEMORY)];
     let is_served =
         |&slot: &u16| matches!(rules.routes().owner(slot), Owner::Me | Owner::MyMaster(_));
     let rows: Vec<Row> = if args.len() == 3 && args.keyword("SLOTSRANGE") {
         slot_range(&mut args)?.filter(is_served).map(|slot| row(cx, slot)).collect()
     } else if args.keyword("ORDERBY") {
-        let order = Order::parse(args, metrics)?;
-        order.apply((0..SLOTS as u16).filter(is_served).map(|slot| row(cx, slot)).collect())
+        let order = Order::parse(args, known)?;
+        let mut rows: Vec<_> =
+            (0..SLOTS as u16).filter(is_served).map(|slot| row(cx, slot)).collect();
+        if order.metric == MEMORY {
+            metrics = known;
+            measure_memory(cx, &mut rows);
+        }
+        order.apply(rows)
     } else {
         return Err(args.subcommand_syntax());
     };
@@ -57,7 +68,17 @@ fn slot_stats(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandRes
 fn row(cx: &Context, slot: u16) -> Row {
     let shard = &cx.shards()[shard_of_slot(slot, cx.shards().len())];
     let stats = shard.stats.slots.get(&slot).copied().unwrap_or_default();
-    (slot, [key_count(cx, slot) as u64, stats.nanos / 1000, stats.received_bytes, stats.sent_bytes])
+    let keys = key_count(cx, slot) as u64;
+    (slot, [keys, stats.nanos / 1000, stats.received_bytes, stats.sent_bytes, 0])
+}
+
+fn measure_memory(cx: &Context, rows: &mut [Row]) {
+    let mut bytes = vec![0; SLOTS];
+    let entries = cx.shards().iter().flat_map(|shard| shard.databases()[0].entries().iter());
+    for entry in entries.filter(|entry| !is_marker(entry.name())) {
+        bytes[usize::from(slot(entry.name()))] += entry.memory_usage(MEMORY_SAMPLES) as u64;
+    }
+    rows.iter_mut().for_each(|(slot, values)| values[MEMORY] = bytes[usize::from(*slot)]);
 }
 
 struct Order {
