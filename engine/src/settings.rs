@@ -46,6 +46,8 @@ pub struct Settings {
     pub lrm: bool,
     /// False on a replica and while writes are paused: reads then only hide what has expired.
     pub deletes_expired: bool,
+    /// `import-mode`: reads and active expiry leave what has expired to the import's source.
+    pub is_importing: bool,
     pub active_expiry: bool,
     /// Active expiry then deletes only what the server's own clients have written.
     pub is_replica: bool,
@@ -89,6 +91,7 @@ impl Default for Settings {
             lfu: None,
             lrm: false,
             deletes_expired: true,
+            is_importing: false,
             active_expiry: true,
             is_replica: false,
             records_effects: false,

@@ -1,9 +1,10 @@
-//! The cluster bus and `nodes.conf`.
+//! The cluster bus, `nodes.conf`, and a foreign master's notices of its moves.
 
 use std::iter;
 
+use pinion_cluster::migration::foreign::Notice;
 use pinion_cluster::node::wire::{self, Body, Message, ProofStep, Publication, RosterKind};
-use pinion_cluster::node::{Action, Address, Node, NodeId, Passwords, Ranges, Settings};
+use pinion_cluster::node::{Action, Address, Node, NodeId, Passwords, Ranges, Settings, SlotSet};
 use pinion_cluster::roster::Voter;
 
 const START_MS: u64 = 1_700_000_000_000;
@@ -132,4 +133,26 @@ pub fn nodes_file(input: &[u8]) {
     }
     let Some(mut node) = restore(&String::from_utf8_lossy(input)) else { return };
     (1..5).for_each(|step| _ = advance(&mut node, step));
+}
+
+/// The input is what follows CLUSTER SYNCSLOTS, a word to a line. Each word is also a snapshot's field.
+pub fn notice(input: &[u8]) {
+    let words: Vec<_> = input.split(|&byte| byte == b'\n').collect();
+    let in_snapshot = |field| words.iter().map(move |word| Notice::from_snapshot(field, word));
+    let notices = in_snapshot(b"cluster-asm-task").chain(in_snapshot(b"slot-import"));
+    for notice in notices.chain([Notice::from_command(&words)]) {
+        if let Ok(Some(Notice::ImportBegan { slots, .. } | Notice::Leaving(slots))) = notice {
+            assert_eq!(SlotSet::from(&slots).iter().count(), slots.len());
+        }
+    }
+}
+
+pub fn notices() -> Vec<Vec<u8>> {
+    let notices = [
+        "CONF\nASM-TASK\nn:a:b:import:connecting:0-9 20-20",
+        "CONF\nASM-TASK\nn:a:b:migrate:completed:16383-16383",
+        "ESTABLISH\nSOURCE\na\nNAME\nn\nSLOTSRANGE\n0\n9",
+        "FINISH\nSTATE\nFAILED\nNAME\nn 0-9",
+    ];
+    notices.map(Vec::from).into()
 }

@@ -37,6 +37,7 @@ pub const TARGETS: &[Target] = &[
     Target { name: "aof", run: files::aof, seeds: Vec::new },
     Target { name: "backup", run: files::backup_index, seeds: Vec::new },
     Target { name: "bus", run: cluster::bus, seeds: cluster::messages },
+    Target { name: "notice", run: cluster::notice, seeds: cluster::notices },
     Target { name: "commands", run: commands::sequence, seeds: transcripts::sequences },
     Target { name: "config", run: configuration::config, seeds: configuration::defaults },
     Target { name: "dump", run: snapshots::payload, seeds: snapshots::payloads },

@@ -15,6 +15,7 @@
 //! also after a restart or a failover of either. So the two never serve a slot at the same time.
 
 mod export;
+pub mod foreign;
 mod import;
 
 pub use export::{Export, Outcome, Outlook, Ownership, Report, Step, Target};

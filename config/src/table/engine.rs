@@ -8,6 +8,8 @@ macro_rules! engine_rows { ([$next:ident $($later:ident)*] $($rows:tt)*) => { $n
     Works databases: usize = "16", Int(1, 65_536), IMMUTABLE;
     /// Milliseconds that a script runs before other clients get `-BUSY`; 0 for never.
     Works busy_reply_threshold ["lua-time-limit"]: u64 = "5000", Int(0, LONG);
+    /// While a tool copies another server here, evict nothing and only hide what has expired.
+    Works import_mode: bool = "no", YesNo;
 
     /// Expiry has one pace.
     Ignored active_expire_effort: u8 = "1", Int(1, 10);
@@ -22,8 +24,6 @@ macro_rules! engine_rows { ([$next:ident $($later:ident)*] $($rows:tt)*) => { $n
     Unsupported lua_enable_insecure_api ["lua-enable-deprecated-api"]: bool = "no", YesNo, HIDDEN;
     /// The hash is keyed at random on each start.
     Unsupported hash_seed: String = "", Text;
-    /// Expiry cannot be suspended for an import.
-    Unsupported import_mode: bool = "no", YesNo;
 }
 
 "Encodings" {

@@ -30,6 +30,8 @@ bitflags::bitflags! {
         const SUBSCRIBED = 1 << 5;
         /// [`crate::Host::permit`] would allow any command, so it need not be asked.
         const UNRESTRICTED = 1 << 6;
+        /// CLIENT IMPORT-SOURCE: while the server is in import mode, nothing expires for it.
+        const IMPORT_SOURCE = 1 << 7;
         /// A script or a transaction, whose client's earlier writes may be on their way to the replicas'
         /// stream and the log.
         const FOLLOWS_WRITES = 1 << 11;

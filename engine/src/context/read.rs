@@ -79,7 +79,7 @@ impl Context<'_> {
     /// [`Self::lookup`] of a hash.
     #[inline]
     pub fn read_fields(&mut self, key: Key) -> Result<Option<LiveFields<'_>>, Error> {
-        let now_ms = if self.caller.is(CallerFlags::REPLAY) { i64::MIN } else { self.now_ms() };
+        let now_ms = if self.ignores_deadlines() { i64::MIN } else { self.now_ms() };
         Ok(self.read::<Hash>(key)?.map(|hash| hash.live_at(now_ms)))
     }
 
@@ -95,7 +95,7 @@ impl Context<'_> {
     /// Whether a deadline that a command sets is already behind, so that it deletes instead.
     #[inline]
     pub fn has_passed(&self, deadline_ms: i64) -> bool {
-        deadline_ms <= self.now_ms() && !self.caller.is(CallerFlags::REPLAY)
+        deadline_ms <= self.now_ms() && !self.ignores_deadlines()
     }
 
     /// Whether an entry that was met by walking a table counts as missing.
@@ -105,7 +105,14 @@ impl Context<'_> {
 
     #[inline]
     fn is_overdue(&self, due_ms: i64) -> bool {
-        due_ms < self.now_ms() && !self.caller.is(CallerFlags::REPLAY)
+        due_ms < self.now_ms() && !self.ignores_deadlines()
+    }
+
+    /// Whether the caller repeats the writes of another server, which decides when keys expire.
+    #[inline]
+    fn ignores_deadlines(&self) -> bool {
+        self.caller.is(CallerFlags::REPLAY)
+            || self.caller.is(CallerFlags::IMPORT_SOURCE) && self.settings().is_importing
     }
 
     #[inline]
@@ -132,6 +139,7 @@ impl Context<'_> {
     fn find(&mut self, holder: usize, key: Key) -> Option<Place> {
         let found = self.find_live(holder, key, |cx| match cx.running.writes {
             true => Overdue::DELETE_ALL,
+            false if cx.settings().is_importing => Overdue::Hide,
             false if cx.settings().deletes_expired => Overdue::Delete(FIELDS_EXPIRED_BY_READ),
             false => Overdue::Hide,
         });

@@ -35,7 +35,8 @@ impl Context<'_> {
             return self.settings().active_expiry && self.expire_own_step(holder, FIELDS_PER_STEP);
         }
         self.forget_own_deadlines(holder);
-        if !self.settings().deletes_expired || !self.settings().active_expiry {
+        let settings = self.settings();
+        if !settings.deletes_expired || !settings.active_expiry || settings.is_importing {
             return false;
         }
         let (mut examined, mut expired, mut unfinished) = (0, 0, false);

@@ -58,7 +58,7 @@ impl LoadOptions {
 /// What a snapshot held beside its keys.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Loaded {
-    /// Names and values, in the order of the file.
+    /// Names and values, in the order of the file. Each [`Item::SlotImport`] is a `slot-import`.
     pub aux: Vec<(Vec<u8>, Vec<u8>)>,
     /// The sources of function libraries, for the caller to load.
     pub functions: Vec<Vec<u8>>,
@@ -197,7 +197,7 @@ impl<'a> Worker<'a> {
                 _ if !is_first => {}
                 Item::Aux { name, value } => self.loaded.aux.push((name.to_vec(), value.to_vec())),
                 Item::Function(source) => self.loaded.functions.push(source.to_vec()),
-                Item::LeftOut(what) => log::warn!("Loading the snapshot without {what}"),
+                Item::SlotImport(it) => self.loaded.aux.push((b"slot-import".into(), it.into())),
                 Item::ModuleData(type_name) => {
                     self.loaded.unsupported.push(Unsupported { type_name, key: None, flaw: None });
                 }

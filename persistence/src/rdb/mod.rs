@@ -21,8 +21,7 @@
 //!
 //! Input may come from Redis 2.0 to 8.8 or Valkey up to 9.1, and need not be trusted. Whatever is
 //! loaded is saved again, so a key of a type that Pinion lacks is an error, and so is a module's global
-//! data. Only bookkeeping is left out, with a warning in the log: an unfinished slot import of
-//! Valkey.
+//! data.
 
 mod error;
 mod format;

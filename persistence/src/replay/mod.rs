@@ -9,6 +9,7 @@
 mod failures;
 mod listing;
 mod offline;
+mod slots;
 #[cfg(test)]
 mod tests;
 

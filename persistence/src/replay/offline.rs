@@ -6,13 +6,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use pinion_engine::scripting::RestorePolicy;
 use pinion_engine::{Command, Flag, Registry, Settings, Shard, Shared, Standalone};
 
-use super::{Cause, Failures, Reading, Target, first_request};
+use super::{Cause, Failures, Reading, Target, first_request, slots};
 use crate::commands;
 use crate::rdb::{self, LoadOptions, Progress, Unsupported};
 
 /// Commands of the server that stored files hold, or that their scripts call, and that change no
 /// data. With one thread and no clients there is nothing for them to do.
-const WITHOUT_DATA: [&str; 5] = ["multi", "exec", "ping", "publish", "spublish"];
+const WITHOUT_DATA: [&str; 6] =
+    ["multi", "exec", "ping", "publish", "spublish", "cluster|syncslots"];
 
 pub struct Offline {
     pub engine: Standalone,
@@ -37,7 +38,7 @@ impl Offline {
             ..Command::BASE
         });
         let all = pinion_engine::commands::all().chain(commands::COMMANDS.iter().copied());
-        let mut registry = Registry::new(all.chain(idle));
+        let mut registry = Registry::new(all.chain(idle).chain(slots::COMMANDS));
         for (name, new_name) in renames {
             // It fails for a command that only the server has, such as CONFIG, which no file holds.
             _ = registry.rename(name, new_name);

@@ -4,9 +4,6 @@ use std::collections::BTreeMap;
 
 use pinion_tests::{Connection, Setup, Value};
 
-/// What Redis has and Pinion leaves out. SYNCSLOTS passes between Redis's own nodes.
-const LEFT_OUT: [&str; 1] = ["cluster|syncslots"];
-
 /// What is said of one command, by the name of each fact.
 type Facts = BTreeMap<&'static str, String>;
 
@@ -94,7 +91,7 @@ fn each_command_of_redis_is_there_and_is_described_alike() {
     assert!(redis.len() > 400, "Redis lists only {} commands", redis.len());
 
     let mut differences = Vec::new();
-    for (name, expected) in redis.iter().filter(|(name, _)| !LEFT_OUT.contains(&name.as_str())) {
+    for (name, expected) in &redis {
         let actual = pinion.get(name);
         if actual != Some(expected) {
             differences.push(format!("{name}\n  Redis: {expected:?}\n  Pinion: {actual:?}"));

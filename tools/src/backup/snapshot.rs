@@ -54,7 +54,7 @@ pub fn read(
             }
             Item::Function(source) => _ = contents.functions.insert(source.to_vec()),
             Item::ModuleData(type_name) => _ = contents.module_data.insert(type_name),
-            Item::Key(_) | Item::Aux { .. } | Item::LeftOut(_) => {}
+            Item::Key(_) | Item::Aux { .. } | Item::SlotImport(_) => {}
         }
         if reader.offset() - reported >= REPORT_BYTES {
             reported = reader.offset();

@@ -18,8 +18,8 @@ pub const COMMANDS: &[Command] =
 const GEOSEARCH: Command = Command {
     name: "geosearch",
     syntax: "key [FROMMEMBER member | FROMLONLAT longitude latitude] \
-        BYRADIUS radius unit | BYBOX width height unit | \
-        BYPOLYGON numvertices longitude latitude [longitude latitude ...] \
+        <BYRADIUS radius <M | KM | FT | MI> | BYBOX width height <M | KM | FT | MI> | \
+        BYPOLYGON numvertices longitude latitude [longitude latitude ...]> \
         [ASC | DESC] [COUNT count [ANY]] [WITHCOORD] [WITHDIST] [WITHHASH]",
     summary: "Returns the places inside a circle, a box or a polygon.",
     arity: Arity::AtLeast(7),
@@ -30,8 +30,8 @@ const GEOSEARCH: Command = Command {
 const GEOSEARCHSTORE: Command = Command {
     name: "geosearchstore",
     syntax: "destination source [FROMMEMBER member | FROMLONLAT longitude latitude] \
-        BYRADIUS radius unit | BYBOX width height unit | \
-        BYPOLYGON numvertices longitude latitude [longitude latitude ...] \
+        <BYRADIUS radius <M | KM | FT | MI> | BYBOX width height <M | KM | FT | MI> | \
+        BYPOLYGON numvertices longitude latitude [longitude latitude ...]> \
         [ASC | DESC] [COUNT count [ANY]] [STOREDIST]",
     summary: "Stores the places inside an area, or their distances, as a sorted set.",
     arity: Arity::AtLeast(8),
@@ -43,7 +43,7 @@ const GEOSEARCHSTORE: Command = Command {
 
 const GEORADIUS: Command = Command {
     name: "georadius",
-    syntax: "key longitude latitude radius unit [WITHCOORD] [WITHDIST] [WITHHASH] \
+    syntax: "key longitude latitude radius <M | KM | FT | MI> [WITHCOORD] [WITHDIST] [WITHHASH] \
         [COUNT count [ANY]] [ASC | DESC] [STORE key | STOREDIST key]",
     summary: "Returns or stores the places within a distance of a point.",
     arity: Arity::AtLeast(6),
@@ -54,7 +54,7 @@ const GEORADIUS: Command = Command {
 
 const GEORADIUS_RO: Command = Command {
     name: "georadius_ro",
-    syntax: "key longitude latitude radius unit [WITHCOORD] [WITHDIST] [WITHHASH] \
+    syntax: "key longitude latitude radius <M | KM | FT | MI> [WITHCOORD] [WITHDIST] [WITHHASH] \
         [COUNT count [ANY]] [ASC | DESC]",
     summary: "Returns the places within a distance of a point.",
     arity: Arity::AtLeast(6),
@@ -64,7 +64,7 @@ const GEORADIUS_RO: Command = Command {
 
 const GEORADIUSBYMEMBER: Command = Command {
     name: "georadiusbymember",
-    syntax: "key member radius unit [WITHCOORD] [WITHDIST] [WITHHASH] \
+    syntax: "key member radius <M | KM | FT | MI> [WITHCOORD] [WITHDIST] [WITHHASH] \
         [COUNT count [ANY]] [ASC | DESC] [STORE key | STOREDIST key]",
     summary: "Returns or stores the places within a distance of one of them.",
     arity: Arity::AtLeast(5),
@@ -75,7 +75,7 @@ const GEORADIUSBYMEMBER: Command = Command {
 
 const GEORADIUSBYMEMBER_RO: Command = Command {
     name: "georadiusbymember_ro",
-    syntax: "key member radius unit [WITHCOORD] [WITHDIST] [WITHHASH] \
+    syntax: "key member radius <M | KM | FT | MI> [WITHCOORD] [WITHDIST] [WITHHASH] \
         [COUNT count [ANY]] [ASC | DESC]",
     summary: "Returns the places within a distance of one of them.",
     arity: Arity::AtLeast(5),

@@ -3,7 +3,6 @@
 use pinion_engine::{Entry, Settings};
 
 use super::{Bytes, Input, skip};
-use crate::rdb::error::Quoted;
 use crate::rdb::format::{CRC, Encoding, opcode};
 use crate::rdb::{Dialect, Error, Problem, Usage, Version, modules, payload};
 
@@ -16,8 +15,8 @@ pub enum Item<'a> {
     },
     /// The source of a function library.
     Function(Bytes<'a>),
-    /// Describes something that Pinion has no use for. Tell the user.
-    LeftOut(String),
+    /// Valkey's import of slots that was under way, as `name 0-9 20-29`.
+    SlotImport(String),
     /// Names a module type that has global data; see [`Reader::pass_unsupported`].
     ModuleData(String),
 }
@@ -197,9 +196,12 @@ impl<'a> Reader<'a> {
                 return Err(Problem::Unsupported("a module's metadata on a key".into()));
             }
             _ => {
-                let what = format!("the unfinished slot import {}", Quoted(&input.string()?));
-                input.repeat(|range| range.skip_lengths(2))?;
-                return Ok(Some(Item::LeftOut(what)));
+                let mut import = String::from_utf8_lossy(&input.string()?).into_owned();
+                input.repeat(|range| {
+                    import += &format!(" {}-{}", range.length()?, range.length()?);
+                    Ok(())
+                })?;
+                return Ok(Some(Item::SlotImport(import)));
             }
         }
         Ok(None)

@@ -174,12 +174,11 @@ fn empty_collections_are_counted_and_left_out() {
 const MODULE_ID: &[u8] = b"\x81\x4d\x20\xc1\xf9\x36\x0f\x10\x03";
 
 #[test]
-fn what_is_left_out_is_named() {
+fn an_unfinished_slot_import_is_reported() {
     let file = file("VALKEY080", b"\xf4\x05\x01\x00\xf3\x01j\x01\x00\x09\0\x01k\0");
-    let first = Reader::new(&file).unwrap().next_item().unwrap();
-    let expected = "the unfinished slot import \"j\"";
-    assert!(matches!(&first, Some(Item::LeftOut(what)) if what == expected), "{first:?}");
-    assert_eq!(load_on(1, &file).unwrap().0.keys, 1);
+    let loaded = load_on(1, &file).unwrap().0;
+    assert_eq!(loaded.aux_value("slot-import"), Some(&b"j 0-9"[..]));
+    assert_eq!(loaded.keys, 1);
 }
 
 #[test]

@@ -257,6 +257,7 @@ fn flag_letters(
         ("U", matches!(client.addresses, Some((_, Address::Unix(_))))),
         ("e", profile.modes.contains(Modes::NO_EVICT)),
         ("T", profile.flags.contains(CallerFlags::NO_TOUCH)),
+        ("I", profile.flags.contains(CallerFlags::IMPORT_SOURCE)),
     ];
     let letters: String = flags.iter().filter(|flag| flag.1).map(|flag| flag.0).collect();
     if letters.is_empty() { "N".into() } else { letters }

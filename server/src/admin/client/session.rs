@@ -6,7 +6,8 @@ use pinion_resp::Reply;
 use super::CLIENT;
 use crate::runtime::{Modes, OneShot, RuntimeContext};
 
-pub const COMMANDS: &[Command] = &[ID, GETNAME, SETNAME, SETINFO, CAPA, REPLY, NO_EVICT, NO_TOUCH];
+pub const COMMANDS: &[Command] =
+    &[ID, GETNAME, SETNAME, SETINFO, CAPA, REPLY, NO_EVICT, NO_TOUCH, IMPORT_SOURCE];
 
 const CHANGES_PROFILE: &[Flag] = &[Flag::NoScript, Flag::Loading, Flag::Stale, Flag::Session];
 
@@ -158,6 +159,25 @@ const NO_TOUCH: Command = Command {
 fn no_touch(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let on = switch(&mut args)?;
     cx.edit_session(|session| session.profile.flags.set(CallerFlags::NO_TOUCH, on));
+    reply.ok();
+    Ok(())
+}
+
+const IMPORT_SOURCE: Command = Command {
+    name: "client|import-source",
+    syntax: "<ON | OFF>",
+    summary: "Under `import-mode`, lets the connection read and write expired keys.",
+    run: import_source,
+    ..SETNAME
+};
+
+fn import_source(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
+    let on = switch(&mut args);
+    if on != Ok(false) && !cx.settings().is_importing {
+        return Err(Error::fixed("ERR Server is not in import mode"));
+    }
+    let on = on?;
+    cx.edit_session(|session| session.profile.flags.set(CallerFlags::IMPORT_SOURCE, on));
     reply.ok();
     Ok(())
 }

@@ -152,9 +152,13 @@ const SINCE: &[(&str, &str)] = &[
         "client|capa hgetdel hgetex hsetex script|show vadd vcard vdim vemb vgetattr vinfo \
          vlinks vrandmember vrem vsetattr vsim",
     ),
-    ("8.1.0", "commandlog commandlog|get commandlog|help commandlog|len commandlog|reset"),
+    (
+        "8.1.0",
+        "client|import-source commandlog commandlog|get commandlog|help commandlog|len \
+         commandlog|reset",
+    ),
     ("8.2.0", "cluster|slot-stats vismember xackdel xdelex"),
-    ("8.4.0", "trimslots cluster|migration delex digest msetex vrange"),
+    ("8.4.0", "trimslots cluster|migration cluster|syncslots delex digest msetex vrange"),
     ("8.6.0", "hotkeys hotkeys|get hotkeys|reset hotkeys|start hotkeys|stop xcfgset"),
     ("8.6.1", "hotkeys|help"),
     ("8.6.2", "xidmprecord"),

@@ -27,10 +27,10 @@ const TIPS: &[(&[&str], &str)] = &[
         &[VARIES],
         "client|info client|list cluster|bumpepoch cluster|count-failure-reports \
          cluster|getkeysinslot cluster|info cluster|links cluster|myshardid cluster|nodes \
-         cluster|replicas cluster|shards cluster|slaves cluster|slots dump hpttl hrandfield \
-         hscan httl lastsave migrate object|encoding object|freq object|idletime object|refcount \
-         pttl spop srandmember sscan time ttl xadd xautoclaim xclaim xinfo|consumers xpending \
-         xtrim zrandmember zscan",
+         cluster|replicas cluster|shards cluster|slaves cluster|slots cluster|syncslots dump \
+         hpttl hrandfield hscan httl lastsave migrate object|encoding object|freq \
+         object|idletime object|refcount pttl spop srandmember sscan time ttl xadd xautoclaim \
+         xclaim xinfo|consumers xpending xtrim zrandmember zscan",
     ),
     (
         &[ORDER_VARIES],

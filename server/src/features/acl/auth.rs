@@ -26,6 +26,14 @@ const NO_PASSWORD_SET: Error = Error::fixed(
      your configuration is correct?",
 );
 
+/// A Redis node logs in under this name, which no user can have, only to import slots. It shows the
+/// reply to the operator who started that.
+const INTERNAL_USER: &[u8] = b"internal connection";
+const NO_INTERNAL_LOGIN: Error = Error::fixed(
+    "WRONGPASS Pinion gives slots atomically only to Pinion nodes. Cancel the task, and move them \
+     with redis-cli --cluster reshard",
+);
+
 const AUTH: Command = Command {
     name: "auth",
     syntax: "[username] password",
@@ -41,6 +49,9 @@ fn auth(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let user = if args.len() > 1 { args.next() } else { None };
     let password = args.bytes()?;
     args.finish()?;
+    if user == Some(INTERNAL_USER) && cx.settings().in_cluster {
+        return Err(NO_INTERNAL_LOGIN);
+    }
     log_in(cx, user, password, (AUTH.name, args.request().word(0)))?;
     reply.ok();
     Ok(())

@@ -1,9 +1,7 @@
-//! The commands of Redis 8.8, of its modules and of Valkey 9.1 that Pinion may lack.
+//! The commands of Redis 8.8's modules that Pinion may lack.
 //!
 //! Users' ACL files name them, mostly to deny them, and must load. Any other unknown name stays an
 //! error: a misspelt `-flushal` would otherwise leave the command allowed.
-
-const NAMES: &str = "cluster|syncslots client|import-source";
 
 /// A module's commands start with its name and a dot.
 const MODULES: [&str; 11] =
@@ -16,8 +14,6 @@ pub fn is_known_elsewhere(name: &[u8]) -> bool {
         !word.is_empty()
             && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_|".contains(&byte))
     };
-    match name.split_once('.') {
-        Some((module, command)) => MODULES.contains(&module) && is_plain(command),
-        None => NAMES.split(' ').any(|known| known == name),
-    }
+    name.split_once('.')
+        .is_some_and(|(module, command)| MODULES.contains(&module) && is_plain(command))
 }

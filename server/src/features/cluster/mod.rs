@@ -58,6 +58,7 @@ pub struct Cluster {
     control: OnceLock<Control>,
     migrations: migration::Migrations,
     listings: slots::Listings,
+    leaving: slots::Leaving,
 }
 
 impl Cluster {
@@ -73,6 +74,7 @@ impl Cluster {
             control: OnceLock::new(),
             migrations: Default::default(),
             listings: Default::default(),
+            leaving: Default::default(),
         }
     }
 
@@ -123,6 +125,7 @@ pub fn start(cluster: &'static Cluster) -> anyhow::Result<()> {
     control.file.start_saver(cluster)?;
     control.voting.start_saver(control)?;
     replication::set_carrier(cluster.replication, control);
+    replication::watch_links(cluster.replication, slots::follow_new_link);
     cluster.runtime.run_epoch(control::take_up_duties);
     threads::spawn("cluster-bus", move || {
         bus::run(cluster, listeners).expect("the reactor works")
@@ -135,6 +138,7 @@ fn follow_routes(cx: &mut Epoch, old: &Routes, recovers: bool) {
     migration::fail_upset_imports(cx);
     if recovers {
         migration::recover(cx);
+        slots::drop_exported(cx);
     }
     // This comes last, since the steps above may begin to delete a slot that is wanted again.
     slots::empty_returned_slots(cx);

@@ -37,10 +37,11 @@ pub(super) fn limit_bytes(rules: &Rules) -> Option<usize> {
     is_enforced.then_some(config.maxmemory as usize)
 }
 
-/// `None` for `noeviction`.
+/// `None` for `noeviction`, and during an import, whose later writes may build on any key.
 pub(super) fn policy(config: &Config) -> Option<Policy> {
     use MaxmemoryPolicy::*;
     let (order, only_volatile) = match config.maxmemory_policy {
+        _ if config.import_mode => return None,
         AllkeysLru | AllkeysLfu | AllkeysLrm => (Order::LeastUsed, false),
         VolatileLru | VolatileLfu | VolatileLrm => (Order::LeastUsed, true),
         AllkeysRandom => (Order::Random, false),

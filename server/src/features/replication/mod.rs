@@ -44,6 +44,7 @@ use std::sync::{OnceLock, mpsc};
 pub use commands::DEBUG_SUBCOMMANDS;
 pub use confirming::{after_confirmation, has_lease, run_confirmed};
 pub use driver::{drive, follow, reconfigure, resume, start};
+pub use link::watch_links;
 use parking_lot::{Condvar, Mutex};
 pub use pinion_cluster::replication::{Acknowledged, LinkState, Status};
 use pinion_cluster::replication::{Action, Introduction, Replicator, Settings};
@@ -77,6 +78,7 @@ pub struct Replication {
     /// For the actions that start threads and jobs, which the timer's thread carries out.
     timer: OnceLock<mpsc::Sender<Action>>,
     carrier: OnceLock<&'static dyn Carrier>,
+    link_watcher: OnceLock<link::Watcher>,
     has_warned_of_mark: AtomicBool,
     buffer_bytes: AtomicUsize,
     received_bytes: AtomicU64,
@@ -133,6 +135,7 @@ impl Replication {
             link_woken: Condvar::new(),
             timer: OnceLock::new(),
             carrier: OnceLock::new(),
+            link_watcher: OnceLock::new(),
             has_warned_of_mark: AtomicBool::new(false),
             buffer_bytes: AtomicUsize::new(0),
             received_bytes: AtomicU64::new(0),

@@ -57,8 +57,8 @@ bitflags::bitflags! {
 #[derive(Clone, Default)]
 pub struct Profile {
     pub protocol: Protocol,
-    /// Of these, a session sets `NO_TOUCH`, `TRACKS_READS`, `SUBSCRIBED` and `READS_REPLICA`.
-    /// The others say where the connection comes from.
+    /// Of these, a session sets `NO_TOUCH`, `TRACKS_READS`, `SUBSCRIBED`, `READS_REPLICA` and
+    /// `IMPORT_SOURCE`. The others say where the connection comes from.
     pub flags: CallerFlags,
     pub modes: Modes,
     pub user: UserName,

@@ -141,6 +141,7 @@ impl Rules {
             deletes_expired: self.pause == Pause::None
                 && !self.loading
                 && !self.replication.is_replica,
+            is_importing: config.import_mode,
             active_expiry: self.active_expiry,
             is_replica: self.replication.is_replica,
             records_effects: self.logs || self.replication.has_backlog,

@@ -1,5 +1,6 @@
 //! Clusters that `redis-cli` manages, and clusters shared with Redis or Valkey.
 
+mod foreign_moves;
 mod namespaces;
 mod old_redis;
 mod peers;

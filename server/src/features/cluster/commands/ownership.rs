@@ -106,7 +106,7 @@ const SETSLOT: Command = in_epoch!(
     set_slot,
     Command {
         name: "cluster|setslot",
-        syntax: "slot (IMPORTING node-id | MIGRATING node-id | NODE node-id | STABLE) \
+        syntax: "slot <IMPORTING node-id | MIGRATING node-id | NODE node-id | STABLE> \
              [TIMEOUT milliseconds]",
         summary: "Begins, ends or abandons the move of a slot.",
         arity: Arity::AtLeast(4),

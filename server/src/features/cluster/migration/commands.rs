@@ -43,6 +43,9 @@ fn migrateslots(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandR
         if target == source {
             return Err(Error::new("Target node can not be this node."));
         }
+        if cluster.control().lock().node.members().get(target).is_some_and(|it| it.is_foreign()) {
+            return Err(Error::new("The target is not a Pinion node. Move the slots with SETSLOT"));
+        }
         admit_export(cx, &slots, &free)?;
         free = free.without(&slots);
         plans.push(Plan { name: NodeId::random(&mut cx.rng()), source, target, slots });

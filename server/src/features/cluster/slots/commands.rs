@@ -9,12 +9,14 @@ use pinion_engine::{
 };
 use pinion_resp::Reply;
 
+use super::foreign::SYNCSLOTS;
 use super::stats::SLOT_STATS;
 use super::trim::TRIMSLOTS;
 use crate::features::cluster::view::DISABLED;
 use crate::runtime::{Modes, OneShot, RuntimeContext};
 
-pub const COMMANDS: &[Command] = &[ASKING, READONLY, READWRITE, KEYSLOT, SLOT_STATS, TRIMSLOTS];
+pub const COMMANDS: &[Command] =
+    &[ASKING, READONLY, READWRITE, KEYSLOT, SLOT_STATS, SYNCSLOTS, TRIMSLOTS];
 
 pub(super) fn as_slot(number: i64) -> Option<u16> {
     u16::try_from(number).ok().filter(|&slot| usize::from(slot) < SLOTS)

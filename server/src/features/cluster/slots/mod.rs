@@ -4,6 +4,7 @@
 //! slot leaves, whatever waits on it here ends too: blocked clients, leases and shard subscriptions.
 
 mod commands;
+mod foreign;
 mod listing;
 mod routing;
 mod rules;
@@ -17,6 +18,7 @@ use pinion_engine::pubsub::Topic;
 use pinion_engine::{CallerFlags, Context, NoticeKind, Recipient};
 
 pub use self::commands::{COMMANDS, read_ranges, read_single_slots, read_slot, slot_range};
+pub(super) use self::foreign::{Leaving, drop_exported, follow_new_link};
 pub use self::listing::{COMMANDS as LISTING_COMMANDS, Listings, key_count};
 pub use self::routing::{Redirect, check_keys, route};
 pub use self::rules::{ClusterRules, Routing};

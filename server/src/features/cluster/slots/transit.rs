@@ -265,7 +265,7 @@ impl Deletion {
     }
 }
 
-fn mark(cx: &mut Context, slot: u16, note: &[u8]) {
+pub(super) fn mark(cx: &mut Context, slot: u16, note: &[u8]) {
     set(cx, &marker(slot), note);
 }
 

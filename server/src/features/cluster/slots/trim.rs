@@ -8,7 +8,7 @@ use pinion_engine::{
 };
 use pinion_resp::Reply;
 
-use super::{ClusterRules, slot_range, transit};
+use super::{ClusterRules, foreign, slot_range, transit};
 use crate::runtime::RuntimeContext;
 
 pub const TRIMSLOTS: Command = Command {
@@ -56,6 +56,7 @@ fn trimslots(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResu
         return Err(Error::fixed("ERR TRIMSLOTS is not allowed in a transaction or a script"));
     }
     transit::delete_now(cx, &slots);
+    foreign::note_trimmed(cx, &slots);
     reply.ok();
     Ok(())
 }

@@ -120,8 +120,13 @@ impl LinkDriver {
             }
             LinkAction::GoUp(synced) => {
                 let dataset = self.full_sync.take_dataset();
+                let fields = dataset.as_ref().map(|it| it.loaded.aux.clone()).unwrap_or_default();
                 let feed =
                     replication.runtime.run_released(move |cx| go_up(cx, synced, dataset))?;
+                // It may write, which the batch that installs a snapshot may not.
+                if let Some(&watcher) = replication.link_watcher.get() {
+                    replication.runtime.run_epoch(move |cx| watcher(cx, &fields));
+                }
                 self.feeder = Some(Feeder::new(replication, feed));
             }
             LinkAction::Apply(bytes) => self.feeder().apply(bytes)?,
@@ -186,6 +191,14 @@ impl LinkDriver {
         }
         Ok(())
     }
+}
+
+/// It is given the auxiliary fields of the master's snapshot, and none after a partial sync.
+pub type Watcher = fn(&mut Epoch, &[(Vec<u8>, Vec<u8>)]);
+
+/// Has `watcher` run each time that a link comes up, before any of the master's stream.
+pub fn watch_links(replication: &Replication, watcher: Watcher) {
+    replication.link_watcher.get_or_init(|| watcher);
 }
 
 /// Takes over the master's data, if it sent any, and opens the feed for what follows.
