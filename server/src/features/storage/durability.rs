@@ -10,7 +10,7 @@ use pinion_persistence::log::Status;
 use super::{LogKeeper, Storage};
 
 /// Whether a start would find all that the server has acknowledged.
-pub enum LogState {
+pub enum LogHealth {
     /// It would, or there is no log to promise it.
     Sound,
     /// It will, once the running rewrite has given the log its base.
@@ -52,14 +52,14 @@ impl Storage {
         self.state.lock().log_status().as_ref().map(is_whole)
     }
 
-    pub fn log_state(&self) -> LogState {
+    pub fn log_health(&self) -> LogHealth {
         let state = self.state.lock();
-        let Some(status) = state.log_status() else { return LogState::Sound };
+        let Some(status) = state.log_status() else { return LogHealth::Sound };
         match (status.breakage, &state.rewrites.failure) {
-            (Some(breakage), _) => LogState::Failed(breakage),
-            (None, _) if status.is_committed => LogState::Sound,
-            (None, Some(failure)) => LogState::Failed(failure.clone()),
-            (None, None) => LogState::Forming,
+            (Some(breakage), _) => LogHealth::Failed(breakage),
+            (None, _) if status.is_committed => LogHealth::Sound,
+            (None, Some(failure)) => LogHealth::Failed(failure.clone()),
+            (None, None) => LogHealth::Forming,
         }
     }
 }

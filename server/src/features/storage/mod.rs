@@ -42,7 +42,7 @@ use std::sync::{Arc, OnceLock};
 
 pub use commands::{debug_reload, extend};
 pub use dataset::Dataset;
-pub use durability::{LogMark, LogState};
+pub use durability::{LogHealth, LogMark};
 pub use incoming::Incoming;
 use keeper::LogKeeper;
 pub use loading::load;
