@@ -3,6 +3,7 @@
 //! Redis computes in C's `long double`, which Pinion has only in software. That holds every integer
 //! of 64 bits exactly, so integers are dealt with as such for as long as nothing else has come.
 
+use std::hint::select_unpredictable;
 use std::ops::{BitAnd, BitOr, BitXor};
 
 use pinion_resp::Reply;
@@ -10,10 +11,13 @@ use pinion_resp::Reply;
 use super::{READER, Span};
 use crate::commands::strings::{LongDouble, Unpacked};
 use crate::types::Array;
-use crate::types::array::{Item, double_of_text};
+use crate::types::array::{Decimal, Digits, Item, double_of_text};
 use crate::{Args, Arity, Command, CommandResult, Context, Error};
 
 pub const COMMANDS: &[Command] = &[AROP];
+
+/// A result from here up is printed with an exponent.
+const PRINTED_IN_FULL: u64 = 10u64.pow(17);
 
 const AROP: Command = Command {
     name: "arop",
@@ -51,7 +55,8 @@ const OPERATIONS: &[(&str, Operation)] = &[
 ];
 
 fn arop(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    let (key, span) = (args.key()?, Span::parse(&mut args)?);
+    let key = args.key()?;
+    let span = Span::parse(&mut args)?;
     let operation = args.choice(OPERATIONS).ok_or(Error::fixed("ERR unknown operation"))?;
     match (operation, args.len()) {
         (Operation::Match, 1) => {}
@@ -64,34 +69,35 @@ fn arop(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
         Operation::Used => reply.count(array.map_or(0, |array| array.count_in(span.indexes()))),
         Operation::Match => {
             let wanted = Item::new(args.bytes()?);
-            let count =
-                |array: &Array| array.range(span.indexes()).filter(|it| it.1 == wanted).count();
-            reply.count(array.map_or(0, count));
+            let mut count = 0;
+            span.walk(array, |_, item| {
+                count += usize::from(item == wanted);
+                true
+            });
+            reply.count(count);
         }
-        Operation::Bitwise(join) => match fold(array, span, truncated, join) {
+        Operation::Bitwise(join) => match combine_bits(array, span, join) {
             Some(bits) => reply.integer(bits),
             None => reply.null(),
         },
         Operation::Arithmetic(how) => {
             let result = array.and_then(|array| how.of_integers(array, span)).map(Number::Integer);
-            let result = result.or_else(|| fold(array, span, Number::of, |a, b| how.join(a, b)));
-            reply.bulk_or_null(result.map(|number| number.wide().to_general_text()));
+            match result.or_else(|| how.of_numbers(array, span)) {
+                Some(Number::Integer(value)) if value.unsigned_abs() < PRINTED_IN_FULL => {
+                    reply.bulk_integer(value);
+                }
+                result => reply.bulk_or_null(result.map(|number| number.wide().to_general_text())),
+            }
         }
     }
     Ok(())
 }
 
-/// Joins what `convert` makes of the elements, in the order of the span.
-#[inline]
-fn fold<T: Copy>(
-    array: Option<&Array>,
-    span: Span,
-    convert: impl Fn(Item) -> Option<T>,
-    join: impl Fn(T, T) -> T,
-) -> Option<T> {
+/// Joins the whole parts of the elements that are numbers.
+fn combine_bits(array: Option<&Array>, span: Span, join: fn(i64, i64) -> i64) -> Option<i64> {
     let mut total = None;
     span.walk(array, |_, item| {
-        if let Some(term) = convert(item) {
+        if let Some(term) = truncated(item) {
             total = Some(total.map_or(term, |total| join(total, term)));
         }
         true
@@ -107,17 +113,18 @@ enum Number {
 }
 
 impl Number {
-    #[inline]
+    #[inline(always)]
     fn of(item: Item) -> Option<Self> {
         match item {
             Item::Integer(value) => Some(Self::Integer(value)),
-            Item::Text(text) => {
-                short_decimal(text).map(Self::Everyday).or_else(|| any_number(text).map(Self::Wide))
+            Item::Decimal(decimal) if let Some(value) = value_of(decimal) => {
+                Some(Self::Everyday(value))
             }
+            _ => any_number(item.bytes(&mut Digits::default())).map(Self::Wide),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn unpacked(self) -> Option<Unpacked> {
         match self {
             Self::Integer(value) => Unpacked::of_integer(value),
@@ -140,41 +147,36 @@ fn any_number(text: &[u8]) -> Option<LongDouble> {
     double_of_text(text).map(LongDouble::from).or_else(|| LongDouble::parse(text))
 }
 
-/// [`any_number`] for a text such as a price, without the printing of a double that it takes.
+/// [`any_number`] without the printing of a double that it takes, unless only that can tell.
 ///
 /// A double prints as the shortest text that reads back as it, unless that text lies almost halfway to
-/// the next double. With up to 15 digits and no needless zero, this text is the shortest.
-#[inline]
-fn short_decimal(text: &[u8]) -> Option<Unpacked> {
+/// the next double. With up to 15 digits and no needless zero, a decimal's text is the shortest.
+#[inline(always)]
+fn value_of(decimal: Decimal) -> Option<Unpacked> {
     /// The bits of a significand that a double lacks.
     const EXTRA_BITS: u32 = 11;
     const HALF: u64 = 1 << (EXTRA_BITS - 1);
     const ALMOST: u64 = 32;
-    let digits = text.strip_prefix(b"-").unwrap_or(text);
-    // More than six decimals may print with an exponent.
-    let is_short = digits.len() <= 16 && digits.iter().rev().take(7).any(|&byte| byte == b'.');
-    let is_usual = matches!(digits, [b'1'..=b'9', .., b'0'..=b'9'] | [b'0', b'.', _, ..]);
-    let exact = (is_short && is_usual).then(|| Unpacked::parse_short_fraction(text))??;
-    // Such a text is either padded, and so kept as it is, or a whole number.
-    if digits.ends_with(b"0") {
-        return Some(exact);
-    }
+    let units = decimal.units();
+    let exact = Unpacked::of_decimal(units < 0, units.unsigned_abs(), decimal.decimals())?;
     let extra = exact.significand % (2 * HALF);
-    (extra.abs_diff(HALF) > ALMOST).then_some(())?;
-    let double = (exact.significand >> EXTRA_BITS) + u64::from(extra > HALF);
-    let scale = exact.scale + EXTRA_BITS as i32;
-    Some(if double.is_multiple_of(4) {
-        Unpacked::rounded(exact.is_negative, double.into(), scale)
-    } else {
-        exact
-    })
+    let (as_double, carries) = (exact.significand - extra + HALF).overflowing_add(HALF);
+    let as_double = if extra > HALF { as_double } else { exact.significand - extra };
+    // A text that ends in zero is either padded, and so kept as it is, or a whole number.
+    let is_kept_as_double = (units % 10 != 0) & (as_double >> EXTRA_BITS).is_multiple_of(4);
+    if carries | (extra == HALF) | (is_kept_as_double & (extra.abs_diff(HALF) <= ALMOST)) {
+        return None;
+    }
+    // It holds for one number in four, at random.
+    let significand = select_unpredictable(is_kept_as_double, as_double, exact.significand);
+    Some(Unpacked { significand, ..exact })
 }
 
 #[inline]
 fn truncated(item: Item) -> Option<i64> {
     match item {
         Item::Integer(value) => Some(value),
-        Item::Text(_) => Number::of(item)?.wide().truncated(),
+        _ => Number::of(item)?.wide().truncated(),
     }
 }
 
@@ -196,7 +198,34 @@ impl Arithmetic {
         }
     }
 
-    #[inline]
+    fn of_numbers(self, array: Option<&Array>, span: Span) -> Option<Number> {
+        let mut total = None;
+        // While it is a sum of everyday size, it is kept here, where the compiler has it in registers.
+        let mut sum = None::<Unpacked>;
+        span.walk(
+            array,
+            #[inline(always)]
+            |_, item| {
+                let Some(term) = Number::of(item) else { return true };
+                if let Some(so_far) = sum
+                    && let Some(term) = term.unpacked()
+                    && let Some(raised) = so_far.add_near(term)
+                {
+                    sum = Some(raised);
+                    return true;
+                }
+                let so_far = sum.map(Number::Everyday).or(total);
+                total = Some(so_far.map_or(term, |so_far| self.join(so_far, term)));
+                sum = match (self, total) {
+                    (Self::Sum, Some(Number::Everyday(sum))) => Some(sum),
+                    _ => None,
+                };
+                true
+            },
+        );
+        sum.map(Number::Everyday).or(total)
+    }
+
     fn join(self, total: Number, term: Number) -> Number {
         if let (Number::Integer(total), Number::Integer(term)) = (total, term) {
             let result = match self {
@@ -227,14 +256,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_short_decimal_has_the_value_that_the_general_way_gives() {
+    fn a_decimal_has_the_value_that_the_general_way_gives() {
         let rng = &mut fastrand::Rng::with_seed(1);
         let mut quick_count = 0;
         for _ in 0..100_000 {
             let [whole, fraction] = [rng.usize(0..12), rng.usize(0..9)]
                 .map(|len| String::from_iter((0..len).map(|_| rng.digit(10))));
             let text = format!("{}{whole}.{fraction}", if rng.bool() { "-" } else { "" });
-            if let Some(quick) = short_decimal(text.as_bytes()) {
+            if let Item::Decimal(decimal) = Item::new(text.as_bytes())
+                && let Some(quick) = value_of(decimal)
+            {
                 assert_eq!(Some(quick.into()), any_number(text.as_bytes()), "{text}");
                 quick_count += 1;
             }

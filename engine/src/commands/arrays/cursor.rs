@@ -20,7 +20,8 @@ const ARINSERT: Command = Command {
 };
 
 fn arinsert(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    let (key, count) = (args.key()?, args.len());
+    let key = args.key()?;
+    let count = args.len();
     let cursor = cx.upsert(key, Event::array("arinsert"), |array: &mut Array| {
         let end = array.cursor().checked_add(count as u64);
         let end = end.ok_or(Error::fixed("ERR insert index overflow"))?;
@@ -112,7 +113,8 @@ const ARSEEK: Command = Command {
 };
 
 fn arseek(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    let (key, cursor) = (args.key()?, parse_position(args.bytes()?)?);
+    let key = args.key()?;
+    let cursor = parse_position(args.bytes()?)?;
     let moved = cx.update(key, Event::array("arseek"), |array: &mut Array| {
         array.set_cursor(cursor);
         Ok(Change::Made(()))

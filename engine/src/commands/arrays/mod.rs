@@ -13,7 +13,7 @@ use pinion_resp::Reply;
 
 use super::support::first_key;
 use crate::types::Array;
-use crate::types::array::{Item, MAX_INDEX};
+use crate::types::array::{Digits, Item, MAX_INDEX};
 use crate::{Access, Args, Command, Error, Flag, Group};
 
 pub const COMMANDS: &[&[Command]] =
@@ -92,18 +92,11 @@ impl Span {
     }
 
     /// Shows `visit` each element in turn, while it returns true.
-    #[inline]
+    #[inline(always)]
     fn walk<'a>(self, array: Option<&'a Array>, mut visit: impl FnMut(u64, Item<'a>) -> bool) {
         let Some(array) = array else { return };
         if self.start <= self.end {
-            // Plain loops, which the compiler makes far tighter than a flattened iterator.
-            for run in array.runs(self.indexes()) {
-                for (index, item) in run {
-                    if !visit(index, item) {
-                        return;
-                    }
-                }
-            }
+            array.walk(self.indexes(), visit);
         } else {
             array.range(self.indexes()).rev().all(|(index, item)| visit(index, item));
         }
@@ -127,7 +120,7 @@ impl Span {
 fn reply_item(reply: &mut Reply, item: Option<Item>) {
     match item {
         Some(Item::Text(text)) => reply.bulk(text),
-        Some(Item::Integer(value)) => reply.bulk_integer(value),
+        Some(number) => reply.bulk(number.bytes(&mut Digits::default())),
         None => reply.null(),
     }
 }
@@ -151,7 +144,8 @@ fn reply_found(
     with_values: bool,
     mut accept: impl FnMut(Item) -> bool,
 ) {
-    let (found, mut len) = (reply.defer(), 0);
+    let found = reply.defer();
+    let mut len = 0;
     span.walk(array, |index, item| {
         if accept(item) {
             if with_values {

@@ -57,7 +57,8 @@ const ARGETRANGE: Command = Command {
 };
 
 fn argetrange(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    let (key, span) = (args.key()?, Span::parse(&mut args)?);
+    let key = args.key()?;
+    let span = Span::parse(&mut args)?;
     let array = cx.read::<Array>(key)?;
     if span.len() > MAX_RANGE_LEN {
         return Err(Error::new(format_args!("range exceeds maximum of {MAX_RANGE_LEN} items")));
@@ -77,7 +78,8 @@ const ARSCAN: Command = Command {
 };
 
 fn arscan(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    let (key, span) = (args.key()?, Span::parse(&mut args)?);
+    let key = args.key()?;
+    let span = Span::parse(&mut args)?;
     let limit = match args.len() {
         0 => usize::MAX,
         2 if args.keyword("LIMIT") => parse_limit(&mut args)?,
@@ -121,7 +123,8 @@ const ARINFO: Command = Command {
 
 /// Redis's slices are told of as Pinion's leaves.
 fn arinfo(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    let (key, is_full) = (args.key()?, args.keyword("FULL"));
+    let key = args.key()?;
+    let is_full = args.keyword("FULL");
     args.finish()?;
     let array = cx.read::<Array>(key)?.ok_or(Error::NO_SUCH_KEY)?;
     reply.map(if is_full { 12 } else { 7 });

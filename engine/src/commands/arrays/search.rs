@@ -9,7 +9,7 @@ use regex::bytes::Regex;
 
 use super::{READER, Span, expression, parse_index, parse_limit, reply_found};
 use crate::types::Array;
-use crate::types::array::Item;
+use crate::types::array::{Digits, Item};
 use crate::{Args, Arity, Command, CommandResult, Context, Error, glob};
 
 pub const COMMANDS: &[Command] = &[ARGREP];
@@ -30,14 +30,16 @@ const ARGREP: Command = Command {
 
 fn argrep(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let key = args.key()?;
-    let (start, end) = (parse_bound(args.bytes()?)?, parse_bound(args.bytes()?)?);
+    let start = parse_bound(args.bytes()?)?;
+    let end = parse_bound(args.bytes()?)?;
     let query = Query::parse(args)?;
     let tests = query.tests.iter().map(|&(kind, text)| Test::new(kind, text, query.ignores_case));
     let tests = tests.collect::<Result<Vec<_>, _>>()?;
     let array = cx.read::<Array>(key)?;
     let last = array.map_or(0, |array| array.end() - 1);
     let span = Span { start: start.unwrap_or(last), end: end.unwrap_or(last) };
-    let (mut digits, mut lowered) = (itoa::Buffer::new(), Vec::new());
+    let mut digits = Digits::default();
+    let mut lowered = Vec::new();
     reply_found(reply, (array, span), query.limit, query.with_values, |item: Item| {
         let mut text = item.bytes(&mut digits);
         if query.ignores_case {

@@ -24,7 +24,8 @@ const ARSET: Command = Command {
 };
 
 fn arset(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    let (key, start) = (args.key()?, parse_index(args.bytes()?)?);
+    let key = args.key()?;
+    let start = parse_index(args.bytes()?)?;
     let end = start.checked_add(args.len() as u64);
     let end = end.ok_or(Error::fixed("ERR array index overflow"))?;
     reply.count(set(cx, key, Event::array("arset"), args.len(), (start..end).zip(args))?);
@@ -44,7 +45,8 @@ fn armset(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult 
     if !args.len().is_multiple_of(2) {
         return Err(args.wrong_arity());
     }
-    let (count, indexes) = (args.len() / 2, parse_indexes(args.clone().step_by(2))?);
+    let count = args.len() / 2;
+    let indexes = parse_indexes(args.clone().step_by(2))?;
     let elements = indexes.zip(args.skip(1).step_by(2));
     reply.count(set(cx, key, Event::array("armset"), count, elements)?);
     Ok(())
@@ -77,7 +79,8 @@ const ARDEL: Command = Command {
 };
 
 fn ardel(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    let (key, indexes) = (args.key()?, parse_indexes(args)?);
+    let key = args.key()?;
+    let indexes = parse_indexes(args)?;
     reply.count(delete(cx, key, Event::array("ardel"), indexes.map(|index| index..=index))?);
     Ok(())
 }

@@ -2,28 +2,108 @@
 
 use pinion_resp::number::{format_f64, parse_f64, parse_i64};
 
+/// A string has just one form, so equal strings are equal items.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Item<'a> {
-    /// Never the usual spelling of an integer, so equal strings are equal items.
+    /// Never the usual spelling of an integer or a [`Decimal`].
     Text(&'a [u8]),
     Integer(i64),
+    Decimal(Decimal),
+}
+
+/// Room for the text of a number.
+#[derive(Default)]
+pub struct Digits {
+    integer: itoa::Buffer,
+    decimal: [u8; Decimal::MAX_LEN],
 }
 
 impl<'a> Item<'a> {
     #[inline]
     pub fn new(bytes: &'a [u8]) -> Self {
-        parse_i64(bytes).map_or(Self::Text(bytes), Self::Integer)
+        let number = parse_i64(bytes).map(Self::Integer);
+        number.or_else(|| Decimal::parse(bytes).map(Self::Decimal)).unwrap_or(Self::Text(bytes))
     }
 
     #[inline]
-    pub fn bytes<'b>(self, digits: &'b mut itoa::Buffer) -> &'b [u8]
+    pub fn bytes<'b>(self, digits: &'b mut Digits) -> &'b [u8]
     where
         'a: 'b,
     {
         match self {
             Self::Text(bytes) => bytes,
-            Self::Integer(value) => digits.format(value).as_bytes(),
+            Self::Integer(value) => digits.integer.format(value).as_bytes(),
+            Self::Decimal(value) => value.print(&mut digits.decimal),
         }
+    }
+}
+
+/// A text such as a price or a reading, kept as a number: that takes about half the bytes, and AROP
+/// need not parse it. It is not zero, and has up to 15 digits, one to six of them after the point.
+///
+/// The lowest three bits count the decimals, and the others are all the digits as one integer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Decimal(pub(super) i64);
+
+impl Decimal {
+    const MAX_DIGITS: usize = 15;
+    const MAX_DECIMALS: usize = 6;
+    const MAX_LEN: usize = Self::MAX_DIGITS + "-.".len();
+    const DECIMALS_BITS: u32 = 3;
+
+    /// Takes only what [`Self::print`] gives back as it was.
+    #[inline]
+    fn parse(text: &[u8]) -> Option<Self> {
+        let unsigned = text.strip_prefix(b"-").unwrap_or(text);
+        let is_usual = matches!(unsigned, [b'1'..=b'9', ..] | [b'0', b'.', ..]);
+        if !is_usual || unsigned.len() > Self::MAX_DIGITS + 1 {
+            return None;
+        }
+        let mut magnitude = 0;
+        let mut decimals = None;
+        for (position, &byte) in unsigned.iter().enumerate() {
+            match byte {
+                b'0'..=b'9' => magnitude = magnitude * 10 + i64::from(byte - b'0'),
+                b'.' if decimals.is_none() => decimals = Some(unsigned.len() - 1 - position),
+                _ => return None,
+            }
+        }
+        let decimals = decimals.filter(|decimals| (1..=Self::MAX_DECIMALS).contains(decimals))?;
+        let units = if unsigned.len() < text.len() { -magnitude } else { magnitude };
+        (units != 0).then_some(Self(units << Self::DECIMALS_BITS | decimals as i64))
+    }
+
+    /// Its digits without the point.
+    #[inline]
+    pub fn units(self) -> i64 {
+        self.0 >> Self::DECIMALS_BITS
+    }
+
+    #[inline]
+    pub fn decimals(self) -> usize {
+        self.0 as usize % (1 << Self::DECIMALS_BITS)
+    }
+
+    fn print(self, room: &mut [u8; Self::MAX_LEN]) -> &[u8] {
+        let mut start = room.len();
+        let mut prepend = |byte| {
+            start -= 1;
+            room[start] = byte;
+        };
+        let mut rest = self.units().unsigned_abs();
+        let mut digit_count = 0;
+        while rest > 0 || digit_count <= self.decimals() {
+            if digit_count == self.decimals() {
+                prepend(b'.');
+            }
+            prepend(b'0' + (rest % 10) as u8);
+            rest /= 10;
+            digit_count += 1;
+        }
+        if self.units() < 0 {
+            prepend(b'-');
+        }
+        &room[start..]
     }
 }
 

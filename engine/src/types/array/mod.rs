@@ -17,7 +17,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use imbl::OrdMap;
-pub use item::{Item, double_of_text, text_of_double};
+pub use item::{Decimal, Digits, Item, double_of_text, text_of_double};
 pub use leaf::Leaf;
 
 use super::{Contents, redis_8};
@@ -77,7 +77,20 @@ impl Array {
     /// The last leaf that starts at or before `index`, and its start.
     #[inline]
     fn leaf_for(&self, index: u64) -> (u64, &Leaf) {
-        self.0.rest.get_prev(&index).map_or((0, &self.0.head), |(start, leaf)| (*start, leaf))
+        let Parts { head, rest, .. } = &*self.0;
+        // Searching the map for a neighbour allocates. Most requests are for the last leaf, or for an
+        // array that was filled from zero, whose leaves start at multiples of their capacity.
+        match rest.get_max() {
+            None => return (0, head),
+            Some((start, last)) if *start <= index => return (*start, last),
+            Some(_) => {}
+        }
+        let guess = index - index % Leaf::CAPACITY as u64;
+        let guessed = if guess == 0 { Some(head) } else { rest.get(&guess).map(Arc::as_ref) };
+        match guessed {
+            Some(leaf) if leaf.last_offset() >= Some(split(index).1) => (guess, leaf),
+            _ => rest.get_prev(&index).map_or((0, head), |(start, leaf)| (*start, leaf)),
+        }
     }
 
     #[inline]
@@ -90,7 +103,8 @@ impl Array {
 
     #[inline]
     pub fn get(&self, index: u64) -> Option<Item<'_>> {
-        let ((start, leaf), (window, offset)) = (self.leaf_for(index), split(index));
+        let (start, leaf) = self.leaf_for(index);
+        let (window, offset) = split(index);
         leaf.get(offset).filter(|_| start >= window)
     }
 
@@ -99,21 +113,29 @@ impl Array {
         &self,
         indexes: RangeInclusive<u64>,
     ) -> impl DoubleEndedIterator<Item = (u64, Item<'_>)> {
-        self.runs(indexes).flatten()
-    }
-
-    /// [`Self::range`], a leaf at a time.
-    #[inline]
-    pub fn runs(
-        &self,
-        indexes: RangeInclusive<u64>,
-    ) -> impl DoubleEndedIterator<Item: DoubleEndedIterator<Item = (u64, Item<'_>)>> {
         let (low, high) = indexes.into_inner();
-        self.leaves_between(low, high).map(move |(start, leaf)| {
+        self.leaves_between(low, high).flat_map(move |(start, leaf)| {
             let window = split(start).0;
             let items = leaf.items(leaf.positions(window, low, high));
             items.map(move |(offset, item)| (window + u64::from(offset), item))
         })
+    }
+
+    /// Shows `visit` what [`Self::range`] gives while it returns true, in a far tighter loop.
+    #[inline(always)]
+    pub fn walk<'a>(
+        &'a self,
+        indexes: RangeInclusive<u64>,
+        mut visit: impl FnMut(u64, Item<'a>) -> bool,
+    ) {
+        let (low, high) = indexes.into_inner();
+        for (start, leaf) in self.leaves_between(low, high) {
+            let window = split(start).0;
+            let positions = leaf.positions(window, low, high);
+            if !leaf.walk(positions, |offset, item| visit(window + u64::from(offset), item)) {
+                return;
+            }
+        }
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (u64, Item<'_>)> {
@@ -143,7 +165,9 @@ impl Array {
 
     fn leaves_between(&self, low: u64, high: u64) -> impl DoubleEndedIterator<Item = (u64, &Leaf)> {
         let first = self.leaf_for(low);
-        let others = (low < high).then(|| self.0.rest.range(low + 1..=high));
+        let (window, _) = split(first.0);
+        let has_all = first.1.last_offset().is_some_and(|last| window + u64::from(last) >= high);
+        let others = (low < high && !has_all).then(|| self.0.rest.range(low + 1..=high));
         let others = others.into_iter().flatten().map(|(start, leaf)| (*start, &**leaf));
         std::iter::once(first).chain(others)
     }

@@ -10,9 +10,10 @@ fn random_index(rng: &mut Rng) -> u64 {
 }
 
 fn random_value(rng: &mut Rng) -> Vec<u8> {
-    match rng.u8(..4) {
+    match rng.u8(..5) {
         0 => (rng.i64(..) >> rng.u32(..64)).to_string().into_bytes(),
         1 => vec![rng.alphabetic() as u8; rng.usize(126..130)],
+        2 => format!("{}.{}", rng.i32(..) >> rng.u32(..32), rng.u16(..)).into_bytes(),
         _ => vec![rng.alphabetic() as u8; rng.usize(..9)],
     }
 }
@@ -20,7 +21,8 @@ fn random_value(rng: &mut Rng) -> Vec<u8> {
 #[test]
 fn an_array_behaves_as_a_sorted_map() {
     for seed in 0..8 {
-        let (rng, mut array) = (&mut Rng::with_seed(seed), Array::default());
+        let rng = &mut Rng::with_seed(seed);
+        let mut array = Array::default();
         let mut model = BTreeMap::new();
         for _ in 0..600 {
             let [low, other] = [random_index(rng), random_index(rng)];
@@ -41,6 +43,9 @@ fn an_array_behaves_as_a_sorted_map() {
             let expected = model.range(wide.clone()).map(|(index, it)| (*index, Item::new(it)));
             assert!(array.range(wide.clone()).eq(expected.clone()), "seed {seed}");
             assert!(array.range(wide.clone()).rev().take(9).eq(expected.clone().rev().take(9)));
+            let mut unseen = expected.clone();
+            array.walk(wide.clone(), |index, item| unseen.next() == Some((index, item)));
+            assert_eq!(unseen.next(), None, "seed {seed}");
             assert_eq!(array.count_in(wide), expected.count(), "seed {seed}");
             assert_eq!(array.get(other), model.get(&other).map(|it| Item::new(it)), "seed {seed}");
             assert_eq!(array.count(), model.len(), "seed {seed}");
@@ -50,8 +55,24 @@ fn an_array_behaves_as_a_sorted_map() {
 }
 
 #[test]
+fn a_text_that_resembles_a_number_is_given_back_as_it_was() {
+    let rng = &mut Rng::with_seed(1);
+    let mut decimal_count = 0;
+    for _ in 0..50_000 {
+        let mut text = Vec::from_iter((0..rng.usize(..19)).map(|_| *rng.choice(b"00019").unwrap()));
+        (0..rng.u8(..3)).for_each(|_| text.insert(rng.usize(..=text.len()), b'.'));
+        text.splice(..0, rng.bool().then_some(b'-'));
+        let item = Item::new(&text);
+        assert_eq!(item.bytes(&mut Digits::default()), text);
+        decimal_count += usize::from(matches!(item, Item::Decimal(_)));
+    }
+    assert!(decimal_count > 2_000, "{decimal_count}");
+}
+
+#[test]
 fn a_full_leaf_of_the_longest_packed_texts_splits() {
-    let (mut array, text) = (Array::default(), [b'x'; 127]);
+    let mut array = Array::default();
+    let text = [b'x'; 127];
     (0..300).rev().for_each(|index| assert!(array.set(index, Item::Text(&text))));
     assert!(array.iter().eq((0..300).map(|index| (index, Item::Text(&text)))));
 }

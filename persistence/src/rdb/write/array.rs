@@ -10,7 +10,7 @@
 use std::io;
 
 use pinion_engine::types::Array;
-use pinion_engine::types::array::Item;
+use pinion_engine::types::array::{Digits, Item};
 
 use super::Output;
 use crate::rdb::format::array_tag as tag;
@@ -26,7 +26,7 @@ impl Output<'_> {
         if let Some(last_written) = array.cursor().checked_sub(1) {
             self.length(last_written);
         }
-        let mut digits = itoa::Buffer::new();
+        let mut digits = Digits::default();
         array.iter().try_for_each(|(index, item)| {
             self.length(index);
             if let Item::Integer(value) = item

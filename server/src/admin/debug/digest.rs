@@ -79,7 +79,7 @@ impl Digest {
                         holes @ ..=64 => (0..holes).for_each(|_| self.append("(null)")),
                         holes => self.append(holes.to_le_bytes()),
                     }
-                    self.append(item.bytes(&mut itoa::Buffer::new()));
+                    self.append(item.bytes(&mut Default::default()));
                     next = index + 1;
                 }
             }
