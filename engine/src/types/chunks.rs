@@ -6,10 +6,12 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
 
 /// Copying one takes a few microseconds, and so does copying the pointers to 512 MiB of them.
 pub const CHUNK_LEN: usize = 64 << 10;
 
+/// Nothing may take a weak reference to one: see [`unshared`].
 pub(super) type Chunk = Arc<Vec<u8>>;
 
 #[derive(Clone, Default)]
@@ -58,7 +60,7 @@ impl Chunks {
 
     #[inline]
     pub fn tail_mut(&mut self, offset: usize) -> &mut [u8] {
-        &mut Arc::make_mut(&mut self.chunks[offset / CHUNK_LEN])[offset % CHUNK_LEN..]
+        &mut unshared(&mut self.chunks[offset / CHUNK_LEN])[offset % CHUNK_LEN..]
     }
 
     /// The bytes in `range`, in pieces.
@@ -128,6 +130,22 @@ impl Chunks {
             self.len += bytes.len();
         }
     }
+}
+
+/// [`Arc::make_mut`] without its locked instruction, which would make each of a filter's scattered
+/// writes wait for the cache miss of the one before.
+#[inline(always)]
+#[allow(unsafe_code)]
+fn unshared(chunk: &mut Chunk) -> &mut Vec<u8> {
+    debug_assert_eq!(Arc::weak_count(chunk), 0);
+    if Arc::strong_count(chunk) > 1 {
+        return Arc::make_mut(chunk);
+    }
+    // Pairs with the release in the drop of the last other owner, whose reads are then over.
+    fence(Ordering::Acquire);
+    // SAFETY: this is the only strong reference, it is borrowed mutably, and there is no weak one
+    // from which another could be made.
+    unsafe { &mut *Arc::as_ptr(chunk).cast_mut() }
 }
 
 /// A chunk to change, which has room for `len` bytes. It grows by a quarter at least: appending stays

@@ -15,9 +15,9 @@ use layer::Fingerprint;
 pub use layer::{Layer, Shape};
 pub use transfer::BadChunk;
 
-use super::Contents;
 use super::extension::{About, Damaged, Decoder, Encoder, Extension, Module};
 use super::sketch::{Cells, MAX_BYTES, SLOW_TO_FREE_BYTES};
+use super::{CHUNK_LEN, Contents};
 use crate::Settings;
 use crate::table::Pass;
 
@@ -90,7 +90,7 @@ impl Bloom {
         let mut bits = Cells::zeroed(shape.byte_len());
         bits.write(0, bytes);
         self.0.layers.reserve_exact(1);
-        self.0.layers.push(Layer { shape, bits });
+        self.0.layers.push(Layer::new(shape, bits));
         Ok(())
     }
 
@@ -119,14 +119,14 @@ impl Bloom {
         self.0.layers.iter().map(|layer| layer.bits.len()).sum()
     }
 
-    pub fn contains(&self, item: &[u8]) -> bool {
-        self.has(self.fingerprint(item))
-    }
-
     /// Returns whether the item was missing. If not, or on a refusal, nothing has changed.
     pub fn insert(&mut self, item: &[u8]) -> Result<bool, Refusal> {
-        let item = self.fingerprint(item);
-        if self.has(item) {
+        self.insert_hashed(self.fingerprint(item))
+    }
+
+    #[inline]
+    fn insert_hashed(&mut self, item: Fingerprint) -> Result<bool, Refusal> {
+        if self.contains(item) {
             return Ok(false);
         }
         let top = self.top().shape;
@@ -141,14 +141,14 @@ impl Bloom {
         Ok(true)
     }
 
-    /// Starts loading an item's bits in the top layer, which is the largest, if that is long.
+    /// Hashes an item, and starts loading its bits in the top layer, which is the largest.
     #[inline]
-    fn prefetch_item(&self, item: Option<&[u8]>) {
-        if let Some((item, top)) = item.zip(self.0.layers.last())
-            && top.bits.is_long()
-        {
-            top.prefetch(self.fingerprint(item));
+    fn locate(&self, item: &[u8]) -> Fingerprint {
+        let item = self.fingerprint(item);
+        if let Some(top) = self.0.layers.last().filter(|top| top.bits.len() > CHUNK_LEN) {
+            top.prefetch(item);
         }
+        item
     }
 
     /// The slack shrinks with each layer, so that its sum stays a small part of the stated rate.
@@ -162,11 +162,13 @@ impl Bloom {
         self.0.layers.last_mut().expect("a filter has a layer")
     }
 
-    fn has(&self, item: Fingerprint) -> bool {
+    #[inline]
+    fn contains(&self, item: Fingerprint) -> bool {
         self.0.layers.iter().rev().any(|layer| layer.contains(item))
     }
 
     /// The first hash is the seed of the second.
+    #[inline]
     fn fingerprint(&self, item: &[u8]) -> Fingerprint {
         if self.0.options.contains(Options::WIDE_HASHES) {
             let start = murmur2::murmur64a(item, 0xc6a4_a793_5bd1_e995);
@@ -197,8 +199,8 @@ impl Contents for Bloom {
     }
 
     fn prefetch(&self, item: &[u8], pass: Pass) {
-        if pass == Pass::Item {
-            self.prefetch_item(Some(item));
+        if pass == Pass::Item && self.0.layers.last().is_some_and(|top| top.bits.is_long()) {
+            self.locate(item);
         }
     }
 }

@@ -7,8 +7,12 @@ fn filled(mut filter: Bloom, items: u32) -> Bloom {
     filter
 }
 
+fn holds(filter: &Bloom, item: &[u8]) -> bool {
+    filter.contains(filter.fingerprint(item))
+}
+
 fn holds_all(filter: &Bloom, items: u32) -> bool {
-    (0..items).all(|item| filter.contains(format!("user:{item}").as_bytes()))
+    (0..items).all(|item| holds(filter, format!("user:{item}").as_bytes()))
 }
 
 #[test]
@@ -25,7 +29,7 @@ fn no_item_is_lost_and_the_error_rate_holds_as_it_scales() {
         let filter = filled(Bloom::new(capacity, stated, expansion, expansion > 0).unwrap(), items);
         assert!(holds_all(&filter, items));
         let trials = (300.0 / stated) as u64;
-        let wrong = (0..trials).filter(|other| filter.contains(&other.to_le_bytes())).count();
+        let wrong = (0..trials).filter(|other| holds(&filter, &other.to_le_bytes())).count();
         let ratio = wrong as f64 / trials as f64 / stated;
         println!("{items} items in {} layers: {ratio:.2} of {stated}", filter.layers().len());
         assert!(ratio <= 1.2, "{ratio} times the stated rate of {stated}");
@@ -37,7 +41,7 @@ fn a_copy_does_not_see_later_items() {
     let copy = filled(Bloom::new(500_000, 0.001, 2, true).unwrap(), 50);
     let original = filled(copy.clone(), 100);
     assert!(holds_all(&original, 100) && holds_all(&copy, 50));
-    assert!(!copy.contains(b"user:99"));
+    assert!(!holds(&copy, b"user:99"));
 }
 
 #[test]
@@ -79,7 +83,7 @@ fn a_damaged_header_is_refused_or_gives_a_usable_filter() {
             let mut damaged = header.clone();
             damaged[index] = byte;
             if let Some(mut filter) = Bloom::from_header(&damaged) {
-                assert_eq!(filter.insert(b"item").is_ok(), filter.contains(b"item"));
+                assert_eq!(filter.insert(b"item").is_ok(), holds(&filter, b"item"));
             }
         }
     }

@@ -37,7 +37,8 @@ impl Bloom {
             number[..len].copy_from_slice(header.split_off(..len)?);
             Some(u64::from_le_bytes(number))
         };
-        let (count, layer_count) = (take(8)?, take(4)?);
+        let count = take(8)?;
+        let layer_count = take(4)?;
         let mut filter =
             Self::without_layers(Options::from_bits(take(4)? as u32)?, take(4)? as u32);
         for _ in 0..layer_count {
@@ -58,13 +59,13 @@ impl Bloom {
 
     /// Up to `max_len` bytes from `offset` to the end of their layer. Empty past the last layer.
     pub fn chunk(&self, offset: usize, max_len: usize) -> Vec<u8> {
-        let Some((layer, start)) = self.locate(offset) else { return Vec::new() };
+        let Some((layer, start)) = self.layer_at(offset) else { return Vec::new() };
         let bits = &self.0.layers[layer].bits;
         bits.read(start..bits.len().min(start + max_len)).collect::<Vec<_>>().concat()
     }
 
     pub fn load_chunk(&mut self, offset: usize, bytes: &[u8]) -> Result<(), BadChunk> {
-        let (layer, start) = self.locate(offset).ok_or(BadChunk::StartsOutside)?;
+        let (layer, start) = self.layer_at(offset).ok_or(BadChunk::StartsOutside)?;
         let bits = &mut self.0.layers[layer].bits;
         if bytes.len() > bits.len() - start {
             return Err(BadChunk::CrossesLayers);
@@ -74,7 +75,7 @@ impl Bloom {
     }
 
     /// The layer that holds a byte of the run, and where in that layer it is.
-    fn locate(&self, mut offset: usize) -> Option<(usize, usize)> {
+    fn layer_at(&self, mut offset: usize) -> Option<(usize, usize)> {
         for (index, layer) in self.0.layers.iter().enumerate() {
             match offset.checked_sub(layer.bits.len()) {
                 Some(beyond) => offset = beyond,

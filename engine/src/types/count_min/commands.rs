@@ -5,7 +5,7 @@ use pinion_resp::Reply;
 use super::{COUNTER_LEN, CountMin, Sketch};
 use crate::commands::support::first_key;
 use crate::types::Kind;
-use crate::types::sketch::{ItemErrors, check_headroom, grid_bytes, items_ahead, reply_facts};
+use crate::types::sketch::{Grid, ItemErrors, Lookahead, check_headroom, reply_facts};
 use crate::{
     Access, Args, Arity, Change, Command, CommandResult, Context, Entry, Error, Event, Flag, Group,
     Key, Keys,
@@ -69,7 +69,7 @@ fn create(cx: &mut Context, key: Key, width: u64, depth: u64, reply: &mut Reply)
         return Err(BAD_DIMENSIONS);
     }
     let too_large = Error::fixed("CMS: Insufficient memory to create the key");
-    check_headroom(cx, grid_bytes(width, depth, COUNTER_LEN).ok_or(too_large)?)?;
+    check_headroom(cx, Grid::<COUNTER_LEN>::byte_len(width, depth).ok_or(too_large)?)?;
     let sketch = Sketch::new(width, depth).ok_or(Error::fixed("CMS: invalid depth"))?;
     cx.store(key, CountMin(Box::new(sketch)), Event::SILENT);
     cx.effect_with(|effect| {
@@ -105,11 +105,12 @@ fn increment(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResu
             item_and_amount(&mut unchecked)?;
         }
         reply.array(args.len() / 2);
-        let mut ahead = items_ahead(&args, 2);
-        while !args.is_done() {
-            sketch.prefetch(ahead.next());
-            let (item, amount) = item_and_amount(&mut args)?;
-            match sketch.increment(item, amount) {
+        let next_pair = || (!args.is_done()).then(|| item_and_amount(&mut args).ok())?;
+        let mut pairs = Lookahead::new(std::iter::from_fn(next_pair));
+        while let Some((item, amount)) =
+            pairs.next(|(item, amount)| (sketch.grid.locate(item), amount))
+        {
+            match sketch.increment(item, *amount) {
                 u32::MAX => errors.write(reply, &Error::fixed("CMS: INCRBY overflow")),
                 estimate => reply.integer(estimate.into()),
             }
@@ -136,9 +137,8 @@ const QUERY: Command = Command {
     run: |cx, mut args, reply| {
         let CountMin(sketch) = cx.read(args.key()?)?.ok_or(NOT_FOUND)?;
         reply.array(args.len());
-        let mut ahead = items_ahead(&args, 1);
-        for item in args {
-            sketch.prefetch(ahead.next());
+        let mut items = Lookahead::new(args);
+        while let Some(item) = items.next(|item| sketch.grid.locate(item)) {
             reply.integer(sketch.estimate(item).into());
         }
         Ok(())
@@ -159,14 +159,14 @@ const MERGE: Command = Command {
 fn merge(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let destination = args.key()?;
     let CountMin(old) = cx.read(destination)?.ok_or(NOT_FOUND)?;
-    let shape = (old.width, old.depth);
-    let len = old.counters.len();
+    let shape = (old.grid.width, old.grid.depth);
+    let len = old.grid.cells.len();
     let (keys, weights) = merge_arguments(args)?;
     check_headroom(cx, len)?;
     let term = |entry, weight| {
         let entry: &Entry = Option::ok_or(entry, NOT_FOUND)?;
         let CountMin(source) = entry.object().ok_or(Error::WRONG_TYPE)?;
-        let fits = (source.width, source.depth) == shape;
+        let fits = (source.grid.width, source.grid.depth) == shape;
         fits.then_some((&**source, weight)).ok_or(Error::fixed("CMS: width/depth is not equal"))
     };
     let sources = cx.lookup_all(&keys).into_iter().zip(weights);
@@ -209,8 +209,8 @@ const INFO: Command = Command {
     run: |cx, mut args, reply| {
         let CountMin(sketch) = cx.read(args.key()?)?.ok_or(NOT_FOUND)?;
         let facts = [
-            ("width", sketch.width.into()),
-            ("depth", sketch.depth.into()),
+            ("width", sketch.grid.width.into()),
+            ("depth", sketch.grid.depth.into()),
             ("count", sketch.total),
         ];
         reply_facts(reply, &facts);

@@ -10,7 +10,7 @@
 mod commands;
 
 use super::extension::{About, Damaged, Decoder, Encoder, Extension, Module};
-use super::sketch::{Cells, MAX_DEPTH, SLOW_TO_FREE_BYTES, grid_bytes, grid_cells};
+use super::sketch::{Cells, Grid, Located, SLOW_TO_FREE_BYTES};
 use super::{CHUNK_LEN, Contents};
 use crate::Settings;
 use crate::table::Pass;
@@ -24,9 +24,7 @@ pub struct CountMin(Box<Sketch>);
 
 #[derive(Clone, Default)]
 struct Sketch {
-    counters: Cells,
-    width: u32,
-    depth: u32,
+    grid: Grid<COUNTER_LEN>,
     /// The sum of all increments.
     total: u64,
 }
@@ -34,36 +32,23 @@ struct Sketch {
 impl Sketch {
     /// `None` if it would have no counters, or too many.
     fn new(width: u64, depth: u64) -> Option<Self> {
-        let len = grid_bytes(width, depth, COUNTER_LEN).filter(|&len| len > 0)?;
-        (depth <= MAX_DEPTH).then(|| Self {
-            counters: Cells::zeroed(len),
-            width: width as u32,
-            depth: depth as u32,
-            total: 0,
-        })
+        Some(Self { grid: Grid::zeroed(width, depth)?, total: 0 })
     }
 
-    #[inline]
-    fn prefetch(&self, item: Option<&[u8]>) {
-        if let Some(item) = item {
-            self.counters.prefetch_grid(item, self.width, self.depth, COUNTER_LEN);
-        }
-    }
-
-    #[inline]
-    fn estimate(&self, item: &[u8]) -> u32 {
-        let counters = grid_cells(item, self.width, self.depth).map(|cell| self.counters.get(cell));
+    #[inline(always)]
+    fn estimate(&self, item: &Located) -> u32 {
+        let counters = self.grid.cells_of(item).map(|cell| self.grid.cells.get(cell));
         counters.map(u32::from_le_bytes).fold(u32::MAX, u32::min)
     }
 
     /// Returns the new estimate.
     #[inline]
-    fn increment(&mut self, item: &[u8], amount: u64) -> u32 {
+    fn increment(&mut self, item: &Located, amount: u64) -> u32 {
         self.total = self.total.wrapping_add(amount);
         let amount = u32::try_from(amount).unwrap_or(u32::MAX);
         let mut least = u32::MAX;
-        for cell in grid_cells(item, self.width, self.depth) {
-            let counter = self.counters.get_mut(cell);
+        for cell in self.grid.cells_of(item) {
+            let counter = self.grid.cells.get_mut(cell);
             let raised = u32::from_le_bytes(*counter).saturating_add(amount);
             *counter = raised.to_le_bytes();
             least = least.min(raised);
@@ -80,13 +65,13 @@ impl Sketch {
             total.checked_add(product.try_into().ok()?)
         })?;
         let total = u64::try_from(total).ok()?;
-        let len = first.counters.len();
+        let len = first.grid.cells.len();
         let mut counters = Cells::zeroed(len);
         let mut block = [[0; COUNTER_LEN]; MERGE_BLOCK_LEN / COUNTER_LEN];
         for start in (0..len).step_by(MERGE_BLOCK_LEN) {
             let mut sums = [0; MERGE_BLOCK_LEN / COUNTER_LEN];
             for (sketch, weight) in terms {
-                add_scaled(&mut sums, sketch.counters.tail(start), *weight)?;
+                add_scaled(&mut sums, sketch.grid.cells.tail(start), *weight)?;
             }
             let any_bits = sums.iter().fold(0, |bits, sum| bits | sum);
             u32::try_from(any_bits).ok()?;
@@ -98,7 +83,7 @@ impl Sketch {
                 counters.write(start, &block.as_flattened()[..MERGE_BLOCK_LEN.min(len - start)]);
             }
         }
-        Some(Self { counters, width: first.width, depth: first.depth, total })
+        Some(Self { grid: Grid { cells: counters, ..first.grid }, total })
     }
 }
 
@@ -124,16 +109,16 @@ fn add_scaled(sums: &mut [i64], counters: &[u8], weight: i64) -> Option<()> {
 
 impl Contents for CountMin {
     fn is_vacant(&self) -> bool {
-        self.0.depth == 0
+        self.0.grid.depth == 0
     }
 
     fn is_slow_to_free(&self) -> bool {
-        self.0.counters.len() > SLOW_TO_FREE_BYTES
+        self.0.grid.cells.len() > SLOW_TO_FREE_BYTES
     }
 
     /// Counts the chunks that are yet to be written, too.
     fn heap_bytes(&self, _samples: usize) -> usize {
-        size_of::<Sketch>() + self.0.counters.len()
+        size_of::<Sketch>() + self.0.grid.cells.len()
     }
 
     fn encoding(&self) -> &'static str {
@@ -142,7 +127,7 @@ impl Contents for CountMin {
 
     fn prefetch(&self, item: &[u8], pass: Pass) {
         if pass == Pass::Item {
-            self.0.prefetch(Some(item));
+            self.0.grid.prefetch(item);
         }
     }
 }
@@ -157,16 +142,16 @@ impl Extension for CountMin {
     };
 
     fn digest(&self, part: &mut dyn FnMut(&[u8])) {
-        part(&self.0.width.to_le_bytes());
+        part(&self.0.grid.width.to_le_bytes());
         part(&self.0.total.to_le_bytes());
-        self.0.counters.pieces().for_each(part);
+        self.0.grid.cells.pieces().for_each(part);
     }
 
     fn save(&self, out: &mut dyn Encoder) {
-        out.unsigned(self.0.width.into());
-        out.unsigned(self.0.depth.into());
+        out.unsigned(self.0.grid.width.into());
+        out.unsigned(self.0.grid.depth.into());
         out.unsigned(self.0.total);
-        self.0.counters.save(out);
+        self.0.grid.cells.save(out);
     }
 
     fn load(input: &mut dyn Decoder, _version: u16, _: &Settings) -> Result<Self, Damaged> {
@@ -175,9 +160,9 @@ impl Extension for CountMin {
         let total = input.unsigned()?;
         let bytes = input.string()?;
         let mut sketch = Sketch::new(width, depth)
-            .filter(|sketch| sketch.counters.len() == bytes.len())
+            .filter(|sketch| sketch.grid.cells.len() == bytes.len())
             .ok_or(Damaged("a count-min sketch is damaged, or too large"))?;
-        sketch.counters.write(0, &bytes);
+        sketch.grid.cells.write(0, &bytes);
         sketch.total = total;
         Ok(Self(Box::new(sketch)))
     }

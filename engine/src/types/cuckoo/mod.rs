@@ -87,7 +87,7 @@ impl Layer {
 }
 
 /// All that a filter knows of an item.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Trace {
     /// Its low bits number the first bucket.
     hash: u64,
@@ -159,21 +159,23 @@ impl Filter {
         })
     }
 
+    #[inline]
     fn top(&self) -> Layer {
         self.layers().next_back().expect("a filter has a layer")
     }
 
-    #[inline]
-    fn prefetch(&self, item: Option<&[u8]>) {
-        if let Some(item) = item.filter(|_| self.slots.is_long()).map(Trace::of) {
-            let top = self.top();
-            self.slots.prefetch(top.bucket(item).start);
-            self.slots.prefetch(top.bucket(item.flipped()).start);
-        }
+    /// Hashes an item, and starts loading its buckets in the top layer.
+    #[inline(always)]
+    fn locate(&self, item: &[u8]) -> Trace {
+        let item = Trace::of(item);
+        let top = self.top();
+        self.slots.prefetch(top.bucket(item).start);
+        self.slots.prefetch(top.bucket(item.flipped()).start);
+        item
     }
 
     /// The first of these slots that holds `wanted`.
-    #[inline]
+    #[inline(always)]
     fn search(&self, bucket: Range<usize>, wanted: u8) -> Option<usize> {
         let mut start = bucket.start;
         for piece in self.slots.read(bucket) {
@@ -318,8 +320,8 @@ impl Contents for Cuckoo {
     }
 
     fn prefetch(&self, item: &[u8], pass: Pass) {
-        if pass == Pass::Item {
-            self.0.prefetch(Some(item));
+        if pass == Pass::Item && self.0.slots.is_long() {
+            self.0.locate(item);
         }
     }
 }

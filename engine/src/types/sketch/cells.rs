@@ -6,7 +6,6 @@
 
 use std::ops::Range;
 
-use super::grid_cells;
 use crate::table::prefetch;
 use crate::types::extension::Encoder;
 use crate::types::{CHUNK_LEN, Chunks};
@@ -90,16 +89,6 @@ impl Cells {
     #[inline]
     pub fn prefetch(&self, offset: usize) {
         prefetch(self.tail(offset).as_ptr().addr());
-    }
-
-    /// Starts loading an item's cells in a long grid.
-    #[inline]
-    pub fn prefetch_grid(&self, item: &[u8], width: u32, depth: u32, cell_len: usize) {
-        const MAX_ROWS: u32 = 16;
-        if self.is_long() {
-            let cells = grid_cells(item, width, depth.min(MAX_ROWS));
-            cells.for_each(|cell| self.prefetch(cell * cell_len));
-        }
     }
 
     /// The bytes in `range`, in pieces that end where [`Self::tail`] does.

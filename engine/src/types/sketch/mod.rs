@@ -10,11 +10,15 @@
 
 mod cells;
 mod defaults;
+mod grid;
+mod lookahead;
 
 use std::ops::RangeInclusive;
 
 pub(super) use cells::Cells;
 pub use defaults::FilterDefaults;
+pub(super) use grid::{Grid, Located};
+pub(super) use lookahead::Lookahead;
 use pinion_resp::Reply;
 
 use crate::{Args, CallerFlags, CommandResult, Context, Error, headroom};
@@ -22,30 +26,8 @@ use crate::{Args, CallerFlags, CommandResult, Context, Error, headroom};
 /// The most bytes of bits, fingerprints or counters in one value.
 pub const MAX_BYTES: usize = 2 << 30;
 pub const SLOW_TO_FREE_BYTES: usize = 4 << 20;
-/// The most rows of counters. Every item is hashed once for each.
-pub const MAX_DEPTH: u64 = 1 << 16;
 /// The most bytes in one reply of a SCANDUMP command.
 pub const MAX_TRANSFER_LEN: usize = 1 << 20;
-
-/// The bytes of `width` times `depth` cells, unless they are too many.
-pub fn grid_bytes(width: u64, depth: u64, cell_len: usize) -> Option<usize> {
-    let bytes = width.checked_mul(depth)?.checked_mul(cell_len as u64)?;
-    usize::try_from(bytes).ok().filter(|&bytes| bytes <= MAX_BYTES)
-}
-
-/// The cell that an item has in each row of a grid, counted from the first cell of the first row.
-#[inline]
-pub fn grid_cells(item: &[u8], width: u32, depth: u32) -> impl Iterator<Item = usize> {
-    (0..depth).map(move |row| (row * width + murmur2::murmur2(item, row) % width) as usize)
-}
-
-/// The items that lie some way ahead of each of `items`, which come every `step` words. Prefetching
-/// their cells overlaps the cache misses of a request with many items.
-#[inline]
-pub fn items_ahead<'a>(items: &Args<'a>, step: usize) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-    const DISTANCE: usize = 4;
-    items.clone().skip(DISTANCE * step).step_by(step)
-}
 
 /// Fails unless the system has the memory for a new value. A replay cannot do without it.
 pub fn check_headroom(cx: &Context, bytes: usize) -> CommandResult {

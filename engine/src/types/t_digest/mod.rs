@@ -86,9 +86,11 @@ impl Digest {
 
     /// All nodes, in order of value.
     fn nodes(&self) -> Vec<Centroid> {
-        let mut recent = self.recent.clone();
-        recent.sort_unstable_by(f64::total_cmp);
-        interleave(&self.sorted, recent.into_iter().map(Centroid::single))
+        let mut keys: Vec<_> =
+            self.recent.iter().map(|it| flip(it.to_bits().cast_signed())).collect();
+        keys.sort_unstable();
+        let values = keys.into_iter().map(|key| f64::from_bits(flip(key).cast_unsigned()));
+        interleave(&self.sorted, values.map(Centroid::single))
     }
 
     /// What a compression would leave.
@@ -181,6 +183,13 @@ impl Digest {
             self.max = max;
         }
     }
+}
+
+/// Turns a float's bits into an integer that has its place in the total order, and back. Integers sort
+/// in half the time.
+#[inline]
+fn flip(bits: i64) -> i64 {
+    bits ^ (bits >> 63 & i64::MAX)
 }
 
 impl Contents for TDigest {

@@ -1,12 +1,10 @@
 //! Commands for top-k lists.
 
-use std::cmp::Reverse;
-
 use pinion_resp::Reply;
 
 use super::{Decay, Sketch, TopK};
 use crate::commands::support::first_key;
-use crate::types::sketch::{ItemErrors, check_headroom, items_ahead};
+use crate::types::sketch::{ItemErrors, Lookahead, check_headroom};
 use crate::types::{Blob, Kind};
 use crate::{
     Access, Args, Arity, Change, Command, CommandResult, Context, Error, Event, Flag, Group,
@@ -61,7 +59,7 @@ fn reserve(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult
     let too_large = "ERR Insufficient memory to create topk data structure: \
                      the limits are a k of 1048576, a depth of 65536 and 2 GiB";
     let sketch = sketch.ok_or(Error::fixed(too_large))?;
-    check_headroom(cx, sketch.counters.len())?;
+    check_headroom(cx, sketch.grid.cells.len())?;
     cx.store(key, TopK(Box::new(sketch)), Event::SILENT);
     reply.ok();
     Ok(())
@@ -79,9 +77,8 @@ const ADD: Command = Command {
 fn add(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let updated = cx.update(args.key()?, Event::SILENT, |TopK(sketch)| {
         reply.array(args.len());
-        let mut ahead = items_ahead(&args, 1);
-        for item in args {
-            sketch.prefetch(ahead.next());
+        let mut items = Lookahead::new(args);
+        while let Some(item) = items.next(|item| sketch.grid.locate(item)) {
             reply.bulk_or_null(sketch.add(item, 1).as_ref().map(Blob::name));
         }
         Ok(Change::Made(()))
@@ -112,6 +109,7 @@ fn increment(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResu
         while let Some(item) = args.next()
             && let Ok(times @ 0..=MAX_INCREMENT) = args.integer()
         {
+            let item = &sketch.grid.locate(item);
             reply.bulk_or_null(sketch.add(item, times as u32).as_ref().map(Blob::name));
             counted += 1;
         }
@@ -165,8 +163,7 @@ fn list(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let with_counts = args.keyword("WITHCOUNT");
     args.finish().or(Err(Error::fixed("WITHCOUNT keyword expected")))?;
     let TopK(sketch) = cx.read(key)?.ok_or(NOT_FOUND)?;
-    let mut leaders: Vec<_> = sketch.leaders.places().filter(|leader| leader.count > 0).collect();
-    leaders.sort_by_key(|leader| Reverse(leader.count));
+    let leaders = sketch.leaders.by_count();
     reply.array(leaders.len() * (1 + usize::from(with_counts)));
     for leader in leaders {
         reply.bulk(leader.item.unwrap_or_default());
@@ -192,9 +189,9 @@ fn info(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     reply.simple("k");
     reply.count(sketch.leaders.k());
     reply.simple("width");
-    reply.integer(sketch.width.into());
+    reply.integer(sketch.grid.width.into());
     reply.simple("depth");
-    reply.integer(sketch.depth.into());
+    reply.integer(sketch.grid.depth.into());
     reply.simple("decay");
     reply.double(sketch.decay.base);
     Ok(())

@@ -68,11 +68,24 @@ impl Leaders {
 
     /// From the root, with the vacant ones.
     pub fn places(&self) -> impl Iterator<Item = Leader<'_>> {
-        (0..self.k()).map(|place| {
-            let rank = self.rank(place);
-            let fingerprint = u32::from_ne_bytes(self.fingerprints.get(place));
-            Leader { item: self.name(rank), fingerprint, count: rank.count }
-        })
+        (0..self.k()).map(|place| self.at(place))
+    }
+
+    /// Those that have a count, from the highest. Equal ones are in the order of their places.
+    pub fn by_count(&self) -> impl ExactSizeIterator<Item = Leader<'_>> {
+        // Plain numbers sort several times as fast as leaders do.
+        let key = |place| u64::from(!self.rank(place).count) << 32 | place as u64;
+        let mut keys: Vec<u64> = (0..self.k()).map(key).collect();
+        keys.sort_unstable();
+        keys.truncate(keys.partition_point(|key| key >> 32 != u64::from(u32::MAX)));
+        keys.into_iter().map(|key| self.at(key as u32 as usize))
+    }
+
+    #[inline(always)]
+    fn at(&self, place: usize) -> Leader<'_> {
+        let rank = self.rank(place);
+        let fingerprint = u32::from_ne_bytes(self.fingerprints.get(place));
+        Leader { item: self.name(rank), fingerprint, count: rank.count }
     }
 
     /// Fills a place, and returns the item that was there. It does not restore the heap's order.

@@ -19,7 +19,7 @@ use decay::Decay;
 use leaders::Leaders;
 
 use super::extension::{About, Damaged, Decoder, Encoder, Extension, Module};
-use super::sketch::{Cells, MAX_DEPTH, SLOW_TO_FREE_BYTES, grid_bytes, grid_cells};
+use super::sketch::{Grid, Located, SLOW_TO_FREE_BYTES};
 use super::{Blob, Contents};
 use crate::Settings;
 use crate::table::Pass;
@@ -77,9 +77,7 @@ pub struct TopK(Box<Sketch>);
 
 #[derive(Clone, Default)]
 struct Sketch {
-    counters: Cells,
-    width: u32,
-    depth: u32,
+    grid: Grid<COUNTER_LEN>,
     decay: Decay,
     leaders: Leaders,
 }
@@ -87,36 +85,29 @@ struct Sketch {
 impl Sketch {
     /// `None` if a parameter is out of range.
     fn new(k: u64, width: u64, depth: u64, decay: f64) -> Option<Self> {
-        let len = grid_bytes(width, depth, COUNTER_LEN).filter(|&len| len > 0)?;
-        let is_valid = (1..=MAX_K).contains(&k) && depth <= MAX_DEPTH && Decay::allows(decay);
-        is_valid.then(|| Self {
-            counters: Cells::zeroed(len),
-            width: width as u32,
-            depth: depth as u32,
+        if !(1..=MAX_K).contains(&k) || !Decay::allows(decay) {
+            return None;
+        }
+        Some(Self {
+            grid: Grid::zeroed(width, depth)?,
             decay: Decay { base: decay, draw_count: 0 },
             leaders: Leaders::vacant(k as usize),
         })
     }
 
-    #[inline]
-    fn prefetch(&self, item: Option<&[u8]>) {
-        if let Some(item) = item {
-            self.counters.prefetch_grid(item, self.width, self.depth, COUNTER_LEN);
-        }
-    }
-
     /// Returns the leader that the item has displaced, if any.
     #[inline]
-    fn add(&mut self, item: &[u8], times: u32) -> Option<Blob> {
+    fn add(&mut self, located: &Located, times: u32) -> Option<Blob> {
+        let item = located.item;
         let fingerprint = fingerprint_of(item);
         let mut estimate = 0;
-        for cell in grid_cells(item, self.width, self.depth) {
-            let before = self.counters.get(cell);
+        for cell in self.grid.cells_of(located) {
+            let before = self.grid.cells.get(cell);
             let mut counter = Counter::from_bytes(before);
             counter.meet(fingerprint, times, &mut self.decay);
-            // A write to a shared chunk costs an atomic operation, and a high count seldom falls.
+            // A high count seldom falls, and a needless write could copy a shared chunk.
             if counter.to_bytes() != before {
-                *self.counters.get_mut(cell) = counter.to_bytes();
+                *self.grid.cells.get_mut(cell) = counter.to_bytes();
             }
             if counter.owner == fingerprint {
                 estimate = estimate.max(counter.count);
@@ -132,8 +123,9 @@ impl Sketch {
     /// As in RedisBloom, a leader whose counters have all fallen below the last leader's count has none.
     fn estimate(&self, item: &[u8]) -> u32 {
         let fingerprint = fingerprint_of(item);
-        let cells = grid_cells(item, self.width, self.depth);
-        let counters = cells.map(|cell| Counter::from_bytes(self.counters.get(cell)));
+        let located = self.grid.locate(item);
+        let cells = self.grid.cells_of(&located);
+        let counters = cells.map(|cell| Counter::from_bytes(self.grid.cells.get(cell)));
         let own = counters.filter(|counter| counter.owner == fingerprint);
         let estimate = own.map(|counter| counter.count).max().unwrap_or(0);
         let is_stale = (1..self.leaders.least_count()).contains(&estimate)
@@ -144,16 +136,16 @@ impl Sketch {
 
 impl Contents for TopK {
     fn is_vacant(&self) -> bool {
-        self.0.depth == 0
+        self.0.grid.depth == 0
     }
 
     fn is_slow_to_free(&self) -> bool {
-        self.0.counters.len() > SLOW_TO_FREE_BYTES || self.0.leaders.k() > SLOW_TO_FREE_LEADERS
+        self.0.grid.cells.len() > SLOW_TO_FREE_BYTES || self.0.leaders.k() > SLOW_TO_FREE_LEADERS
     }
 
     /// Counts the chunks that are yet to be written, too.
     fn heap_bytes(&self, _samples: usize) -> usize {
-        size_of::<Sketch>() + self.0.counters.len() + self.0.leaders.heap_bytes()
+        size_of::<Sketch>() + self.0.grid.cells.len() + self.0.leaders.heap_bytes()
     }
 
     fn encoding(&self) -> &'static str {
@@ -162,7 +154,7 @@ impl Contents for TopK {
 
     fn prefetch(&self, item: &[u8], pass: Pass) {
         if pass == Pass::Item {
-            self.0.prefetch(Some(item));
+            self.0.grid.prefetch(item);
         }
     }
 }
@@ -177,9 +169,9 @@ impl Extension for TopK {
     };
 
     fn digest(&self, part: &mut dyn FnMut(&[u8])) {
-        part(&self.0.width.to_le_bytes());
+        part(&self.0.grid.width.to_le_bytes());
         part(&self.0.decay.base.to_le_bytes());
-        self.0.counters.pieces().for_each(&mut *part);
+        self.0.grid.cells.pieces().for_each(&mut *part);
         for leader in self.0.leaders.places() {
             part(&leader.count.to_le_bytes());
             part(leader.item.unwrap_or_default());

@@ -22,10 +22,10 @@ const DAMAGED: Damaged = Damaged("a top-k list is damaged, or too large");
 
 pub fn save(sketch: &Sketch, out: &mut dyn Encoder) {
     out.unsigned(sketch.leaders.k() as u64);
-    out.unsigned(sketch.width.into());
-    out.unsigned(sketch.depth.into());
+    out.unsigned(sketch.grid.width.into());
+    out.unsigned(sketch.grid.depth.into());
     out.double(sketch.decay.base);
-    sketch.counters.save(out);
+    sketch.grid.cells.save(out);
     let mut places = Vec::with_capacity(sketch.leaders.k() * PLACE_LEN);
     for leader in sketch.leaders.places() {
         places.put_u32_le(leader.fingerprint);
@@ -54,10 +54,10 @@ pub fn load(input: &mut dyn Decoder) -> Result<Sketch, Damaged> {
     let mut sketch = Sketch::new(k, width, depth, decay).ok_or(DAMAGED)?;
     let counters = input.string()?;
     let places = input.string()?;
-    if counters.len() != sketch.counters.len() || places.len() != sketch.leaders.k() * PLACE_LEN {
+    if counters.len() != sketch.grid.cells.len() || places.len() != sketch.leaders.k() * PLACE_LEN {
         return Err(DAMAGED);
     }
-    sketch.counters.write(0, &counters);
+    sketch.grid.cells.write(0, &counters);
     sketch.decay.draw_count = (&places[DRAW_COUNT_AT..]).get_u32_le();
     for (place, mut fields) in places.chunks(PLACE_LEN).enumerate() {
         let fingerprint = fields.get_u32_le();

@@ -9,8 +9,12 @@ fn the_most_frequent_items_lead() {
     // More leaders than one page of names holds.
     let mut sketch = Sketch::new(300, 3_000, 5, 0.9).unwrap();
     for round in 0..40 {
-        (0..300).for_each(|number| _ = sketch.add(format!("hot:{number}").as_bytes(), 1));
-        (0..900).for_each(|number| _ = sketch.add(format!("{round}:{number}").as_bytes(), 1));
+        for item in (0..300).map(|number| format!("hot:{number}")) {
+            sketch.add(&sketch.grid.locate(item.as_bytes()), 1);
+        }
+        for item in (0..900).map(|number| format!("{round}:{number}")) {
+            sketch.add(&sketch.grid.locate(item.as_bytes()), 1);
+        }
     }
     let leaders: BTreeSet<_> = sketch.leaders.places().filter_map(|leader| leader.item).collect();
     assert_eq!(leaders.len(), 300);

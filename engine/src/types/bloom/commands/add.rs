@@ -8,7 +8,7 @@ use pinion_resp::number::format_f64;
 use super::{GROUP, NOT_FOUND};
 use crate::commands::support::first_key;
 use crate::types::bloom::{Bloom, Refusal};
-use crate::types::sketch::{self, ItemErrors, check_headroom, items_ahead};
+use crate::types::sketch::{self, ItemErrors, Lookahead, check_headroom};
 use crate::{
     Access, Args, Arity, Change, Command, CommandResult, Context, Error, Event, Flag, Key,
 };
@@ -63,8 +63,8 @@ impl Design {
     }
 
     fn create(self, cx: &mut Context, key: Key) -> CommandResult {
-        let (error_rate, scales) =
-            (self.error_rate.min(MAX_ERROR_RATE), self.scales && self.expansion > 0);
+        let error_rate = self.error_rate.min(MAX_ERROR_RATE);
+        let scales = self.scales && self.expansion > 0;
         let filter = Bloom::new(self.capacity as u64, error_rate, self.expansion as u32, scales)
             .map_err(|refusal| Error::new(format_args!("could not create filter: {refusal}")))?;
         check_headroom(cx, filter.byte_len())?;
@@ -115,7 +115,8 @@ fn reserve_design(mut args: Args, configured: Design) -> Result<Design, Error> {
         return Err(Error::new("error rate must be in the range (0.000000, 1.000000)"));
     }
     let capacity = bounded_integer(&mut args, "capacity", CAPACITIES)?;
-    let (mut expansion, mut scales) = (None, true);
+    let mut expansion = None;
+    let mut scales = true;
     while !args.is_done() {
         if args.keyword("NONSCALING") {
             scales = false;
@@ -216,11 +217,12 @@ fn add_all(
 ) -> CommandResult {
     let errors = ItemErrors::of(cx);
     change_filter(cx, key, design, items.clone(), |filter| {
-        let (array, count_before, mut answered) = (reply.defer(), filter.count(), 0);
-        let mut ahead = items_ahead(&items, 1);
-        for item in items {
-            filter.prefetch_item(ahead.next());
-            let outcome = filter.insert(item);
+        let array = reply.defer();
+        let count_before = filter.count();
+        let mut answered = 0;
+        let mut items = Lookahead::new(items);
+        while let Some(&item) = items.next(|item| filter.locate(item)) {
+            let outcome = filter.insert_hashed(item);
             answered += 1;
             match outcome {
                 Ok(is_new) => reply.boolean(is_new),

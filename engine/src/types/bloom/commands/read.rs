@@ -6,7 +6,7 @@ use pinion_resp::number::write_general_float;
 use super::{GROUP, NOT_FOUND};
 use crate::commands::support::first_key;
 use crate::types::bloom::{Bloom, Layer, Options, Shape};
-use crate::types::sketch::items_ahead;
+use crate::types::sketch::Lookahead;
 use crate::{Access, Args, Arity, Command, CommandResult, Context, Entry, Error, Flag};
 
 pub const COMMANDS: &[Command] = &[EXISTS, MEXISTS, CARD, INFO, DEBUG];
@@ -25,11 +25,13 @@ pub const EXISTS: Command = Command {
 
 /// A key of another type holds no items.
 fn exists(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    let filter = cx.lookup(args.key()?).and_then(Entry::object::<Bloom>);
-    let mut ahead = items_ahead(&args, 1);
-    for item in args {
-        filter.inspect(|filter| filter.prefetch_item(ahead.next()));
-        reply.boolean(filter.is_some_and(|filter| filter.contains(item)));
+    let Some(filter) = cx.lookup(args.key()?).and_then(Entry::object::<Bloom>) else {
+        args.for_each(|_| reply.boolean(false));
+        return Ok(());
+    };
+    let mut items = Lookahead::new(args);
+    while let Some(&item) = items.next(|item| filter.locate(item)) {
+        reply.boolean(filter.contains(item));
     }
     Ok(())
 }
@@ -72,8 +74,8 @@ fn info(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
         return Err(args.wrong_arity());
     }
     let filter: &Bloom = cx.read(args.key()?)?.ok_or(NOT_FOUND)?;
-    let (layers, scales) =
-        (filter.layers().len(), !filter.options().contains(Options::NON_SCALING));
+    let layers = filter.layers().len();
+    let scales = !filter.options().contains(Options::NON_SCALING);
     // The size counts the headers as RedisBloom lays them out.
     let size = 32 + 64 * layers + filter.byte_len();
     let facts = [

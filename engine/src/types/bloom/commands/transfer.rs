@@ -7,7 +7,7 @@ use super::NOT_FOUND;
 use super::read::EXISTS;
 use crate::commands::support::first_key;
 use crate::types::bloom::{BadChunk, Bloom};
-use crate::types::sketch::MAX_TRANSFER_LEN;
+use crate::types::sketch::{MAX_TRANSFER_LEN, check_headroom};
 use crate::{Access, Args, Arity, Change, Command, CommandResult, Context, Error, Event, Flag};
 
 pub const COMMANDS: &[Command] = &[SCANDUMP, LOADCHUNK];
@@ -55,7 +55,9 @@ fn loadchunk(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResu
     let iterator = args.integer_in(.., Error::fixed("ERR Second argument must be numeric"))?;
     let data = args.bytes()?;
     if iterator == 1 && cx.peek(key).is_none() {
-        cx.store(key, Bloom::from_header(data).ok_or(BAD_DATA)?, Event::SILENT);
+        let filter = Bloom::from_header(data).ok_or(BAD_DATA)?;
+        check_headroom(cx, filter.byte_len())?;
+        cx.store(key, filter, Event::SILENT);
     } else {
         let offset = usize::try_from(iterator).ok().and_then(|end| end.checked_sub(data.len() + 1));
         let load = |filter: &mut Bloom| {

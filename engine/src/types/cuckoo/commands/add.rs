@@ -7,7 +7,7 @@ use pinion_resp::Reply;
 use super::{EXISTS_ALREADY, GROUP, NOT_FOUND};
 use crate::commands::support::first_key;
 use crate::types::cuckoo::{Cuckoo, Filter, KnownFull, MAX_EXPANSION, NoRoom, Shape, Trace};
-use crate::types::sketch::{bounded_integer, check_headroom, items_ahead};
+use crate::types::sketch::{Lookahead, bounded_integer, check_headroom};
 use crate::{
     Access, Args, Arity, CallerFlags, Change, Command, CommandResult, Context, Error, Event, Flag,
     Key,
@@ -132,11 +132,10 @@ enum Repeats {
 #[inline]
 fn add_item(
     filter: &mut Filter,
-    item: &[u8],
+    item: Trace,
     repeats: Repeats,
     known: &mut KnownFull,
 ) -> Result<bool, NoRoom> {
-    let item = Trace::of(item);
     if repeats == Repeats::Skip && filter.contains(item) {
         return Ok(false);
     }
@@ -162,7 +161,7 @@ const ADDNX: Command = Command {
 
 fn add(cx: &mut Context, mut args: Args, reply: &mut Reply, repeats: Repeats) -> CommandResult {
     let key = args.key()?;
-    let item = args.bytes()?;
+    let item = Trace::of(args.bytes()?);
     change_filter(cx, key, Some(Design::configured(cx)), &args, |filter| {
         let outcome = add_item(filter, item, repeats, &mut KnownFull::default());
         let was_added = outcome.map_err(|refusal| match refusal {
@@ -199,9 +198,8 @@ fn insert(cx: &mut Context, mut args: Args, reply: &mut Reply, repeats: Repeats)
         let mut has_changed = false;
         let mut known = KnownFull::default();
         reply.array(args.len());
-        let mut ahead = items_ahead(&args, 1);
-        for item in args.clone() {
-            filter.prefetch(ahead.next());
+        let mut items = Lookahead::new(args.clone());
+        while let Some(&item) = items.next(|item| filter.locate(item)) {
             let outcome = add_item(filter, item, repeats, &mut known);
             has_changed |= outcome == Ok(true);
             match gives_booleans {

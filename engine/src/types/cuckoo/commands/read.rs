@@ -5,7 +5,7 @@ use pinion_resp::Reply;
 use super::{GROUP, NOT_FOUND};
 use crate::commands::support::first_key;
 use crate::types::cuckoo::{Cuckoo, Trace};
-use crate::types::sketch::{items_ahead, reply_facts};
+use crate::types::sketch::{Lookahead, reply_facts};
 use crate::{Access, Args, Arity, Command, CommandResult, Context, Entry, Flag};
 
 pub const COMMANDS: &[Command] = &[EXISTS, MEXISTS, COUNT, INFO, DEBUG];
@@ -27,10 +27,9 @@ fn exists(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult 
         args.for_each(|_| reply.boolean(false));
         return Ok(());
     };
-    let mut ahead = items_ahead(&args, 1);
-    for item in args {
-        filter.prefetch(ahead.next());
-        reply.boolean(filter.contains(Trace::of(item)));
+    let mut items = Lookahead::new(args);
+    while let Some(&item) = items.next(|item| filter.locate(item)) {
+        reply.boolean(filter.contains(item));
     }
     Ok(())
 }

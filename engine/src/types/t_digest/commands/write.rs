@@ -94,7 +94,13 @@ fn add(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
         // The usual request needs no allocation.
         let added = match args.len() {
             1 => digest.add(&[observation(args.bytes()?)?]),
-            _ => digest.add(&args.map(observation).collect::<Result<Vec<_>, _>>()?),
+            count => {
+                let mut values = Vec::with_capacity(count);
+                for word in args {
+                    values.push(observation(word)?);
+                }
+                digest.add(&values)
+            }
         };
         added.map(Change::Made).or(Err(OVERFLOW))
     });
