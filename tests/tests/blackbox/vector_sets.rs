@@ -14,7 +14,7 @@ fn churn(client: &mut Connection, seed: u64) {
             match step % 5 {
                 0 => format!("VREM {bare_key} {name}"),
                 1 => format!("VSETATTR {bare_key} {name} [{step}]"),
-                _ => format!("VADD {key} VALUES 6 {values} {name} M 4 EF 20 {options}"),
+                _ => format!("VADD {key} VALUES 6 {values} {name} M 4 EF 4 {options}"),
             }
         }));
     }

@@ -4,8 +4,6 @@
 //! order, so that every machine finds the same distances and the same graph. Libraries of such sums
 //! do not promise that.
 
-#![allow(unsafe_code)]
-
 /// Separate sums, which the compiler keeps in vector registers.
 const LANES: usize = 16;
 
@@ -14,9 +12,11 @@ macro_rules! dispatch {
         #[inline]
         pub fn $name(a: &[u8], b: &[u8]) -> $sum {
             #[cfg(target_arch = "x86_64")]
-            if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("popcnt") {
-                // SAFETY: the processor has the features that the function is compiled for.
-                return unsafe { avx2::$name(a, b) };
+            if let Some(simd) = pulp::x86::V3::try_new() {
+                return simd.vectorize(
+                    #[inline(always)]
+                    || avx2::$name(simd, a, b),
+                );
             }
             portable::$name(a, b)
         }
@@ -62,38 +62,32 @@ mod portable {
 
 #[cfg(target_arch = "x86_64")]
 mod avx2 {
-    use std::arch::x86_64::{
-        __m256i, _mm_loadu_si128, _mm256_add_epi32, _mm256_cvtepi8_epi16, _mm256_madd_epi16,
-        _mm256_setzero_si256,
-    };
+    use pulp::cast;
+    use pulp::x86::V3;
 
     use super::portable;
 
-    #[target_feature(enable = "avx2")]
-    pub fn dot_floats(a: &[u8], b: &[u8]) -> f32 {
+    #[inline(always)]
+    pub fn dot_floats(_: V3, a: &[u8], b: &[u8]) -> f32 {
         portable::dot_floats(a, b)
     }
 
     /// Left to itself, the compiler uses half of each register.
-    #[target_feature(enable = "avx2")]
-    pub fn dot_bytes(a: &[u8], b: &[u8]) -> i32 {
-        let (a_blocks, a_rest) = a.as_chunks();
-        let (b_blocks, b_rest) = b.as_chunks();
-        let widen = |block: &[u8; 16]| {
-            // SAFETY: the load reads 16 bytes, at any alignment.
-            _mm256_cvtepi8_epi16(unsafe { _mm_loadu_si128(block.as_ptr().cast()) })
-        };
-        let mut sums = _mm256_setzero_si256();
+    #[inline(always)]
+    pub fn dot_bytes(V3 { avx2, .. }: V3, a: &[u8], b: &[u8]) -> i32 {
+        let (a_blocks, a_rest) = a.as_chunks::<16>();
+        let (b_blocks, b_rest) = b.as_chunks::<16>();
+        let mut sums = cast([0_i32; 8]);
         for (a, b) in a_blocks.iter().zip(b_blocks) {
-            sums = _mm256_add_epi32(sums, _mm256_madd_epi16(widen(a), widen(b)));
+            let a = avx2._mm256_cvtepi8_epi16(cast(*a));
+            let b = avx2._mm256_cvtepi8_epi16(cast(*b));
+            sums = avx2._mm256_add_epi32(sums, avx2._mm256_madd_epi16(a, b));
         }
-        // SAFETY: the types have one size, and any bits are valid in both.
-        let sums = unsafe { std::mem::transmute::<__m256i, [i32; 8]>(sums) };
-        sums.iter().sum::<i32>() + portable::dot_bytes(a_rest, b_rest)
+        cast::<_, [i32; 8]>(sums).iter().sum::<i32>() + portable::dot_bytes(a_rest, b_rest)
     }
 
-    #[target_feature(enable = "avx2,popcnt")]
-    pub fn differing_bits(a: &[u8], b: &[u8]) -> u32 {
+    #[inline(always)]
+    pub fn differing_bits(_: V3, a: &[u8], b: &[u8]) -> u32 {
         portable::differing_bits(a, b)
     }
 }

@@ -98,9 +98,9 @@ fn recall(set: &Parts, queries: &[Vec<f32>], wanted: fn(&Element) -> bool) -> f6
     let mut found = 0;
     for query in queries {
         let query = set.graph.space().encode(query);
-        let search = Search { width: 30, max_steps: 1000, is_exact: false };
+        let search = Search { count: 10, width: 30, max_steps: 1000, is_exact: false };
         let exact = set.graph.nearest(&query, Search { is_exact: true, ..search }, wanted);
-        let near = set.graph.nearest(&query, search, wanted);
+        let near = set.graph.walk(&query, search, |slot| wanted(set.graph.element(slot)));
         found += near[..10].iter().filter(|link| exact[..10].contains(link)).count();
     }
     found as f64 / (10 * queries.len()) as f64
@@ -130,6 +130,26 @@ fn searches_find_the_nearest_in_clusters_with_filters_and_after_removals() {
         let thinned = recall(&set, &queries, |_| true);
         let recalls = [whole, filtered, thinned];
         assert!(recalls.iter().all(|&recall| recall >= 0.95), "seed {seed}: {recalls:?}");
+    }
+}
+
+#[test]
+fn a_scan_finds_what_sorting_all_nodes_would() {
+    let rng = &mut Rng::with_seed(1);
+    // Five signs make few different distances, so there are ties at every bound.
+    let mut set = new_set(5, Quantization::Sign, 4);
+    for name in 0..300 {
+        set.insert(name.to_string().as_bytes(), &random_components(rng, 5), 4);
+    }
+    let graph = &set.graph;
+    let query = &graph.vector(0);
+    let wanted = |element: &Element| !element.name.ends_with(b"7");
+    let mut all = Vec::from_iter(graph.slots().filter(|&slot| wanted(graph.element(slot))));
+    all.sort_by_key(|&slot| graph.space().distance(query, &graph.vector(slot)).to_bits());
+    for count in [1, 2, 10, 135, 299, usize::MAX] {
+        let search = Search { count, width: count, max_steps: 1, is_exact: true };
+        let found = Vec::from_iter(graph.nearest(query, search, wanted).iter().map(|link| link.to));
+        assert_eq!(found, all[..count.min(all.len())]);
     }
 }
 

@@ -19,9 +19,7 @@ const DEFAULT_COUNT: usize = 10;
 const DEFAULT_EFFORT: usize = 100;
 const FILTER_STEPS_PER_RESULT: usize = 100;
 
-/// What it takes to reach a vector, to read it, and to test an element's attributes.
-const NANOS_PER_NODE: usize = 40;
-const BYTES_PER_NANO: usize = 8;
+/// What it takes to test an element's attributes.
 const NANOS_PER_FILTER: usize = 200;
 const NANOS_PER_FILTER_STEP: usize = 10;
 
@@ -88,6 +86,7 @@ impl Options {
         let usual_steps = self.count.saturating_mul(FILTER_STEPS_PER_RESULT);
         let filter_steps = self.filter_steps.unwrap_or(usual_steps);
         Search {
+            count: self.count,
             width: self.count.max(self.effort),
             max_steps: if self.filter.is_some() { filter_steps } else { usize::MAX },
             is_exact: self.is_exact,
@@ -95,13 +94,8 @@ impl Options {
     }
 
     fn estimated_nanos(&self, graph: &Graph) -> usize {
-        let filter_nanos = self
-            .filter
-            .as_ref()
-            .map_or(0, |filter| NANOS_PER_FILTER + NANOS_PER_FILTER_STEP * filter.step_count());
-        let node_nanos =
-            NANOS_PER_NODE + graph.space().vector_len() / BYTES_PER_NANO + filter_nanos;
-        graph.reach(self.search(), self.filter.is_some()) * node_nanos
+        let test_nanos = |it: &Filter| NANOS_PER_FILTER + NANOS_PER_FILTER_STEP * it.step_count();
+        graph.estimated_nanos(self.search(), self.filter.as_ref().map(test_nanos))
     }
 }
 
@@ -126,7 +120,6 @@ fn answer(set: &Parts, query: &Vector, options: &Options, reply: &mut Reply) {
         }),
         None => set.graph.nearest(query, options.search(), |_| true),
     };
-    found.truncate(options.count);
     if let Some(epsilon) = options.epsilon {
         found.retain(|link| similarity(link.distance()) >= 1.0 - f64::from(epsilon));
     }

@@ -8,14 +8,15 @@ use std::fmt;
 use ahash::AHashMap;
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::Value as Json;
+use smallvec::smallvec;
 
-use super::Value;
+use super::{Few, Value};
 
 type Numbers = AHashMap<Vec<u8>, usize>;
 
 /// The value of each field by its number, if all are there and none holds an object or nested arrays.
-pub fn extract(attributes: &[u8], numbers: &Numbers) -> Option<Vec<Value>> {
-    let mut found = vec![None; numbers.len()];
+pub fn extract(attributes: &[u8], numbers: &Numbers) -> Option<Few<Value>> {
+    let mut found: Few<_> = smallvec![None; numbers.len()];
     let collector = Collector { numbers, found: &mut found };
     // An error before the last field leaves a gap in `found`, and one after it does not matter.
     _ = serde_json::Deserializer::from_slice(attributes).deserialize_map(collector);

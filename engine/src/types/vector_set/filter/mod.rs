@@ -11,6 +11,10 @@ use std::borrow::Cow;
 
 use ahash::AHashMap;
 use pinion_resp::number::parse_f64;
+use smallvec::SmallVec;
+
+/// A search tests thousands of elements, and the usual filter allocates for none of them.
+type Few<T> = SmallVec<[T; 4]>;
 
 pub struct Filter {
     steps: Vec<Step>,
@@ -60,7 +64,7 @@ impl Filter {
 
     pub fn matches(&self, attributes: &[u8]) -> bool {
         let Some(fields) = fields::extract(attributes, &self.fields) else { return false };
-        let mut stack: Vec<Cow<Value>> = Vec::new();
+        let mut stack: Few<Cow<Value>> = Few::new();
         for step in &self.steps {
             let mut operand = || stack.pop().expect("the parser put operands first");
             let result = match step {

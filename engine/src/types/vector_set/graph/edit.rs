@@ -28,10 +28,15 @@ impl Graph {
         // Chosen before the push, which may make the unlinked node the entry.
         let mut chosen = Vec::new();
         if self.len() > 0 {
-            let search = Search { width: effort, max_steps: usize::MAX, is_exact: false };
+            let search =
+                Search { count: effort, width: effort, max_steps: usize::MAX, is_exact: false };
             let mut start = self.descend(&vector, top);
             for layer in (0..=top.min(self.entry().0)).rev() {
-                let candidates = self.explore(&vector, start, layer, search, |_| true);
+                let candidates = if layer == 0 && self.is_scanned(search) {
+                    self.scan(&vector, effort, |_| true)
+                } else {
+                    self.explore(&vector, start, layer, search, |_| true)
+                };
                 start = candidates[0];
                 chosen.push((layer, self.choose(&candidates)));
             }

@@ -1,4 +1,7 @@
-//! Finding the nodes nearest to a vector.
+//! Finding the nodes nearest to a vector, by a walk through the graph or by a scan of all vectors.
+//!
+//! A walk measures some thousand nodes however few there are, and reaching one costs several times as
+//! much as reading the next in a row. So in a small graph a scan is quicker, and it misses nothing.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -7,10 +10,17 @@ use super::{Element, Graph, Link, Slot};
 use crate::types::vector_set::vector::Vector;
 
 const VECTORS_AHEAD: usize = 5;
+/// What it takes to reach a vector by a link, and to measure it. These also decide how a new node's
+/// neighbours are found, so they are the same on every machine.
+const NANOS_PER_LINK: usize = 40;
+const NANOS_PER_VECTOR: usize = 4;
+const BYTES_PER_NANO: usize = 8;
 
 #[derive(Clone, Copy)]
 pub struct Search {
-    /// How many nodes to find. A wider search misses fewer of the nearest.
+    /// How many nodes to find.
+    pub count: usize,
+    /// How many a walk keeps in view, which is no fewer. A wider one misses fewer of the nearest.
     pub width: usize,
     /// How many nodes' links it may follow. This ends a search for what few nodes satisfy.
     pub max_steps: usize,
@@ -55,13 +65,28 @@ impl Nearest {
 }
 
 impl Graph {
-    /// About the most nodes that [`Self::nearest`] measures. `may_pass_over` if few may be wanted.
-    pub fn reach(&self, search: Search, may_pass_over: bool) -> usize {
-        if search.is_exact || search.width >= self.len() {
-            return self.len();
+    /// About the longest that [`Self::nearest`] takes. `test_nanos` is what it takes to tell whether a
+    /// node is wanted, unless all are.
+    pub fn estimated_nanos(&self, search: Search, test_nanos: Option<usize>) -> usize {
+        let node_nanos = self.measuring_nanos() + test_nanos.unwrap_or(0);
+        if self.is_scanned(search) {
+            return self.len() * node_nanos;
         }
-        let steps = if may_pass_over { search.max_steps } else { search.width };
-        steps.saturating_mul(self.m).min(self.len())
+        let steps = if test_nanos.is_some() { search.max_steps } else { search.width };
+        steps.saturating_mul(self.m).min(self.len()) * (NANOS_PER_LINK + node_nanos)
+    }
+
+    fn measuring_nanos(&self) -> usize {
+        NANOS_PER_VECTOR + self.space.vector_len() / BYTES_PER_NANO
+    }
+
+    pub(super) fn is_scanned(&self, search: Search) -> bool {
+        // Of the links that a step meets, about half as many as a new node gets lead to unseen nodes.
+        let walked = search.width.min(search.max_steps).saturating_mul(self.m / 2);
+        let walk_nanos = walked.saturating_mul(NANOS_PER_LINK + self.measuring_nanos());
+        search.is_exact
+            || search.width >= self.len()
+            || self.len() * self.measuring_nanos() <= walk_nanos
     }
 
     /// The nodes nearest to `query` that are `wanted`, from the nearest.
@@ -71,17 +96,50 @@ impl Graph {
         search: Search,
         mut wanted: impl FnMut(&Element) -> bool,
     ) -> Vec<Link> {
-        let mut wanted = |slot| wanted(self.element(slot));
-        if !search.is_exact && search.width < self.len() {
-            return self.explore(query, self.descend(query, 0), 0, search, wanted);
+        let wanted = |slot| wanted(self.element(slot));
+        if self.is_scanned(search) {
+            self.scan(query, search.count, wanted)
+        } else {
+            self.walk(query, search, wanted)
         }
-        let mut nearest = Nearest::new(search.width);
-        for link in self.slots().map(|slot| self.measure(query, slot)) {
-            if nearest.would_take(link) && wanted(link.to) {
-                nearest.take(link);
+    }
+
+    /// Follows the links, from the entry down.
+    pub fn walk(
+        &self,
+        query: &Vector,
+        search: Search,
+        wanted: impl FnMut(Slot) -> bool,
+    ) -> Vec<Link> {
+        let mut found = self.explore(query, self.descend(query, 0), 0, search, wanted);
+        found.truncate(search.count);
+        found
+    }
+
+    /// Measures every node.
+    pub(super) fn scan(
+        &self,
+        query: &Vector,
+        count: usize,
+        mut wanted: impl FnMut(Slot) -> bool,
+    ) -> Vec<Link> {
+        let mut found = Vec::new();
+        let mut bound_bits = u32::MAX;
+        for slot in self.slots() {
+            let link = self.measure(query, slot);
+            if link.distance_bits >= bound_bits || !wanted(slot) {
+                continue;
+            }
+            found.push(link);
+            // Dropping the farther half now and then costs far less than keeping a heap.
+            if found.len() / 2 == count {
+                bound_bits = found.select_nth_unstable(count - 1).1.distance_bits;
+                found.truncate(count);
             }
         }
-        nearest.into_sorted()
+        found.sort_unstable();
+        found.truncate(count);
+        found
     }
 
     /// Walks greedily through the layers above `layer`, to a node from which to explore that.
