@@ -36,5 +36,7 @@ pub mod wire;
 pub mod world;
 
 pub use history::Tally;
-pub use scenario::{PLOT_PERIOD, simulate, simulate_guarded, simulate_guarded_cluster};
+pub use scenario::{
+    Outages, PLOT_PERIOD, measure_outages, simulate, simulate_guarded, simulate_guarded_cluster,
+};
 pub use seeds::for_each_seed;

@@ -11,6 +11,8 @@ use crate::world::{Event, LinkId, NodeId, World};
 
 pub const NAME: &str = "m";
 pub const DOWN_AFTER_MS: u64 = 2000;
+/// That of a sentinel that votes.
+pub const VOTER_DOWN_AFTER_MS: u64 = 2 * TIMEOUT_MS;
 pub const FAILOVER_TIMEOUT_MS: u64 = 10_000;
 /// The name under which sentinels first know node 0. It resolves only while that node runs.
 const FIRST_MASTER: &str = "first-master";
@@ -85,7 +87,7 @@ impl Watcher {
 
     /// Gives a voter the configuration file of a new sentinel.
     pub fn forget(&mut self) {
-        self.file = first_file(2, 2 * TIMEOUT_MS, 8 * TIMEOUT_MS);
+        self.file = first_file(2, VOTER_DOWN_AFTER_MS, 8 * TIMEOUT_MS);
     }
 
     pub fn id(&self) -> String {

@@ -3,7 +3,9 @@
 use std::panic::catch_unwind;
 
 use pinion_cluster::roster::Rule;
-use pinion_simulator::{PLOT_PERIOD, Tally, for_each_seed, simulate_guarded};
+use pinion_simulator::{
+    Outages, PLOT_PERIOD, Tally, for_each_seed, measure_outages, simulate_guarded,
+};
 
 const ROUNDS: u64 = 300;
 
@@ -31,8 +33,35 @@ fn an_emptied_master_does_not_switch_off_on_the_word_of_one_new_sentinel() {
     simulate_guarded(37301);
 }
 
+/// A server that was loading its log greeted as one in no group, and its replica left theirs.
+#[test]
+fn no_server_leaves_its_group_on_the_word_of_one_that_is_loading() {
+    for seed in [8104, 55464] {
+        simulate_guarded(seed);
+    }
+}
+
+#[test]
+fn a_refounding_does_not_undo_a_reset_of_the_same_moment() {
+    simulate_guarded(34123);
+}
+
+/// The bounds leave room, in the 0.5 and 1.5 s that the manual gives, for what is longer at the
+/// default timeout: a quarter of it for members to find a new master, and all of it to drop one.
+#[test]
+fn writes_resume_soon_after_a_kill() {
+    let mut longest = Outages::default();
+    for_each_seed(40, |seed| {
+        let Outages { master_ms, replica_ms } = measure_outages(seed);
+        longest.master_ms = longest.master_ms.max(master_ms);
+        longest.replica_ms = longest.replica_ms.max(replica_ms);
+    });
+    println!("{longest:?}");
+    assert!(longest.master_ms <= 300 && longest.replica_ms <= 300, "{longest:?}");
+}
+
 /// For each rule, a seed that fails without it, and the checker that then objects.
-const PROOFS: [(Rule, u64, &str); 27] = [
+const PROOFS: [(Rule, u64, &str); 28] = [
     (Rule::Hold, 3664, "guarantee"),
     (Rule::AllMembers, 776, "guarantee"),
     (Rule::ShrinkAfter, 8, "guarantee"),
@@ -51,12 +80,13 @@ const PROOFS: [(Rule, u64, &str); 27] = [
     (Rule::NewerOnly, 3352, "guarantee"),
     (Rule::VoterId, 16, "guarantee"),
     (Rule::ReplicaTerm, 1536, "guarantee"),
-    (Rule::SavedTerm, 7680, "guarantee"),
+    (Rule::SavedTerm, 30208, "guarantee"),
     (Rule::CopyId, 13512, "guarantee"),
     (Rule::Reclaim, 88, "progress"),
     (Rule::FollowRoster, 713, "progress"),
-    (Rule::ReadLease, 256, "guarantee"),
+    (Rule::ReadLease, 512, "guarantee"),
     (Rule::LeaseWait, 256, "guarantee"),
+    (Rule::Abandoned, 96, "guarantee"),
     (Rule::LastResort, 3016, "progress"),
     (Rule::Refound, 200, "progress"),
     (Rule::Seal, 72, "guarantee"),

@@ -279,7 +279,8 @@ impl Replicator {
             match step {
                 Step::CloseHeld => {
                     self.keeper().handle_closing();
-                    self.epoch_actions.push_back(EpochAction::CloseHeld);
+                    let is_deposed = !self.keeper.is_leading();
+                    self.epoch_actions.push_back(EpochAction::CloseHeld { is_deposed });
                     self.after_release(Change::HeldClosed);
                 }
                 Step::StandBy => self.stand_by(),

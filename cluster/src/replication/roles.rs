@@ -45,8 +45,11 @@ pub enum EpochAction {
     /// A master has become a replica: fail the blocked clients, and void what it has granted.
     StepDown,
     /// Close every connection whose output is held, or will be by a batch before this one. An error
-    /// would deny a write that may survive.
-    CloseHeld,
+    /// would deny a write that may survive. Unless the master `is_deposed`, those writes may yet be
+    /// confirmed, and it has no lease until they are.
+    CloseHeld {
+        is_deposed: bool,
+    },
     PauseWrites,
     ResumeWrites,
     /// Pass this to [`Replicator::handle_released`] once the batch's effects, and no later ones,
@@ -350,7 +353,7 @@ impl Replicator {
         }
         self.adopt_generation(master.generation);
         self.started_empty = false;
-        self.keeper().handle_replaced();
+        self.keeper().handle_synced(master.greeting.unwrap_or_default());
         let Some(upstream) = self.upstream.as_mut().filter(|it| it.id == *link) else { return };
         upstream.guard.note_sync(master);
         upstream.dialect = master.dialect;

@@ -18,9 +18,9 @@ pub(super) fn generation(term: Term) -> u64 {
     term >> GENERATION_SHIFT
 }
 
-/// A term above all of `term`'s generation. It is random, since nobody promises it.
-pub(super) fn term_of_next_generation(term: Term, rng: &mut fastrand::Rng) -> Term {
-    let first = (generation(term) + 1).saturating_mul(1 << GENERATION_SHIFT);
+/// A term that is `count` generations after `term`. It is random, since nobody promises it.
+pub(super) fn term_of_later_generation(term: Term, count: u64, rng: &mut fastrand::Rng) -> Term {
+    let first = (generation(term) + count).saturating_mul(1 << GENERATION_SHIFT);
     first.saturating_add(rng.u64(..1 << 24))
 }
 

@@ -65,6 +65,8 @@ rules! {
     ReadLease,
     /// A winner waits for the lease that it has granted to run out.
     LeaseWait,
+    /// A master that has closed held connections answers no read until their writes are confirmed.
+    Abandoned,
     /// When every member may have lost data, the best copy left claims.
     LastResort,
     /// When most voters are gone, the master founds a roster on the new ones.

@@ -4,12 +4,14 @@
 //! milliseconds of one, and the time between bursts, which costs little, lets the timeouts run.
 
 mod guarded;
+mod outages;
 mod plots;
 
 use std::ops::Range;
 
 use fastrand::Rng;
 pub use guarded::{simulate_guarded, simulate_guarded_cluster};
+pub use outages::{Outages, measure_outages};
 use pinion_cluster::node::FailoverMode;
 use pinion_cluster::replication::FailoverRequest;
 pub use plots::PLOT_PERIOD;

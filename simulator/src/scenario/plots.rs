@@ -5,7 +5,8 @@
 //! out now and then.
 
 use Move::{
-    Claim, Cut, Echo, Follow, Heal, LoseDisk, Read, Reseat, Restart, SlowDisk, Wait, Wipe, Write,
+    Claim, Cut, Echo, Follow, Heal, LoseDisk, NeedReplica, Read, Reseat, Restart, SlowDisk, Wait,
+    Wipe, Write,
 };
 use Part::{A, B, C, D, E, M, R, X};
 
@@ -51,12 +52,14 @@ enum Move {
     Echo(Part),
     /// D and E take the seats of A and B.
     Reseat,
+    /// All servers get `min-replicas-to-write 1`.
+    NeedReplica,
 }
 
 const ALL_BUT_M: &[Part] = &[R, X, A, B, C, D, E];
 
 #[rustfmt::skip]
-const PLOTS: [&[Move]; 12] = [
+const PLOTS: [&[Move]; 13] = [
     // A master that is cut off goes on reading, and then meets its successor.
     &[Cut(M, ALL_BUT_M), Claim(R), Wait(2), Follow(X, R), Write(R), Wait(4), Read(M), Wait(18),
       Write(R), Wait(2), Read(M), Wait(1), Heal, Cut(M, &[X, A, B, C, D, E]), Restart(R), Follow(R, M), Wait(10)],
@@ -86,6 +89,8 @@ const PLOTS: [&[Move]; 12] = [
     &[Cut(M, &[R]), Write(M), Wait(14), Claim(R), Wait(25)],
     // A replica gets its promises, and is lost for good.
     &[Cut(M, &[R]), SlowDisk(R), Claim(R), Wait(1), LoseDisk(R), Wait(20)],
+    // A master that is cut off closes a writer's connection, and is asked for the key while its lease lasts.
+    &[NeedReplica, Wait(2), Cut(M, ALL_BUT_M), Write(M), Wait(13), Read(M), Claim(R), Wait(25)],
 ];
 
 impl Run {
@@ -144,6 +149,9 @@ impl Run {
                 self.restart(node(voter));
             }
             Echo(voter) => site.echo(node(voter)),
+            NeedReplica => {
+                site.servers.iter_mut().for_each(|it| it.order(Order::SetMinReplicas(1)))
+            }
             Reseat => {
                 self.seats = [C, D, E].map(node).into();
                 self.announce_voters(1);

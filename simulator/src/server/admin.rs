@@ -58,6 +58,7 @@ pub enum Order {
     ResetRoster,
     LeaveRoster,
     SetMode(Mode),
+    SetMinReplicas(usize),
     /// For this many milliseconds.
     BreakLog(u64),
 }
@@ -92,7 +93,8 @@ impl Process {
             Order::Claim => process.replicator.claim(),
             Order::ResetRoster => process.replicator.reset_roster(),
             Order::LeaveRoster => process.replicator.leave_roster(),
-            Order::SetMode(mode) => process.set_mode(job, mode),
+            Order::SetMode(mode) => process.configure(job, |it| it.mode = mode),
+            Order::SetMinReplicas(count) => process.configure(job, |it| it.min_replicas = count),
             Order::BreakLog(duration_ms) => process.break_log(duration_ms),
             Order::Rewrite => process.start_rewrite(job),
             Order::Shutdown => {

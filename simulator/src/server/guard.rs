@@ -26,6 +26,8 @@ pub const TIMEOUT_MS: u64 = 200;
 pub struct Kept {
     /// `safe-failover`
     pub mode: Mode,
+    /// `min-replicas-to-write`
+    pub min_replicas: usize,
     /// The comment in the configuration file.
     pub is_marked: bool,
     /// The line in the log's manifest.
@@ -79,6 +81,8 @@ pub struct Guard {
     repair_ms: Option<u64>,
     /// Connections whose REPLICAOF NO ONE waits for a claim.
     pub claimants: Vec<LinkId>,
+    /// Whether held connections have been closed since the latest write. No reply waits for it then.
+    pub has_abandoned_last_write: bool,
     override_count: u64,
     pub overrides: Vec<Override>,
     /// The true times at which its copy has been given up while it ran.
@@ -216,15 +220,18 @@ impl Process {
         }
     }
 
-    pub fn close_held(&mut self) {
-        self.abandon_sequels();
+    pub fn close_held(&mut self, is_deposed: bool) {
+        if is_deposed {
+            self.abandon_sequels();
+        }
         self.links_with_held_replies().into_iter().for_each(|link| self.close(link));
     }
 
-    /// CONFIG SET safe-failover
-    pub fn set_mode(&mut self, job: &mut Running, mode: Mode) {
-        self.machine.kept.mode = mode;
-        self.replication.settings.safe_failover = mode;
+    /// CONFIG SET, and CONFIG REWRITE.
+    pub fn configure(&mut self, job: &mut Running, change: impl FnOnce(&mut Kept)) {
+        change(&mut self.machine.kept);
+        self.replication.settings.safe_failover = self.machine.kept.mode;
+        self.replication.settings.min_replicas = self.machine.kept.min_replicas;
         let settings = self.replication.settings.clone();
         self.drive(job, |it| it.configure(settings));
     }

@@ -134,11 +134,15 @@ impl Process {
         if let Some(number) = number {
             journal.fence = journal.fence.with(Mark::Logged, journal.position(number));
             self.storage.has_work = true;
+            self.guard.has_abandoned_last_write = false;
         }
         let fence = journal.fence;
         let actions = std::mem::take(&mut batch.outcome.borrow_mut().on_hand_back);
         actions.into_iter().for_each(|action| action(self));
-        let offset = batch.outcome.borrow().written_offset.clone();
+        let offset = match self.guard.has_abandoned_last_write {
+            true => Rc::new(Some(0).into()),
+            false => batch.outcome.borrow().written_offset.clone(),
+        };
         for (entry, reply) in batch.replies() {
             let is_held = batch.duties.is_guarded && entry.refusal.is_none();
             let hold = Hold { offset: offset.clone(), needs_lease: !entry.unit.writes() };

@@ -31,6 +31,7 @@ pub(super) fn settings(machine: &Machine, rng: &mut Rng) -> Settings {
         safe_failover: machine.kept.mode,
         safe_failover_timeout_ms: TIMEOUT_MS,
         min_claim_ms: 0,
+        min_replicas: machine.kept.min_replicas,
         timeout_seconds: 3,
         ping_period_seconds: 1,
         backlog_ttl_seconds: [2, 3600][rng.usize(..2)],
@@ -72,7 +73,10 @@ impl Process {
                 EpochAction::AfterRelease(transition) => {
                     job.on_release(|process| process.replicator.handle_released(transition));
                 }
-                EpochAction::CloseHeld => job.on_release(Process::close_held),
+                EpochAction::CloseHeld { is_deposed } => {
+                    job.on_hand_back(|process| process.guard.has_abandoned_last_write = true);
+                    job.on_release(move |process| process.close_held(is_deposed));
+                }
                 EpochAction::RememberMaster(_) | EpochAction::StepDown => {}
             }
         }

@@ -138,8 +138,9 @@ impl Site {
                 EpochAction::PauseWrites => server.is_paused = true,
                 EpochAction::ResumeWrites => server.is_paused = false,
                 EpochAction::AfterRelease(transition) => transitions.push(transition),
-                EpochAction::RememberMaster(_) | EpochAction::StepDown | EpochAction::CloseHeld => {
-                }
+                EpochAction::RememberMaster(_)
+                | EpochAction::StepDown
+                | EpochAction::CloseHeld { .. } => {}
             }
         }
         server.has_been_loading |= server.duties.is_loading;

@@ -3,6 +3,9 @@
 //! A sync may replace a copy's data, and the copy may be the last member. So while it is in a group,
 //! it syncs only with that group's master, in a term that is no lower than its own. Such a master
 //! has every confirmed write.
+//!
+//! A node in no group becomes a master at a word, so leaving one needs a reason that holds: the group
+//! has ended, or the node now has the data of a master that is outside it.
 
 use super::{Keeper, Mode, Stage};
 use crate::roster::messages::Place;
@@ -65,7 +68,8 @@ impl Keeper {
             group: self.group().filter(|_| !matches!(self.stage, Stage::Founding(_))),
             term: office.map(|office| office.stored.version.term),
             is_relay: self.site.is_replica,
-            is_undecided: self.is_expecting,
+            // Until the log is loaded, the identity is unknown.
+            is_undecided: !self.disk.has_loaded || self.is_expecting && !self.has_master,
             ended,
         }
     }
@@ -94,7 +98,9 @@ impl Keeper {
         let is_standing_by = greeting.group.is_some() && !greeting.is_relay;
         if !matches!(self.stage, Stage::Watching) {
             return Err("this server is claiming to be the master itself".into());
-        } else if greeting.is_undecided || is_standing_by && !greeting.is_in_office() {
+        } else if greeting.is_undecided {
+            return Err("the master has yet to find out whether it is in a group".into());
+        } else if is_standing_by && !greeting.is_in_office() {
             return Err("the master has yet to win its claim".into());
         }
         if let Some(group) = self.group()
@@ -106,7 +112,7 @@ impl Keeper {
         match (office, greeting.group) {
             (Some((group, term)), _) => self.adopt_term(group, term)?,
             (None, Some(group)) if self.is_expecting => self.join(group),
-            (None, _) => self.is_expecting = false,
+            (None, _) => {}
         }
         self.has_master = true;
         Ok(office.is_some())
@@ -117,22 +123,32 @@ impl Keeper {
     /// A copy that an operator has moved is soon dropped by its master, and is then free to go.
     fn give_up_copy(&mut self, group: GroupId, greeting: Greeting) -> Result<(), String> {
         let has_ended = greeting.ended == Some(group);
-        let is_unused = self.identity.as_ref().is_some_and(|own| own.term == 0);
+        let is_unused = self.is_unused();
         let is_released = self.is_redirected && self.is_known_outsider();
         if !has_ended && !is_unused && !is_released {
             return Err("this copy may be a member of a roster, and that server is not the \
                         roster's master. ROSTER LEAVE lets it follow, and may lose writes"
                 .into());
         }
-        if greeting.group != Some(group) {
-            log::info!("Safe failover: leaving the group, since its master is in another or none");
-            self.leave(has_ended);
-            self.left.take_if(|_| !has_ended);
+        if greeting.group != Some(group) && (has_ended || greeting.is_in_office()) {
+            self.leave_for_master(has_ended);
         } else if !is_unused {
             // It stays in the group, or an order could make it a second master.
             self.join(group);
         }
         Ok(())
+    }
+
+    /// Whether no roster can name this node's copy.
+    fn is_unused(&self) -> bool {
+        self.identity.as_ref().is_none_or(|own| own.term == 0)
+    }
+
+    fn leave_for_master(&mut self, has_ended: bool) {
+        log::info!("Safe failover: leaving the group, since its master is in another or none");
+        self.leave(has_ended);
+        // It may be moved back.
+        self.left.take_if(|_| !has_ended);
     }
 
     fn adopt_term(&mut self, group: GroupId, term: Term) -> Result<(), String> {
@@ -152,9 +168,12 @@ impl Keeper {
 
     /// Whether a sync that was accepted may still take effect.
     pub fn may_sync_with(&self, greeting: Greeting) -> bool {
-        let is_current = self.identity.as_ref().is_none_or(|own| {
-            greeting.group == Some(own.group)
-                && (greeting.term.unwrap_or(0) == own.term || !Rule::ReplicaTerm.holds())
+        let is_current = self.identity.as_ref().is_none_or(|own| match greeting.term {
+            Some(term) => {
+                greeting.group == Some(own.group)
+                    && (term == own.term || !Rule::ReplicaTerm.holds())
+            }
+            None => own.term == 0,
         });
         is_current && matches!(self.stage, Stage::Watching)
     }
@@ -165,13 +184,18 @@ impl Keeper {
         self.renew_copy();
     }
 
-    /// The snapshot has replaced it, or will not.
-    pub fn handle_replaced(&mut self) {
+    /// The data is now that of the master which gave this greeting.
+    pub fn handle_synced(&mut self, greeting: Greeting) {
         self.disk.is_replacing = false;
+        // A relay that knows of no group may still be passing on this group's stream.
+        let is_outside = greeting.group.is_none() && !greeting.is_relay;
+        if is_outside && self.is_guarded() && self.is_unused() {
+            self.leave_for_master(false);
+        }
     }
 
     pub fn handle_master_lost(&mut self) {
-        self.handle_replaced();
+        self.disk.is_replacing = false;
         if std::mem::take(&mut self.has_master) {
             self.watch.look_soon();
         }

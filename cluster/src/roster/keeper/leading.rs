@@ -156,6 +156,11 @@ impl Keeper {
     fn lead(&mut self, office: &mut Office) -> Result<(), Exit> {
         self.hear_voters(office)?;
         let late = self.find_late(office);
+        office.is_drained &= office.is_stalled || office.sound_replicas < self.site.min_replicas;
+        // It may be cut off for hours, and a client with no timeout would wait for as long.
+        if office.is_stalled {
+            self.drain(office);
+        }
         self.await_joiners(office);
         self.record_awaited(office);
         if office.proposal.is_none() {
@@ -180,6 +185,13 @@ impl Keeper {
             return Err(Exit::Resign("most voters are new, and the roster must be founded again"));
         }
         Ok(())
+    }
+
+    /// Has the connections that wait closed, unless that is done or under way.
+    fn drain(&mut self, office: &Office) {
+        if !office.is_drained && self.closing == Closing::Unneeded {
+            self.closing = Closing::Due;
+        }
     }
 
     fn hear_voters(&mut self, office: &mut Office) -> Result<(), Exit> {
@@ -287,10 +299,7 @@ impl Keeper {
             && office.stored.members.len() > self.site.min_replicas;
         if is_falling_short && !office.is_drained {
             // The writes that are held were taken on the promise of more copies than will have them.
-            if self.closing == Closing::Unneeded {
-                self.closing = Closing::Due;
-            }
-            return;
+            return self.drain(office);
         }
         office.is_drained = false;
         self.move_voters(&mut next);

@@ -32,6 +32,8 @@ mod office;
 mod recovery;
 mod round;
 mod status;
+#[cfg(test)]
+mod tests;
 mod watching;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -303,6 +305,9 @@ impl Keeper {
 
     pub fn handle_closing(&mut self) {
         self.closing = Closing::Running;
+        if let Stage::Leading(office) = &mut self.stage {
+            office.handle_closing(self.site.offset);
+        }
     }
 
     /// The operation that closed them has been released.
@@ -311,7 +316,7 @@ impl Keeper {
             self.closing = Closing::Unneeded;
         }
         if let Stage::Leading(office) = &mut self.stage {
-            office.is_drained = true;
+            office.handle_closed(self.site.offset);
         }
     }
 

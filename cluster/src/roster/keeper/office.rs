@@ -6,6 +6,9 @@
 //! The master *probes* by writing a GETACK into the stream. An acknowledgement of that offset was
 //! sent after the probe, so the lease that comes with it counts from the time of the probe. The first
 //! probe follows all that the master has inherited, so there is no lease until that is confirmed.
+//!
+//! Nor is there one while an *abandoned* write is unconfirmed: one whose connection the master has
+//! closed. The server forgets those, so only the lease keeps a read from showing them.
 
 use super::Site;
 use crate::replication::ReplicaId;
@@ -98,8 +101,10 @@ pub(super) struct Office {
     pub sound_replicas: usize,
     /// Whether it has waited for a member for so long that clients are better refused.
     pub is_stalled: bool,
-    /// Whether writes are refused and none is held, so that it may go below `min-replicas-to-write`.
+    /// Whether the connections that waited have been closed, and writes refused ever since.
     pub is_drained: bool,
+    /// The abandoned writes end before this offset.
+    abandoned_offset: u64,
     pub is_switching_off: bool,
 }
 
@@ -118,6 +123,7 @@ impl Office {
             dropped: Vec::new(),
             is_stalled: false,
             is_drained: false,
+            abandoned_offset: 0,
             is_switching_off: false,
         }
     }
@@ -152,10 +158,24 @@ impl Office {
         let logged = if Rule::AllMembers.holds() { offsets.min() } else { offsets.max() };
         let logged = logged.filter(|_| Rule::Hold.holds()).unwrap_or(u64::MAX);
         let lease = awaited().map(|it| it.lease_until_ms).min();
+        let lease = lease.filter(|_| Rule::ReadLease.holds()).unwrap_or(u64::MAX);
+        let has_abandoned = logged < self.abandoned_offset && Rule::Abandoned.holds();
         self.limit = Confirmed {
             offset: logged.max(self.confirmed(offset).offset),
-            lease_until_ms: lease.filter(|_| Rule::ReadLease.holds()).unwrap_or(u64::MAX),
+            lease_until_ms: if has_abandoned { 0 } else { lease },
         };
+    }
+
+    /// Held connections are being closed. Where their writes end is not known until that is done.
+    pub fn handle_closing(&mut self, offset: u64) {
+        self.abandoned_offset = u64::MAX;
+        self.recount(offset);
+    }
+
+    pub fn handle_closed(&mut self, offset: u64) {
+        self.is_drained = true;
+        self.abandoned_offset = offset;
+        self.recount(offset);
     }
 
     /// A restart would find the former id without the writes to come. So nothing more is confirmed

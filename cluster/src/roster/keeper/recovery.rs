@@ -11,9 +11,14 @@
 use super::round::Round;
 use super::watching::may_claim_on;
 use super::{Keeper, Mode, Stage};
-use crate::roster::ids::term_of_next_generation;
+use crate::roster::ids::term_of_later_generation;
 use crate::roster::messages::{Ask, Report};
 use crate::roster::{CopyId, Roster, Rule, State, Version};
+
+/// How many generations a group goes ahead when it recovers by itself, and when it is overridden. The
+/// two may happen at once, unknown to each other, and the operator's choice must then be what lasts.
+const RECOVERY_GENERATIONS: u64 = 1;
+const RESET_GENERATIONS: u64 = 2;
 
 impl Keeper {
     /// The members whose node this is, but whose data it may not have.
@@ -46,11 +51,8 @@ impl Keeper {
         // Every node that is up reports within that time.
         let since_ms = *self.watch.bereft_since_ms.get_or_insert(self.site.now_ms);
         let is_settled = self.has_waited(since_ms, 1);
-        let rank = |it: &Report| {
-            (it.may_be_promoted, it.identity.term, it.offset, !it.is_replica, it.identity.copy)
-        };
         let own = self.report().expect("only a node in a group claims");
-        let is_best = self.watch.reports.values().all(|other| rank(other) <= rank(&own));
+        let is_best = self.watch.reports.values().all(|it| rank(it, roster) <= rank(&own, roster));
         is_settled && is_best && own.may_be_promoted
     }
 
@@ -99,13 +101,14 @@ impl Keeper {
         let is_unused = identities().all(|it| it.term == 0);
         match latest {
             Some(latest) if latest.state != State::On => self.leave(false),
-            None if is_unused => self.leave(false),
+            None if is_unused && self.is_agreed(round) => self.leave(false),
             Some(latest) if latest.master().copy == own.copy && own.led.is_some() => {
                 return self.refound(round);
             }
             Some(latest) if self.is_last_resort(latest) => {
                 self.note_last_resort(latest);
-                self.override_roster(round);
+                self.set_led(None);
+                self.establish_anew(round, RECOVERY_GENERATIONS);
             }
             _ => {
                 self.set_obstacle(Some(lost_voters(latest)));
@@ -125,7 +128,7 @@ impl Keeper {
             return false;
         } else if reports().all(|report| report.is_some_and(is_sealed)) || !Rule::Seal.holds() {
             log::warn!("Safe failover: most voters are new, so the roster is founded again");
-            self.establish_anew(round);
+            self.establish_anew(round, RECOVERY_GENERATIONS);
             return true;
         }
         // A seal cannot be taken back, so none is asked for while a member is away.
@@ -139,13 +142,14 @@ impl Keeper {
     }
 
     /// Starts a roster of this node alone, above all that are known, on the voters that answered.
-    fn establish_anew(&mut self, round: &Round) {
+    fn establish_anew(&mut self, round: &Round, generations: u64) {
         let own = self.identity.as_ref().expect("only a node in a group makes rosters");
         let reported = round.reports.values().map(|report| report.identity.term);
         let highest = reported.fold(self.highest_term.max(own.term), u64::max);
+        let term = term_of_later_generation(highest, generations, &mut self.rng);
         let first = Roster {
             group: own.group,
-            version: Version { term: term_of_next_generation(highest, &mut self.rng), serial: 0 },
+            version: Version { term, serial: 0 },
             state: State::On,
             members: vec![self.own_member()],
             voters: round.granters().collect(),
@@ -154,22 +158,17 @@ impl Keeper {
         self.establish(first, None);
     }
 
-    fn override_roster(&mut self, round: &Round) {
-        self.set_led(None);
-        self.establish_anew(round);
-    }
-
     /// Obeys ROSTER RESET, once the voters that can be reached have answered.
-    pub(super) fn reset(&mut self, round: &Round) -> bool {
+    pub(super) fn reset(&mut self, round: &Round) {
         log::warn!("Safe failover: the roster is overridden. Acknowledged writes may be lost");
         self.override_count += 1;
         if round.granters().next().is_some() {
-            self.override_roster(round);
+            self.set_led(None);
+            self.establish_anew(round, RESET_GENERATIONS);
         } else {
             self.leave(false);
             self.enter(Stage::Won(None));
         }
-        true
     }
 
     /// Obeys ROSTER LEAVE.
@@ -194,6 +193,17 @@ impl Keeper {
             self.leave(!self.site.is_replica);
         }
     }
+}
+
+/// The higher, the more of the roster's writes a copy is likely to have.
+///
+/// A member that still has its directory lacks no more than a power cut has taken, whereas any other
+/// copy may be days behind. Offsets cannot show that, since a master's log does not record them.
+fn rank(report: &Report, roster: &Roster) -> impl Ord {
+    let Report { identity, offset, may_be_promoted, is_replica, .. } = report;
+    let was_member = identity.former.is_some_and(|former| roster.has_member(former))
+        || identity.led.as_ref().is_some_and(|led| led.version.term == roster.version.term);
+    (*may_be_promoted, was_member, identity.term, *offset, !is_replica, identity.copy)
 }
 
 fn lost_voters(latest: Option<&Roster>) -> String {

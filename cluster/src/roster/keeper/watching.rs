@@ -144,13 +144,23 @@ impl Keeper {
         round.is_complete(&self.electorate) || self.has_waited(round.started_ms, 1)
     }
 
+    /// Whether enough voters have answered to show that there is no roster. A new one that is cut off
+    /// from the others takes itself for all of them, so one is never enough.
+    pub(super) fn is_agreed(&self, round: &Round) -> bool {
+        let count = round.granters().count();
+        count > 1 && self.electorate.is_majority(count)
+    }
+
     /// Good news is acted on as soon as a majority has brought it. Bad news waits for all voters.
     fn weigh_look(&mut self, round: Round) {
         let is_over = self.is_over(&round);
         let is_reset = self.order.as_ref().is_some_and(|order| order.kind == Order::Reset);
         let is_decided = match self.identity.clone() {
             None => self.find_group(&round, is_over),
-            Some(_) if is_reset && is_over => self.reset(&round),
+            Some(_) if is_reset && is_over => {
+                self.reset(&round);
+                true
+            }
             Some(_) if is_reset => false,
             Some(identity) => self.weigh_roster(&identity, &round, is_over),
         };
@@ -202,9 +212,7 @@ impl Keeper {
         if is_heard || roster.is_some() {
             self.watch.roster = roster.cloned();
         }
-        // A new voter that is cut off from the others takes itself for all of them.
-        let is_agreed = is_heard && round.granters().count() > 1;
-        if self.is_expecting && is_agreed && self.is_electorate_settled() {
+        if self.is_expecting && self.is_agreed(round) && self.is_electorate_settled() {
             log::warn!("Safe failover: the voters know no roster for this server, so it is off");
             self.is_expecting = false;
         }

@@ -23,8 +23,8 @@ enum Waiter {
 pub(super) struct Unconfirmed {
     /// What waits for each offset, in rising order.
     waiters: VecDeque<(u64, Waiter)>,
-    /// How many times the master has stepped down in an operation that is not yet released. Until
-    /// then batches of its time in office may still come, which no offset confirms any more.
+    /// How many operations that close held connections are not yet released. Until then, batches
+    /// from before them may still come, which no offset must confirm.
     pub endings: usize,
 }
 
@@ -56,15 +56,17 @@ impl State {
     }
 }
 
-/// Gives up all that waits, once the batches before this one have come. The caller has counted it in
-/// [`Unconfirmed::endings`].
-pub(super) fn abandon(cx: &mut Epoch) {
+/// Gives up all output that waits, once the batches before this one have come. The caller has counted
+/// it in [`Unconfirmed::endings`]. Sequels wait on for as long as the master is in office.
+pub(super) fn abandon(cx: &mut Epoch, is_deposed: bool) {
     let (replication, position) = (Replication::of(cx), running_position(cx));
     after_release(cx, move || {
         let state = &mut *replication.state.lock();
-        for (_, waiter) in state.unconfirmed.waiters.drain(..) {
-            if let Waiter::Sequel(sequel) = waiter {
-                run_sequel(replication.runtime, sequel, false);
+        if is_deposed {
+            for (_, waiter) in state.unconfirmed.waiters.drain(..) {
+                if let Waiter::Sequel(sequel) = waiter {
+                    run_sequel(replication.runtime, sequel, false);
+                }
             }
         }
         replication.runtime.abandon_held_output(position);

@@ -64,7 +64,7 @@ pub(super) fn drive_state_in_epoch<R>(cx: &mut Epoch, call: impl FnOnce(&mut Sta
     let mut state = replication.lock();
     let result = call(&mut state);
     let actions = Vec::from_iter(std::iter::from_fn(|| state.replicator.poll_epoch_action()));
-    let endings = actions.iter().filter(|action| matches!(action, EpochAction::CloseHeld));
+    let endings = actions.iter().filter(|action| matches!(action, EpochAction::CloseHeld { .. }));
     state.unconfirmed.endings += endings.count();
     state.carry_out(replication);
     drop(state);
@@ -140,7 +140,7 @@ fn carry_out_in_epoch(cx: &mut Epoch, action: EpochAction) {
             waits::end_all(cx, &UNBLOCKED);
             cx.void_leases(None);
         }
-        EpochAction::CloseHeld => confirming::abandon(cx),
+        EpochAction::CloseHeld { is_deposed } => confirming::abandon(cx, is_deposed),
         EpochAction::PauseWrites => pause::start(cx, Purpose::Failover, Pause::Writes, None),
         EpochAction::ResumeWrites => pause::end(cx, Purpose::Failover),
         EpochAction::AfterRelease(transition) => {

@@ -1,7 +1,7 @@
 //! What clients and operators see of safe failover. `interop/failover` has the faults under load.
 
 use std::fs;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 
 use pinion_tests::{Connection, Server, Setup, wait_for, wait_until};
 use rustix::process::Signal;
@@ -66,6 +66,10 @@ fn is_silent(client: &mut Connection) -> bool {
     let peeked = client.stream().peek(&mut [0]).map_err(|error| error.kind());
     client.stream().set_nonblocking(false).unwrap();
     peeked == Err(ErrorKind::WouldBlock)
+}
+
+fn is_timeout(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut)
 }
 
 #[test]
@@ -208,29 +212,58 @@ fn a_master_that_can_neither_reach_nor_drop_a_replica_says_so() {
     let mut site = guarded_site(2);
     let mut client = site.servers[0].connect();
     let replica = format!("127.0.0.1:{}", site.servers[2].port());
-    for server in site.sentinels[1..].iter_mut().chain([&mut site.servers[2]]) {
-        server.process().signal(Signal::STOP);
-    }
+    stall(&mut site, false);
+    site.sentinels[1..].iter_mut().for_each(|sentinel| sentinel.process().signal(Signal::STOP));
+    set_timeout(&site.servers[0], TIMEOUT_MS);
+    // A write that was taken before the master gave up has its connection closed.
+    let refusal = wait_for("writes are refused", || {
+        let outcome = site.servers[0].connect().try_call("SET k v");
+        assert!(outcome.as_ref().err().is_none_or(|error| !is_timeout(error)), "it was held");
+        outcome.ok()?.as_error().map(|text| String::from_utf8_lossy(text).into_owned())
+    });
+    let names_all = refusal.contains(&replica) && refusal.contains("ROSTER RESET");
+    assert!(refusal.starts_with("NOREPLICAS") && names_all, "{refusal}");
     wait_until("the log names the replica", || {
         site.servers[0].log().contains(&format!("Waiting for {replica}"))
-    });
-    wait_until("writes are refused", || {
-        let mut writer = site.servers[0].connect();
-        writer.send("SET k v");
-        wait_until("it is answered or held", || {
-            !is_silent(&mut writer) || client.info_number("held_clients") > 0
-        });
-        !is_silent(&mut writer) && {
-            let error = writer.receive().to_string();
-            error.starts_with("-NOREPLICAS")
-                && error.contains(&replica)
-                && error.contains("ROSTER RESET")
-        }
     });
     client.check("PING", "+PONG");
     site.sentinels[1].process().signal(Signal::CONT);
     client.wait_for_reply("SET k v", "+OK");
     client.wait_for_info("roster_members", 2);
+}
+
+#[test]
+fn a_write_whose_connection_was_closed_is_shown_only_once_it_is_confirmed() {
+    let mut site = guarded_site(2);
+    let [operator, writer] = &mut [(); 2].map(|()| site.servers[0].connect());
+    stall(&mut site, true);
+    site.sentinels.iter_mut().for_each(|sentinel| sentinel.process().signal(Signal::STOP));
+    operator.run("CONFIG SET min-replicas-to-write 2");
+    writer.send("SET key:1 doubtful");
+    operator.wait_for_info("held_clients", 1);
+    set_timeout(&site.servers[0], TIMEOUT_MS);
+    writer.check_closed();
+    match site.servers[0].connect().try_call("GET key:1") {
+        Ok(reply) => assert!(reply.to_string().starts_with("-NOREPLICAS"), "{reply}"),
+        Err(error) => assert!(!is_timeout(&error), "it was held"),
+    }
+
+    site.sentinels.iter_mut().for_each(|sentinel| sentinel.process().signal(Signal::CONT));
+    wait_until("the write is shown", || {
+        let reply = site.servers[0].connect().try_call("GET key:1");
+        reply.is_ok_and(|reply| reply.as_str() == Some("doubtful"))
+    });
+}
+
+#[test]
+fn a_member_skips_no_write_that_fails_on_it() {
+    let site = guarded_site(2);
+    let mut master = site.servers[0].connect();
+    master.run(r#"EVAL "redis.set_repl(redis.REPL_NONE) redis.call('rpush', 'list', 'old')" 0"#);
+    master.check("LSET list 0 new", "+OK");
+    for replica in &site.servers[1..] {
+        replica.connect().wait_for_reply("LINDEX list 0", r#""new""#);
+    }
 }
 
 #[test]

@@ -49,6 +49,7 @@ pub const FAULTS: &[Fault] = &[
     fault("kill-after-sync", Needs::Guard, Trial::kill_after_sync),
     fault("power-one", Needs::Guard, Trial::cut_power_of_master),
     fault("power-all", Needs::Guard, Trial::cut_all_power),
+    fault("power-lone-master", Needs::Guard, Trial::cut_power_of_lone_master),
     fault("wipe-voter", Needs::GuardedSentinel, Trial::wipe_voter),
     fault("change-voters", Needs::GuardedSentinel, Trial::change_voters),
     fault("late-promotion", Needs::GuardedSentinel, Trial::promote_late),
@@ -224,6 +225,18 @@ impl Trial {
             self.node(index).reboot();
             self.node(index).start();
         }
+    }
+
+    /// It may have lost the end of its log, and is still a better copy than the replicas that it had
+    /// dropped.
+    fn cut_power_of_lone_master(&mut self) {
+        let master = self.master();
+        let replicas = self.site.peers_of(master);
+        replicas.iter().for_each(|&it| self.node(it).server.kill());
+        self.await_write(None);
+        self.node(master).server.kill();
+        self.node(master).reboot();
+        replicas.into_iter().chain([master]).for_each(|it| self.node(it).start());
     }
 
     fn wipe_voter(&mut self) {

@@ -93,6 +93,7 @@ fn share_of(shape: Shape) -> &'static [&'static str] {
             "wipe-master",
             "kill-lone-master",
             "power-all",
+            "power-lone-master",
             "wipe-voter",
             "change-voters",
             "late-promotion",

@@ -221,7 +221,11 @@ fn go_up(
         StreamDialect::Redis => CallerFlags::FROM_REDIS | CallerFlags::PUBLIC_NAMES,
         StreamDialect::Other => CallerFlags::FROM_OTHER | CallerFlags::PUBLIC_NAMES,
     };
-    let skips_failures = cx.rules().config.propagation_error_behavior == "ignore";
+    let config = &cx.rules().config;
+    // A member that skipped a write would acknowledge it all the same, and could be promoted.
+    let may_be_member =
+        config.replica_read_only && synced.master.greeting.is_some_and(|it| it.is_in_office());
+    let skips_failures = config.propagation_error_behavior == "ignore" && !may_be_member;
     let reading = Reading { flags, skips_failures };
     let Position { id, offset, db } = synced.position;
     let feed =
