@@ -1,6 +1,6 @@
 //! What a replica says to its master before the data flows, and what the replies mean.
 //!
-//! The greeting is one pipeline. Masters differ in the options that they know and the commands that
+//! The handshake is one pipeline. Masters differ in the options that they know and the commands that
 //! they allow, so only a refusal that makes a sync pointless ends it.
 
 use std::collections::VecDeque;

@@ -36,9 +36,9 @@ impl Group {
         });
         candidates.min_by_key(|&index| {
             let info = &self.nodes[index].info;
-            let is_last_resort = !self.has_masters_history(cx, index);
+            let lacks_history = !self.has_masters_history(cx, index);
             let prospect = is_guarded.then(|| self.prospect(cx, index));
-            (prospect, is_last_resort, info.priority(), Reverse(info.offset), &info.run_id)
+            (prospect, lacks_history, info.priority(), Reverse(info.offset), &info.run_id)
         })
     }
 

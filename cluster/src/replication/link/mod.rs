@@ -1,8 +1,8 @@
 //! A replica's link to its master: connecting, syncing, applying the stream, and trying again.
 //!
 //! ```text
-//!    ┌─▶ Resting ─▶ Greeting ─▶ Asking ─┬─▶ Announcing ─▶ Receiving ─▶ Loading ─┬─▶ Streaming
-//!    │                                  └────────── a partial sync ─────────────┘
+//!    ┌─▶ Resting ─▶ Handshaking ─▶ Asking ─┬─▶ Announcing ─▶ Receiving ─▶ Loading ─┬─▶ Streaming
+//!    │                                     └────────── a partial sync ─────────────┘
 //!    └── Failed ◀── from any stage
 //! ```
 //!
@@ -22,7 +22,7 @@ use std::collections::VecDeque;
 use retry::Backoff;
 pub use streaming::FeedProgress;
 use streaming::Streaming;
-use syncing::Offer;
+use syncing::FullSync;
 pub use syncing::{SnapshotFacts, Synced};
 pub(super) use upstream::Upstream;
 pub use upstream::{LinkState, MasterLinkId};
@@ -95,18 +95,18 @@ pub enum LinkFailure {
 
 enum Stage {
     Resting,
-    Greeting(Handshake),
+    Handshaking(Handshake),
     /// The master's term is being saved.
     Adopting(MasterFacts),
     /// The master is refused unless the replica has no keys.
     Guarding(MasterFacts),
     /// PSYNC has been sent, with this position.
     Asking(MasterFacts, Option<Position>),
-    Announcing(Offer),
-    Receiving(Offer, Transfer),
+    Announcing(FullSync),
+    Receiving(FullSync, Transfer),
     /// The snapshot has arrived, and the replica's keys are being counted.
-    Received(Offer),
-    Loading(Offer),
+    Received(FullSync),
+    Loading(FullSync),
     /// The copy's id is being saved, if the sync has changed that.
     Ready(Box<Synced>),
     GoingUp(Box<Synced>),
@@ -176,15 +176,15 @@ impl MasterLink {
     fn advance(&mut self, stage: Stage, replicator: &mut Replicator) -> Result<Stage, LinkFailure> {
         match stage {
             Stage::Resting => Ok(self.connect_if_due(replicator)),
-            Stage::Greeting(handshake) => self.hear_greeting(handshake, replicator),
+            Stage::Handshaking(handshake) => self.hear_handshake(handshake, replicator),
             Stage::Adopting(master) => Ok(self.await_term(master, replicator)),
             Stage::Guarding(_) if self.has_keys => Err(LinkFailure::EmptyMaster),
             Stage::Guarding(master) => Ok(self.ask_to_sync(master, replicator)),
             Stage::Asking(master, asked) => self.hear_answer(master, asked, replicator),
-            Stage::Announcing(offer) => self.hear_announcement(offer, replicator),
-            Stage::Receiving(offer, transfer) => self.store_snapshot(offer, transfer, replicator),
-            Stage::Received(offer) => Ok(self.load_snapshot(offer, replicator)),
-            Stage::Loading(offer) => self.judge_snapshot(offer, replicator),
+            Stage::Announcing(sync) => self.hear_announcement(sync, replicator),
+            Stage::Receiving(sync, transfer) => self.store_snapshot(sync, transfer, replicator),
+            Stage::Received(sync) => Ok(self.load_snapshot(sync, replicator)),
+            Stage::Loading(sync) => self.judge_snapshot(sync, replicator),
             Stage::Ready(synced) => self.go_up(synced, replicator),
             Stage::GoingUp(synced) => self.start_streaming(&synced),
             Stage::Streaming(streaming) => self.stream(streaming, replicator),

@@ -44,15 +44,15 @@ impl MasterLink {
             return Stage::Resting;
         }
         self.backoff.started_ms = now_ms;
-        let mut greeting = Vec::new();
+        let mut requests = Vec::new();
         let offer = replicator.keeper().offer();
         self.has_offered = offer.is_some();
-        let handshake = Handshake::start(&replicator.settings, offer, &mut greeting);
+        let handshake = Handshake::start(&replicator.settings, offer, &mut requests);
         let upstream = replicator.upstream_mut();
         upstream.state = LinkState::Connecting;
         self.actions.push_back(LinkAction::Connect(upstream.address.clone()));
-        self.actions.push_back(LinkAction::Send(greeting));
-        Stage::Greeting(handshake)
+        self.actions.push_back(LinkAction::Send(requests));
+        Stage::Handshaking(handshake)
     }
 
     pub(super) fn go_down(&mut self, failure: &LinkFailure, replicator: &mut Replicator) -> Stage {

@@ -1,4 +1,4 @@
-//! From the greeting to the moment when the replica has the master's data.
+//! From the handshake to the moment when the replica has the master's data.
 
 use pinion_resp::Value;
 
@@ -32,7 +32,7 @@ pub struct Synced {
 }
 
 /// A full sync that a master has begun.
-pub(super) struct Offer {
+pub(super) struct FullSync {
     master: MasterFacts,
     position: Position,
 }
@@ -40,7 +40,7 @@ pub(super) struct Offer {
 type Next = Result<Stage, LinkFailure>;
 
 impl MasterLink {
-    pub(super) fn hear_greeting(
+    pub(super) fn hear_handshake(
         &mut self,
         mut handshake: Handshake,
         replicator: &mut Replicator,
@@ -60,7 +60,7 @@ impl MasterLink {
             }
             return Ok(Stage::Adopting(master));
         }
-        self.receive_reply(replicator).map(|()| Stage::Greeting(handshake))
+        self.receive_reply(replicator).map(|()| Stage::Handshaking(handshake))
     }
 
     pub(super) fn await_term(&mut self, master: MasterFacts, replicator: &mut Replicator) -> Stage {
@@ -114,25 +114,29 @@ impl MasterLink {
                 upstream.snapshot_bytes = None;
                 upstream.snapshot_read_bytes = 0;
                 self.actions.push_back(LinkAction::CreateSnapshot);
-                Ok(Stage::Announcing(Offer { master, position }))
+                Ok(Stage::Announcing(FullSync { master, position }))
             }
         }
     }
 
-    pub(super) fn hear_announcement(&mut self, offer: Offer, replicator: &mut Replicator) -> Next {
+    pub(super) fn hear_announcement(
+        &mut self,
+        sync: FullSync,
+        replicator: &mut Replicator,
+    ) -> Next {
         let Some(line) = self.take_line() else {
-            return self.receive_reply(replicator).map(|()| Stage::Announcing(offer));
+            return self.receive_reply(replicator).map(|()| Stage::Announcing(sync));
         };
         let transfer = Transfer::announced_by(&line)?;
         if let Transfer::Counted(len) = transfer {
             replicator.upstream_mut().snapshot_bytes = Some(len);
         }
-        Ok(Stage::Receiving(offer, transfer))
+        Ok(Stage::Receiving(sync, transfer))
     }
 
     pub(super) fn store_snapshot(
         &mut self,
-        offer: Offer,
+        sync: FullSync,
         mut transfer: Transfer,
         replicator: &mut Replicator,
     ) -> Next {
@@ -147,25 +151,25 @@ impl MasterLink {
             if len == 0 {
                 self.receive(replicator)?;
             }
-            return Ok(Stage::Receiving(offer, transfer));
+            return Ok(Stage::Receiving(sync, transfer));
         };
         self.input.drain(..trailer_len);
         self.actions.push_back(LinkAction::SampleKeys);
-        Ok(Stage::Received(offer))
+        Ok(Stage::Received(sync))
     }
 
-    pub(super) fn load_snapshot(&mut self, offer: Offer, replicator: &mut Replicator) -> Stage {
+    pub(super) fn load_snapshot(&mut self, sync: FullSync, replicator: &mut Replicator) -> Stage {
         log::info!("MASTER <-> REPLICA sync: Loading DB in memory");
         if !self.has_keys {
             replicator.upstream_mut().is_loading_first_keys = true;
             self.actions.push_back(LinkAction::Update);
         }
         self.actions.push_back(LinkAction::LoadSnapshot);
-        Stage::Loading(offer)
+        Stage::Loading(sync)
     }
 
-    pub(super) fn judge_snapshot(&mut self, offer: Offer, replicator: &mut Replicator) -> Next {
-        let Offer { mut master, position } = offer;
+    pub(super) fn judge_snapshot(&mut self, sync: FullSync, replicator: &mut Replicator) -> Next {
+        let FullSync { mut master, position } = sync;
         let snapshot = self.snapshot.expect("the driver has loaded the snapshot");
         master.ids.push(position.id);
         master.is_empty = !snapshot.has_keys;

@@ -45,8 +45,7 @@ impl Keeper {
     pub(super) fn advance_claim(&mut self) {
         let Stage::Claiming { term, is_last_resort } = self.stage else { return };
         let round = self.round.take().expect("a claim is a round");
-        let is_read = |it: &&Roster| round.has_majority_of(it) || !Rule::MajorityRead.holds();
-        match round.newest.as_ref().filter(is_read) {
+        match round.read_roster() {
             Some(read) => self.conclude_claim(term, read, is_last_resort),
             None if self.has_failed(&round) => self.back_off(),
             None => self.round = Some(round),

@@ -45,11 +45,11 @@ impl Keeper {
         }
         let is_allowed = self.site.mode != Mode::Required && Rule::LastResort.holds();
         if !is_allowed || !self.are_all_replaced(roster) {
-            self.watch.bereft_since_ms = None;
+            self.watch.all_replaced_since_ms = None;
             return false;
         }
         // Every node that is up reports within that time.
-        let since_ms = *self.watch.bereft_since_ms.get_or_insert(self.site.now_ms);
+        let since_ms = *self.watch.all_replaced_since_ms.get_or_insert(self.site.now_ms);
         let is_settled = self.has_waited(since_ms, 1);
         let own = self.report().expect("only a node in a group claims");
         let is_best = self.watch.reports.values().all(|it| rank(it, roster) <= rank(&own, roster));

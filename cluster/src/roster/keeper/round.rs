@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use super::{Action, Keeper};
 use crate::roster::messages::{Ask, Report};
-use crate::roster::{Answer, CopyId, Electorate, Request, Roster, State, Version, VoterId};
+use crate::roster::{Answer, CopyId, Electorate, Request, Roster, Rule, State, Version, VoterId};
 
 /// How often within `safe-failover-timeout` a request is repeated.
 const REPEATS: u64 = 2;
 
+/// How far the request has got with one voter.
 #[derive(Clone, Copy)]
-enum Progress {
+enum Exchange {
     Unsent,
     Sent(u64),
     Answered { is_granted: bool, version: Option<Version> },
@@ -19,7 +20,7 @@ enum Progress {
 pub(super) struct Round {
     request: Request,
     pub started_ms: u64,
-    voters: BTreeMap<VoterId, Progress>,
+    voters: BTreeMap<VoterId, Exchange>,
     /// The newest among the answers.
     pub newest: Option<Roster>,
     pub reports: BTreeMap<CopyId, Report>,
@@ -29,7 +30,7 @@ pub(super) struct Round {
 
 impl Round {
     fn include(&mut self, voters: impl Iterator<Item = VoterId>) {
-        voters.for_each(|voter| _ = self.voters.entry(voter).or_insert(Progress::Unsent));
+        voters.for_each(|voter| _ = self.voters.entry(voter).or_insert(Exchange::Unsent));
     }
 
     /// What was on its way to a voter that is now out of reach is lost.
@@ -38,15 +39,15 @@ impl Round {
         // A sentinel that was told to forget the master, and then to watch it again, learns from
         // the roster which group that is.
         let is_store = matches!(self.request.ask, Ask::Store(_));
-        for (&voter, progress) in &mut self.voters {
-            if !electorate.reaches(voter) && (is_store || matches!(progress, Progress::Sent(_))) {
-                *progress = Progress::Unsent;
+        for (&voter, exchange) in &mut self.voters {
+            if !electorate.reaches(voter) && (is_store || matches!(exchange, Exchange::Sent(_))) {
+                *exchange = Exchange::Unsent;
             }
         }
     }
 
     pub fn is_granted_by(&self, voter: VoterId) -> bool {
-        matches!(self.voters.get(&voter), Some(Progress::Answered { is_granted: true, .. }))
+        matches!(self.voters.get(&voter), Some(Exchange::Answered { is_granted: true, .. }))
     }
 
     pub fn granters(&self) -> impl Iterator<Item = VoterId> {
@@ -58,32 +59,38 @@ impl Round {
         roster.has_majority(|voter| self.is_granted_by(voter))
     }
 
+    /// The newest roster, once a majority of its own voters have granted the request. No later one
+    /// can have been stored by then, since any two majorities share a voter.
+    pub fn read_roster(&self) -> Option<&Roster> {
+        self.newest.as_ref().filter(|it| self.has_majority_of(it) || !Rule::MajorityRead.holds())
+    }
+
     /// Whether a majority of the roster's voters have answered with that very roster.
     pub fn shows_stored(&self, roster: &Roster) -> bool {
         roster.has_majority(|voter| {
             matches!(self.voters.get(&voter),
-                Some(Progress::Answered { version, .. }) if *version == Some(roster.version))
+                Some(Exchange::Answered { version, .. }) if *version == Some(roster.version))
         })
     }
 
     /// Whether some voter has answered with another roster, or with none.
     pub fn shows_gap(&self, roster: &Roster) -> bool {
-        self.voters.values().any(|progress| {
-            matches!(progress, Progress::Answered { version, .. } if *version != Some(roster.version))
+        self.voters.values().any(|exchange| {
+            matches!(exchange, Exchange::Answered { version, .. } if *version != Some(roster.version))
         })
     }
 
     /// Whether every voter that can be reached has answered.
     pub fn is_complete(&self, electorate: &Electorate) -> bool {
-        self.voters.iter().all(|(&voter, progress)| {
-            matches!(progress, Progress::Answered { .. }) || !electorate.reaches(voter)
+        self.voters.iter().all(|(&voter, exchange)| {
+            matches!(exchange, Exchange::Answered { .. }) || !electorate.reaches(voter)
         })
     }
 
     fn hear(&mut self, answer: Answer) {
         let Answer { voter, is_granted, roster, reports, .. } = answer;
         let version = roster.as_ref().map(|roster| roster.version);
-        self.voters.insert(voter, Progress::Answered { is_granted, version });
+        self.voters.insert(voter, Exchange::Answered { is_granted, version });
         self.is_refused |= !is_granted;
         // Of two reports of one copy, the later has at least the term and the seal of the earlier.
         let age = |it: &Report| {
@@ -150,14 +157,14 @@ impl Keeper {
     pub(super) fn send_requests(&mut self) {
         let Some(round) = &mut self.round else { return };
         let period_ms = self.site.timeout_ms.div_ceil(REPEATS);
-        for (&voter, progress) in &mut round.voters {
-            let is_due = |timer: &mut super::Timer| match *progress {
-                Progress::Unsent => true,
-                Progress::Sent(sent_ms) => timer.reached(sent_ms + period_ms),
-                Progress::Answered { .. } => false,
+        for (&voter, exchange) in &mut round.voters {
+            let is_due = |timer: &mut super::Timer| match *exchange {
+                Exchange::Unsent => true,
+                Exchange::Sent(sent_ms) => timer.reached(sent_ms + period_ms),
+                Exchange::Answered { .. } => false,
             };
             if self.electorate.reaches(voter) && is_due(&mut self.timer) {
-                *progress = Progress::Sent(self.site.now_ms);
+                *exchange = Exchange::Sent(self.site.now_ms);
                 self.timer.reached(self.site.now_ms + period_ms);
                 self.actions.push_back(Action::Ask(voter, round.request.clone()));
             }

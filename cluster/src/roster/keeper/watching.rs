@@ -27,7 +27,7 @@ pub(super) struct Watch {
     pub replaces: Vec<CopyId>,
     pub is_refounding: bool,
     /// Since when every member has been known to have lost its data.
-    pub bereft_since_ms: Option<u64>,
+    pub all_replaced_since_ms: Option<u64>,
     /// Why the node cannot become the master, if it has found that out.
     pub obstacle: Option<String>,
     /// Whether a node in no group has asked since there was last a reason to.
@@ -232,8 +232,7 @@ impl Keeper {
 
     /// Returns whether the look has served its purpose.
     fn weigh_roster(&mut self, identity: &Identity, round: &Round, is_over: bool) -> bool {
-        let is_read = |it: &&Roster| round.has_majority_of(it) || !Rule::MajorityRead.holds();
-        let read = round.newest.as_ref().filter(is_read).filter(|it| may_claim_on(identity, it));
+        let read = round.read_roster().filter(|it| may_claim_on(identity, it));
         if is_over {
             self.watch.reports.clone_from(&round.reports);
             self.seal_if_asked();
@@ -305,7 +304,7 @@ impl Keeper {
             roster.names().join(" or ")
         );
         // The best copy is about to claim, and this may be the one.
-        if self.watch.bereft_since_ms.is_some() {
+        if self.watch.all_replaced_since_ms.is_some() {
             return self.set_obstacle(None);
         }
         self.end_order(Err(format!("NOTMEMBER {obstacle}")));

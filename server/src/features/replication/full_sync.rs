@@ -93,11 +93,11 @@ fn gather(replication: &Replication, form: SnapshotForm) -> Option<(Position, Au
     let start = state.replicator.handle_snapshot_started(form);
     state.carry_out(replication);
     let SnapshotStart { position, replicas } = start?;
-    let members = replicas.into_iter().filter_map(|(id, answer)| {
+    let senders = replicas.into_iter().filter_map(|(id, answer)| {
         state.post(id, Parcel::Answer(answer));
         state.replicas.get_mut(&id)?.parcels.take()
     });
-    Some((position, Audience(members.collect())))
+    Some((position, Audience(senders.collect())))
 }
 
 /// The replicas that share a snapshot. It goes at the pace of the slowest.
@@ -105,9 +105,9 @@ struct Audience(Vec<SyncSender<Parcel>>);
 
 impl Audience {
     fn send(&mut self, parcel: impl Fn() -> io::Result<Parcel>) -> io::Result<()> {
-        for member in std::mem::take(&mut self.0) {
-            if member.send(parcel()?).is_ok() {
-                self.0.push(member);
+        for sender in std::mem::take(&mut self.0) {
+            if sender.send(parcel()?).is_ok() {
+                self.0.push(sender);
             }
         }
         if self.0.is_empty() { Err(io::Error::other("all its replicas have left")) } else { Ok(()) }

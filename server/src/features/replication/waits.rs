@@ -161,9 +161,8 @@ pub fn end_all(cx: &mut Context, error: &Error) {
 /// Ends the waits for a log that has been turned off. Holds every shard.
 pub fn end_log_waits(cx: &mut Context) {
     let waiters = &mut *Replication::of(cx).waits.waiters.lock();
-    let doomed =
-        waiters.extract_if(.., |_, it| matches!(it.goal, Goal::OnDisk { local: true, .. }));
-    doomed.for_each(|(_, waiter)| waiter.dismiss(cx, Some(&NO_LOG)));
+    let ended = waiters.extract_if(.., |_, it| matches!(it.goal, Goal::OnDisk { local: true, .. }));
+    ended.for_each(|(_, waiter)| waiter.dismiss(cx, Some(&NO_LOG)));
 }
 
 /// Follows any progress of the replicas or the disk.
