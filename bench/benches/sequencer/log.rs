@@ -32,25 +32,25 @@ impl ScratchLog {
     }
 
     /// No client waits here, so every record counts as safe.
-    fn follow(&self, appended: Appended) -> Option<u64> {
+    fn follow(&self, appended: Appended, sleepers: &mut Vec<Thread>) -> Option<u64> {
         if appended.wants_preparing || !appended.is_written {
-            self.preparer.unpark();
+            sleepers.push(self.preparer.clone());
         }
         None
     }
 }
 
 impl RecordLog for ScratchLog {
-    fn append(&self, stamp: Stamp, payload: [&[u8]; 2]) -> Option<u64> {
-        self.follow(self.log.append(stamp, payload))
+    fn append(&self, stamp: Stamp, payload: [&[u8]; 2], sleepers: &mut Vec<Thread>) -> Option<u64> {
+        self.follow(self.log.append(stamp, payload), sleepers)
     }
 
     fn place(&self, stamp: Stamp, payload_len: usize) -> Reservation {
         self.log.place(stamp, payload_len)
     }
 
-    fn commit(&self, record: Copied) -> Option<u64> {
-        self.follow(self.log.commit_record(record))
+    fn commit(&self, record: Copied, sleepers: &mut Vec<Thread>) -> Option<u64> {
+        self.follow(self.log.commit_record(record), sleepers)
     }
 
     fn safety(&self) -> (u64, Option<String>) {

@@ -99,6 +99,7 @@ fn run_core(
         if server.cores[core].inbox.collect(&mut mail) {
             driver.run_home(&mut worker);
         }
+        worker.wake_sleepers();
         for message in mail.drain(..) {
             let Mail::HandedBack(batch, ..) = message else { unreachable!("nothing else is sent") };
             out.clear();

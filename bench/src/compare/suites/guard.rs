@@ -3,6 +3,8 @@
 //! Every contender has two masters, each with a log and a replica. Sentinels watch one of Pinion's,
 //! which is then guarded. A peer's two are alike, so its ratios show how much of one is noise.
 
+use std::time::Instant;
+
 use anyhow::Result;
 
 use super::MILLION;
@@ -50,11 +52,18 @@ pub fn measure(lab: &Lab) -> Result<()> {
         }
         Ok(())
     });
-    lab.note("The one writer sends SET to Pinion, and SET and WAIT 1 together to a peer.");
+    lab.note("The one writer has no pipeline. To a peer it sends WAIT 1 after each SET.");
     lab.case("one writer that waits for the replica", |trial| {
-        let workload = if trial.contender.is_pinion() { "set" } else { "master-set-wait" };
-        let load = Load { connections: 1, ..Load::new(table::workload(workload), 1, keys) };
-        trial.record_timing(&trial.prepare_and_time(&mut guarded[trial.index], &load)?);
+        let mut control = guarded[trial.index].control()?;
+        let (started, mut writes) = (Instant::now(), 0);
+        while started.elapsed() < lab.duration() {
+            control.call(&["SET", "key", "value"])?;
+            if !trial.contender.is_pinion() {
+                control.call(&["WAIT", "1", "0"])?;
+            }
+            writes += 1;
+        }
+        trial.record(Metric::LATENCY, started.elapsed().as_secs_f64() * 1e6 / f64::from(writes));
         Ok(())
     });
     Ok(())

@@ -16,8 +16,12 @@ impl StreamHook for Replication {
         stream::record(self, batch, outcome);
     }
 
-    fn flush(&self) {
-        sending::flush(self);
+    fn flush(&self, is_guarded: bool) {
+        if is_guarded {
+            sending::flush(self);
+        } else {
+            self.grown.notify_all();
+        }
     }
 
     fn log_failed(&self) {

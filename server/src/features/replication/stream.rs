@@ -20,7 +20,7 @@ pub fn record(replication: &Replication, batch: &Batch, outcome: &Outcome) {
             first_db: *first_db,
             last_db: *last_db,
         };
-        grow(replication, view.is_guarded, |state| {
+        grow(replication, |state| {
             state.replicator.handle_effects(effects);
             if view.is_guarded {
                 state.unconfirmed.add_batch(state.replicator.history().offset(), batch.position());
@@ -29,7 +29,7 @@ pub fn record(replication: &Replication, batch: &Batch, outcome: &Outcome) {
     } else if view.is_replica {
         let relays = batch.shares.iter().filter(|share| !share.relayed.is_empty());
         for share in relays.filter(|share| !batch.is_withdrawn(share)) {
-            grow(replication, false, |state| state.replicator.handle_relayed(&share.relayed));
+            grow(replication, |state| state.replicator.handle_relayed(&share.relayed));
         }
     }
     if batch.raises_epoch {
@@ -41,17 +41,13 @@ pub fn record(replication: &Replication, batch: &Batch, outcome: &Outcome) {
     }
 }
 
-/// As [`drive`], but reads no clock: the timer keeps the machine's time close enough. If it
-/// `is_flushed` next, no sender needs waking.
+/// As [`drive`], but reads no clock: the timer keeps the machine's time close enough. The runtime
+/// has the senders woken once the journal is unlocked.
 #[inline]
-fn grow(replication: &Replication, is_flushed: bool, append: impl FnOnce(&mut State)) {
+fn grow(replication: &Replication, append: impl FnOnce(&mut State)) {
     let mut state = replication.state.lock();
     append(&mut state);
     state.carry_out(replication);
-    drop(state);
-    if !is_flushed {
-        replication.grown.notify_all();
-    }
 }
 
 /// Has the replicas say how far they are, unless they were asked after the latest write.

@@ -117,13 +117,13 @@ impl LogKeeper {
     }
 
     #[inline]
-    fn follow(&self, appended: Appended) -> Option<u64> {
+    fn follow(&self, appended: Appended, sleepers: &mut Vec<Thread>) -> Option<u64> {
         let syncs_always = !appended.is_written && self.syncs_always();
         if syncs_always {
-            wake(&self.syncer);
+            sleepers.extend(self.syncer.get().cloned());
         }
         if appended.wants_preparing || !(appended.is_written || syncs_always) {
-            wake(&self.preparer);
+            sleepers.extend(self.preparer.get().cloned());
         }
         (!appended.is_written).then_some(appended.number)
     }
@@ -158,12 +158,12 @@ impl LogKeeper {
 }
 
 impl RecordLog for LogKeeper {
-    fn append(&self, stamp: Stamp, payload: [&[u8]; 2]) -> Option<u64> {
-        self.follow(self.log.append(stamp, payload))
+    fn append(&self, stamp: Stamp, payload: [&[u8]; 2], sleepers: &mut Vec<Thread>) -> Option<u64> {
+        self.follow(self.log.append(stamp, payload), sleepers)
     }
 
-    fn commit(&self, record: Copied) -> Option<u64> {
-        self.follow(self.log.commit_record(record))
+    fn commit(&self, record: Copied, sleepers: &mut Vec<Thread>) -> Option<u64> {
+        self.follow(self.log.commit_record(record), sleepers)
     }
 
     fn place(&self, stamp: Stamp, payload_len: usize) -> Reservation {

@@ -1,6 +1,7 @@
 //! A batch's record in the log: placing it, copying it and committing it.
 
 use std::sync::Arc;
+use std::thread::Thread;
 
 use bytes::Bytes;
 use pinion_persistence::log::{Copied, Cut, Reservation, Stamp, StreamPosition};
@@ -18,13 +19,13 @@ const IDLE_STREAM_BYTES: u64 = 8 << 10;
 /// A log, as the way out of a batch uses it. Only [`Self::close`] may wait for the disk.
 pub trait RecordLog: Send + Sync {
     /// Places, copies and commits a record at once. Returns its number, unless its writes may be
-    /// acknowledged already.
-    fn append(&self, stamp: Stamp, payload: [&[u8]; 2]) -> Option<u64>;
+    /// acknowledged already. Threads that now have work are added to `sleepers`, and not woken.
+    fn append(&self, stamp: Stamp, payload: [&[u8]; 2], sleepers: &mut Vec<Thread>) -> Option<u64>;
 
     fn place(&self, stamp: Stamp, payload_len: usize) -> Reservation;
 
-    /// Returns what [`Self::append`] does.
-    fn commit(&self, record: Copied) -> Option<u64>;
+    /// Ends as [`Self::append`] does.
+    fn commit(&self, record: Copied, sleepers: &mut Vec<Thread>) -> Option<u64>;
 
     /// The last record whose writes may be acknowledged, and why later ones are stuck, if they are.
     fn safety(&self) -> (u64, Option<String>);
@@ -67,6 +68,8 @@ pub struct LogWriter {
     pub current: Option<NumberedLog>,
     /// Those that have just been closed, whose records the journal has yet to pass.
     pub closed: Vec<NumberedLog>,
+    /// The log's threads that the journal has yet to wake.
+    pub sleepers: Vec<Thread>,
     count: u64,
     /// The database that the latest record leaves selected.
     logged_db: Option<usize>,
@@ -92,7 +95,7 @@ impl LogWriter {
             write_request(&mut select, ["SELECT", &outcome.first_db.to_string()]);
         }
         if self.uncommitted == 0 && matches!(outcome.effects, Effects::Short(_)) {
-            let awaited = log.append(stamp, [&select, &outcome.effects]);
+            let awaited = log.append(stamp, [&select, &outcome.effects], &mut self.sleepers);
             outcome.record = awaited.map_or(Record::Done, Record::Awaited);
             return false;
         }
@@ -111,7 +114,7 @@ impl LogWriter {
             Record::Placed(..) => unreachable!("a record is copied before it is handed back"),
             Record::Copied(copied) => {
                 self.uncommitted -= 1;
-                current.log.commit(copied)
+                current.log.commit(copied, &mut self.sleepers)
             }
             Record::Awaited(number) => Some(number),
         };
@@ -156,14 +159,19 @@ impl LogWriter {
     fn note_position(&mut self, position: StreamPosition) {
         self.logged_position = Some(position);
         let stamp = Stamp { unix_micros: clock::unix_micros(), position: Some(position) };
-        self.current.iter().for_each(|current| _ = current.log.append(stamp, [&[], &[]]));
+        self.append_unawaited(stamp, &[]);
     }
 
     /// Adds a record that belongs to no batch, and that nothing waits for.
     pub fn append(&mut self, payload: &[u8]) {
         self.logged_position = None;
-        let stamp = Stamp::at(clock::unix_micros());
-        self.current.iter().for_each(|current| _ = current.log.append(stamp, [payload, &[]]));
+        self.append_unawaited(Stamp::at(clock::unix_micros()), payload);
+    }
+
+    fn append_unawaited(&mut self, stamp: Stamp, payload: &[u8]) {
+        if let Some(current) = &self.current {
+            current.log.append(stamp, [payload, &[]], &mut self.sleepers);
+        }
     }
 }
 

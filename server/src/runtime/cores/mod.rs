@@ -99,7 +99,8 @@ impl CoreWorker {
         result
     }
 
-    fn wake_sleepers(&mut self) {
+    /// Must follow each use of the [`Driver`].
+    pub fn wake_sleepers(&mut self) {
         self.runtime.wake(std::mem::take(&mut self.sleepers));
     }
 }

@@ -94,9 +94,9 @@ pub trait StreamHook: Send + Sync {
     /// the batch has release actions. The journal is locked meanwhile.
     fn take_batch(&self, _batch: &Batch, _outcome: &Outcome) {}
 
-    /// Follows a guarded batch's release, once the journal is unlocked. Replies wait for the
-    /// replicas to have it, so it should be sent now. This must not wait for a socket.
-    fn flush(&self) {}
+    /// Follows the release of batches, once the journal is unlocked. If one `is_guarded`, replies wait
+    /// for the replicas to have it, so it should be sent now. This must not wait for a socket.
+    fn flush(&self, _is_guarded: bool) {}
 
     /// Batches that the log lacks are about to be released. The journal is locked meanwhile.
     fn log_failed(&self) {}

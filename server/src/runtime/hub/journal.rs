@@ -9,6 +9,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::thread::Thread;
 
 use pinion_engine::{Context, Error, ShardSet};
 use pinion_order::{Fence, Mark};
@@ -30,18 +31,24 @@ pub struct Journal {
     sleepers: Sleepers,
 }
 
-/// Those who have got something in the ordered stages, and are woken once the lock is let go.
+/// Those who have got something in the ordered stages. They are woken once the lock is let go, since
+/// waking takes a system call, and may give this processor to whoever is woken.
 #[derive(Default)]
 pub struct Sleepers {
     pub cores: ShardSet,
-    pub has_replicas: bool,
+    pub threads: Vec<Thread>,
+    /// Whether the stream has grown, and whether replies wait for that to be sent.
+    pub has_stream: bool,
+    pub has_guarded_stream: bool,
 }
 
 impl Sleepers {
     #[inline]
-    pub fn add(&mut self, others: Self) {
+    pub fn add(&mut self, mut others: Self) {
         self.cores |= others.cores;
-        self.has_replicas |= others.has_replicas;
+        self.threads.append(&mut others.threads);
+        self.has_stream |= others.has_stream;
+        self.has_guarded_stream |= others.has_guarded_stream;
     }
 }
 
@@ -123,7 +130,8 @@ impl Journal {
 
     #[inline]
     pub fn take_sleepers(&mut self) -> Sleepers {
-        std::mem::take(&mut self.sleepers)
+        let threads = std::mem::take(&mut self.writer.sleepers);
+        Sleepers { threads, ..std::mem::take(&mut self.sleepers) }
     }
 
     fn release_in_turn(&mut self, runtime: &Runtime, batch: &Arc<Batch>) {
@@ -137,7 +145,8 @@ impl Journal {
     fn release(&mut self, runtime: &Runtime, batch: &Batch) {
         let mut outcome = batch.outcome.lock();
         runtime.hooks().stream.take_batch(batch, &outcome);
-        self.sleepers.has_replicas |= batch.rules.replication.is_guarded;
+        self.sleepers.has_stream = true;
+        self.sleepers.has_guarded_stream |= batch.rules.replication.is_guarded;
         let actions = std::mem::take(&mut outcome.release_actions);
         drop(outcome);
         actions.into_iter().for_each(|action| action());

@@ -17,6 +17,7 @@ use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
+use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
@@ -238,9 +239,10 @@ impl Runtime {
 
     #[inline]
     pub(in crate::runtime) fn wake(&self, sleepers: Sleepers) {
-        if sleepers.has_replicas {
-            self.hooks().stream.flush();
+        if sleepers.has_stream {
+            self.hooks().stream.flush(sleepers.has_guarded_stream);
         }
+        sleepers.threads.iter().for_each(Thread::unpark);
         sleepers.cores.iter().for_each(|core| self.cores[core].waker.wake());
     }
 
