@@ -13,6 +13,7 @@ mod roster;
 mod scripts;
 mod sentinel;
 mod snapshots;
+mod tool_input;
 mod transcripts;
 mod vector_sets;
 mod wire;
@@ -54,6 +55,8 @@ pub const TARGETS: &[Target] = &[
     Target { name: "request", run: wire::request, seeds: Vec::new },
     Target { name: "roster", run: roster::messages, seeds: Vec::new },
     Target { name: "sentinel", run: sentinel::watch, seeds: Vec::new },
+    Target { name: "table", run: tool_input::table, seeds: Vec::new },
+    Target { name: "topology", run: tool_input::topology, seeds: Vec::new },
     Target { name: "vector-filter", run: vector_sets::filter, seeds: Vec::new },
 ];
 
