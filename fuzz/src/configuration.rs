@@ -7,6 +7,7 @@ use pinion_engine::Registry;
 use pinion_resp::split_words;
 use pinion_server::config::{Config, Startup};
 use pinion_server::features::acl::{Acl, UserName};
+use pinion_server::runtime::Permissions;
 
 use crate::files::directory;
 use crate::{lines, parts};
