@@ -1,4 +1,4 @@
-//! Support for tests that treat a server as a black box. `docs/internals/testing.md` describes its use.
+//! Support for tests that treat a server as a black box. `tests/README.md` describes its use.
 //!
 //! Everything here panics when it fails, with a message that says what it was waiting for.
 

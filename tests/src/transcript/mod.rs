@@ -1,4 +1,4 @@
-//! Plain-text requests and replies that run against any server. `docs/internals/testing.md` gives the format.
+//! Plain-text requests and replies that run against any server. `tests/README.md` gives the format.
 
 mod parse;
 mod pattern;

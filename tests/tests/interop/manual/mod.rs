@@ -1,5 +1,5 @@
 //! Follows the manual as a reader would, so that no page shows a command or an output that is untrue.
-//! `docs/internals/testing.md` tells authors how to write a page for it.
+//! `tests/README.md` tells authors how to write a page for it.
 
 mod page;
 mod terminal;
