@@ -23,9 +23,9 @@ mod tests;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::Contents;
 use super::extension::{About, Damaged, Decoder, Encoder, Extension, Module};
 use super::sketch::{Cells, MAX_BYTES, SLOW_TO_FREE_BYTES};
+use super::{CHUNK_LEN, Contents};
 use crate::Settings;
 use crate::table::Pass;
 
@@ -164,13 +164,15 @@ impl Filter {
         self.layers().next_back().expect("a filter has a layer")
     }
 
-    /// Hashes an item, and starts loading its buckets in the top layer.
+    /// Hashes an item, and starts loading its buckets in the top layer unless the filter is small.
     #[inline(always)]
     fn locate(&self, item: &[u8]) -> Trace {
         let item = Trace::of(item);
-        let top = self.top();
-        self.slots.prefetch(top.bucket(item).start);
-        self.slots.prefetch(top.bucket(item.flipped()).start);
+        if self.slots.len() > CHUNK_LEN {
+            let top = self.top();
+            self.slots.prefetch(top.bucket(item).start);
+            self.slots.prefetch(top.bucket(item.flipped()).start);
+        }
         item
     }
 
