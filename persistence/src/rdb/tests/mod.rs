@@ -106,7 +106,7 @@ pub fn describe(entry: &Entry) -> String {
         }
         ValueRef::Other(Value::Stream(stream)) => describe_stream(stream),
         ValueRef::Other(Value::Array(array)) => {
-            let digits = &mut itoa::Buffer::new();
+            let digits = &mut pinion_engine::types::array::Digits::default();
             let items =
                 array.iter().map(|(index, it)| format!("{index}={}", text(it.bytes(digits))));
             items.chain([format!("cursor:{}", array.cursor())]).collect()
