@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use hashbrown::HashTable;
+use sha1::{Digest, Sha1};
 
 use super::shebang::ScriptFlags;
 
@@ -17,8 +18,7 @@ pub type Sha = [u8; 40];
 
 pub fn sha_of(bytes: &[u8]) -> Sha {
     let mut sha = [0; 40];
-    hex::encode_to_slice(sha1_smol::Sha1::from(bytes).digest().bytes(), &mut sha)
-        .expect("20 bytes make 40 digits");
+    hex::encode_to_slice(Sha1::digest(bytes), &mut sha).expect("20 bytes make 40 digits");
     sha
 }
 

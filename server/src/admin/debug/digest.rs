@@ -89,7 +89,7 @@ impl Digest {
 }
 
 fn sha1(bytes: &[u8]) -> [u8; 20] {
-    sha1_smol::Sha1::from(bytes).digest().bytes()
+    <sha1::Sha1 as sha1::Digest>::digest(bytes).into()
 }
 
 fn type_number(kind: Kind) -> u32 {
