@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use crate::Request;
-use crate::number::format_f64;
+use crate::number::{SHORT_LIMIT, format_f64, short_digits};
 
 /// The C library copies this much forwards, with vector instructions.
 const PIECE_BYTES: usize = 512;
@@ -167,6 +167,18 @@ impl<'a> Reply<'a> {
         }
     }
 
+    /// `head`, some [`short_digits`] and a line break, with one check for room.
+    #[inline(always)]
+    fn digits_line<const N: usize>(&mut self, head: [u8; N], (digits, len): ([u8; 8], usize)) {
+        let start = self.out.len();
+        self.fixed([0; 16]);
+        let line = &mut self.out[start..start + 16];
+        line[..N].copy_from_slice(&head);
+        line[N..N + 8].copy_from_slice(&digits);
+        line[N + len..N + len + 2].copy_from_slice(b"\r\n");
+        self.out.truncate(start + N + len + 2);
+    }
+
     /// A bulk string of shared `pieces`, whose lengths add up to `len`.
     pub fn bulk_of_pieces(&mut self, len: usize, pieces: impl Iterator<Item = Bytes>) {
         self.header(b'$', len);
@@ -181,6 +193,21 @@ impl<'a> Reply<'a> {
             }
         }
         self.raw(b"\r\n");
+    }
+
+    /// A whole reply that is already RESP. A long one is shared rather than copied.
+    pub fn shared_raw(&mut self, bytes: &Bytes) {
+        match &mut self.attachments {
+            Some(attachments) if bytes.len() >= MIN_ATTACHED_BYTES => {
+                // An attachment must lie inside its reply, or it could be taken for a neighbour's.
+                let last = bytes.len() - 1;
+                self.out.push(bytes[0]);
+                attachments
+                    .push(Attachment { position: self.out.len(), bytes: bytes.slice(1..last) });
+                self.out.push(bytes[last]);
+            }
+            _ => self.raw(bytes),
+        }
     }
 
     /// A long `memcpy` on AMD's Zen 3 takes 16 times as long if its target lies 1 to 31 bytes further
@@ -199,8 +226,17 @@ impl<'a> Reply<'a> {
     }
 
     /// An integer's digits, as a bulk string.
-    pub fn bulk_integer(&mut self, value: impl itoa::Integer) {
-        self.bulk(itoa::Buffer::new().format(value));
+    #[inline]
+    pub fn bulk_integer(&mut self, value: impl itoa::Integer + TryInto<u32>) {
+        match value.try_into() {
+            Ok(short @ ..SHORT_LIMIT) => self.short_bulk_integer(short),
+            _ => self.bulk(itoa::Buffer::new().format(value)),
+        }
+    }
+
+    fn short_bulk_integer(&mut self, value: u32) {
+        let (digits, len) = short_digits(value);
+        self.digits_line([b'$', b'0' + len as u8, b'\r', b'\n'], (digits, len));
     }
 
     /// An array of bulk strings.
@@ -225,7 +261,15 @@ impl<'a> Reply<'a> {
     }
 
     pub fn double(&mut self, value: f64) {
-        self.typed_text(b',', format_f64(value).as_ref());
+        let whole = value as u32;
+        // Comparing the bits leaves out -0.
+        if whole >= SHORT_LIMIT || f64::from(whole).to_bits() != value.to_bits() {
+            self.typed_text(b',', format_f64(value).as_ref());
+        } else if self.is_resp3() {
+            self.header(b',', whole as usize);
+        } else {
+            self.short_bulk_integer(whole);
+        }
     }
 
     /// A float that the caller has printed.
@@ -327,6 +371,9 @@ impl<'a> Reply<'a> {
     }
 
     fn long_header(&mut self, marker: u8, number: usize) {
+        if number < SHORT_LIMIT as usize {
+            return self.digits_line([marker], short_digits(number as u32));
+        }
         self.out.push(marker);
         self.raw(itoa::Buffer::new().format(number).as_bytes());
         self.raw(b"\r\n");
@@ -388,5 +435,22 @@ mod tests {
     #[test]
     fn text_cannot_end_a_line() {
         assert_eq!(written(Protocol::Resp2, |r| r.error("ERR a\r\n+OK")), "-ERR a  +OK\r\n");
+    }
+
+    #[test]
+    fn numbers_are_written_at_every_length() {
+        for number in
+            (0..12).flat_map(|power| [10i64.pow(power) - 1, 10i64.pow(power), -i64::from(power)])
+        {
+            let bulk = format!("${}\r\n{number}\r\n", number.to_string().len());
+            assert_eq!(written(Protocol::Resp2, |r| r.integer(number)), format!(":{number}\r\n"));
+            assert_eq!(written(Protocol::Resp2, |r| r.bulk_integer(number)), bulk);
+            assert_eq!(written(Protocol::Resp2, |r| r.double(number as f64)), bulk);
+            assert_eq!(
+                written(Protocol::Resp3, |r| r.double(number as f64)),
+                format!(",{number}\r\n")
+            );
+        }
+        assert_eq!(written(Protocol::Resp3, |r| r.double(-0.0)), ",-0\r\n");
     }
 }
