@@ -19,19 +19,22 @@ impl Config {
         patterns: impl IntoIterator<Item = &'a [u8]>,
         glob: impl Fn(&[u8], &[u8]) -> bool,
     ) -> Vec<(String, Vec<u8>)> {
-        let mut seen = HashSet::new();
+        let patterns = Vec::from_iter(patterns);
+        // One pattern meets no name twice.
+        let mut seen = (patterns.len() > 1).then(HashSet::new);
+        let mut is_new = |name| seen.as_mut().is_none_or(|seen| seen.insert(name));
         let mut pairs = Vec::new();
         for pattern in patterns {
             if pattern.iter().any(|byte| b"*?[".contains(byte)) {
                 let pattern = pattern.to_ascii_lowercase();
                 for (name, directive) in directive::names() {
                     let visible = !directive.flags.contains(Flags::HIDDEN);
-                    if visible && glob(&pattern, name.as_bytes()) && seen.insert(name) {
+                    if visible && glob(&pattern, name.as_bytes()) && is_new(name) {
                         pairs.push((name.into(), directive.value(self)));
                     }
                 }
             } else if let Some((name, directive)) = directive::find(pattern)
-                && seen.insert(name)
+                && is_new(name)
             {
                 pairs.push((printable(pattern), directive.value(self)));
             }

@@ -38,7 +38,9 @@ impl From<ReplicationId> for [u8; ID_BYTES] {
 
 impl fmt::Display for ReplicationId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&hex::encode(self.0))
+        let mut text = [0; 2 * ID_BYTES];
+        hex::encode_to_slice(self.0, &mut text).expect("a byte makes two digits");
+        f.write_str(str::from_utf8(&text).expect("digits are ASCII"))
     }
 }
 

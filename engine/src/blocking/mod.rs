@@ -82,6 +82,8 @@ pub(crate) struct Waiters {
     queues: KeyMap<Queue>,
     /// Each waiter is listed in the shard of its first key.
     by_client: HashMap<ClientId, Arc<Waiter>>,
+    /// How many of those have a deadline, so that INFO need not look at each.
+    timed_count: usize,
     ready: VecDeque<(usize, Box<[u8]>)>,
     alarms: BTreeMap<Alarm, (usize, Box<[u8]>)>,
     alarms_made: u64,
@@ -92,6 +94,17 @@ pub(crate) struct Waiters {
 }
 
 impl Waiters {
+    fn list(&mut self, waiter: Arc<Waiter>) {
+        self.timed_count += usize::from(waiter.deadline_ms.is_some());
+        let earlier = self.by_client.insert(waiter.caller.client.id, waiter);
+        self.timed_count -= usize::from(earlier.is_some_and(|it| it.deadline_ms.is_some()));
+    }
+
+    fn unlist(&mut self, client: ClientId) {
+        let waiter = self.by_client.remove(&client);
+        self.timed_count -= usize::from(waiter.is_some_and(|it| it.deadline_ms.is_some()));
+    }
+
     /// Notes that a key has changed.
     #[inline]
     pub fn signal(&mut self, db: usize, key: Key) {
@@ -156,7 +169,7 @@ impl Context<'_> {
             }
         }
         let holder = self.holder(keys[0]);
-        self.shards[holder].waiters.by_client.insert(caller.client.id, waiter);
+        self.shards[holder].waiters.list(waiter);
         let shards = self.held;
         self.outputs.send([caller.client], NoticeKind::Blocked { deadline_ms, shards }, |_| {});
     }
@@ -202,6 +215,12 @@ impl Context<'_> {
     /// The clients whose first key is in a held shard.
     pub fn waiters(&self) -> impl Iterator<Item = &Waiter> {
         self.shards.iter().flat_map(|shard| shard.waiters.by_client.values()).map(Arc::as_ref)
+    }
+
+    /// How many [`Self::waiters`] there are, and how many of them have a deadline.
+    pub fn waiter_counts(&self) -> (usize, usize) {
+        let all = || self.shards.iter().map(|shard| &shard.waiters);
+        (all().map(|it| it.by_client.len()).sum(), all().map(|it| it.timed_count).sum())
     }
 
     /// How many keys of the held shards are waited for, and how many by someone who wakes on a loss.
@@ -311,7 +330,7 @@ impl Context<'_> {
         for key in waiter.keys.as_request().iter().map(Key::new) {
             let holder = self.holder(key);
             let waiters = &mut self.shards[holder].waiters;
-            waiters.by_client.remove(&waiter.caller.client.id);
+            waiters.unlist(waiter.caller.client.id);
             waiters.queues.retain_key(waiter.caller.db, key, |queue| {
                 if let Some(index) =
                     queue.waiters.iter().position(|other| Arc::ptr_eq(other, waiter))

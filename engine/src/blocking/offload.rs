@@ -91,7 +91,7 @@ impl Context<'_> {
         };
         self.running.blocked = true;
         let holder = self.holder(key);
-        self.shards[holder].waiters.by_client.insert(self.caller.client.id, waiter);
+        self.shards[holder].waiters.list(waiter);
         let notice = NoticeKind::Blocked { deadline_ms: None, shards: self.held };
         self.outputs.send([self.caller.client], notice, |_| {});
         start(self, offloaded);

@@ -7,7 +7,7 @@ use pinion_engine::{Args, Arity, Command, CommandResult, Context, Error, Registe
 use pinion_resp::Reply;
 
 use super::OPERATOR_ON_ALL_SHARDS;
-use super::info::command_stats;
+use super::info;
 use crate::admin::Admin;
 use crate::os::clock;
 use crate::runtime::RuntimeContext;
@@ -197,22 +197,28 @@ fn histogram(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult {
     };
     let (map, mut count) = (reply.defer(), 0);
     for command in cx.commands().all().filter(is_wanted) {
-        let Some(nanos) = command_stats(cx, command).latency else { continue };
+        let Some(nanos) = info::latency(cx, command) else { continue };
         count += 1;
         reply.bulk(command.name);
         reply.map(2);
         reply.bulk("calls");
         reply.integer(nanos.len() as i64);
         reply.bulk("histogram_usec");
-        let buckets = nanos.iter_log(1024, 2.0);
-        let buckets: Vec<_> = buckets.filter(|b| b.count_since_last_iteration() > 0).collect();
-        reply.map(buckets.len());
-        let mut calls = 0;
-        for bucket in buckets {
-            calls += bucket.count_since_last_iteration();
-            reply.integer(bucket.value_iterated_to() as i64 / 1000);
-            reply.integer(calls as i64);
+        // Each bucket ends before a power of two, from 1,024 ns on. `iter_log` takes ten times as long.
+        let (buckets, mut bucket_count) = (reply.defer(), 0);
+        let (mut calls, mut lowest) = (0, 0);
+        while lowest <= nanos.max() {
+            let highest = (2 * lowest).max(1024) - 1;
+            let in_bucket = nanos.count_between(lowest, highest);
+            if in_bucket > 0 {
+                bucket_count += 1;
+                calls += in_bucket;
+                reply.integer(highest as i64 / 1000);
+                reply.integer(calls as i64);
+            }
+            lowest = highest + 1;
         }
+        reply.close_map(buckets, bucket_count);
     }
     reply.close_map(map, count);
     Ok(())

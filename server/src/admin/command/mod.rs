@@ -11,6 +11,7 @@ mod tips;
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
+use bytes::Bytes;
 use pinion_engine::types::extension::Module;
 use pinion_engine::{
     Access, Args, Arity, Command, CommandResult, Context, Error, Flag, Group, Registered, Registry,
@@ -53,34 +54,47 @@ const INFO: Command = Command {
 pub(super) struct Catalogs {
     info: Catalog,
     docs: Catalog,
+    /// What `info` has about each command, by its id.
+    entries: OnceLock<Box<[Catalog]>>,
 }
 
 /// A reply in RESP2 and in RESP3.
 #[derive(Default)]
-struct Catalog([OnceLock<Box<[u8]>>; 2]);
+struct Catalog([OnceLock<Bytes>; 2]);
 
 impl Catalog {
     /// Has `write` answer a request with these arguments, but only once if there are none.
     fn answer(&self, args: Args, reply: &mut Reply, write: impl FnOnce(Args, &mut Reply)) {
-        if !args.is_done() {
-            return write(args, reply);
+        if args.is_done() {
+            self.repeat(reply, |reply| write(args, reply))
+        } else {
+            write(args, reply)
         }
+    }
+
+    /// Gives the reply that `write` gave the first time.
+    fn repeat(&self, reply: &mut Reply, write: impl FnOnce(&mut Reply)) {
         let protocol = reply.protocol();
-        reply.raw(self.0[usize::from(protocol == Protocol::Resp3)].get_or_init(|| {
+        reply.shared_raw(self.0[usize::from(protocol == Protocol::Resp3)].get_or_init(|| {
             let mut bytes = Vec::new();
-            write(args, &mut Reply::new(&mut bytes, protocol));
-            bytes.into()
+            write(&mut Reply::new(&mut bytes, protocol));
+            bytes.into_boxed_slice().into()
         }));
     }
 }
 
 fn describe(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult {
-    Admin::of(cx).catalogs.info.answer(args, reply, |args, reply| {
+    let catalogs = &Admin::of(cx).catalogs;
+    catalogs.info.answer(args, reply, |args, reply| {
+        let blank = || cx.commands().all().map(|_| Catalog::default()).collect();
+        let entries = catalogs.entries.get_or_init(blank);
         let commands = chosen(cx.commands(), args);
         reply.array(commands.len());
         for command in commands {
             match command {
-                Some(command) => info::write(command, reply),
+                Some(command) => {
+                    entries[command.id].repeat(reply, |reply| info::write(command, reply))
+                }
                 None => reply.null(),
             }
         }

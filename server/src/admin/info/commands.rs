@@ -2,20 +2,15 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::fmt;
 
 use pinion_engine::stats::{CommandStats, Latencies};
 use pinion_engine::{Context, Registered};
 
-use super::process::two_decimals;
+use super::process::{decimals, two_decimals};
 use crate::runtime::{Fields, RuntimeContext};
 
-/// A command's statistics over all shards.
-pub fn command_stats(cx: &Context, command: &Registered) -> CommandStats {
-    let latency = latency(cx, command).map(|histogram| Box::new(histogram.into_owned()));
-    CommandStats { latency, ..counts(cx, command) }
-}
-
-/// The same without the latencies.
+/// A command's statistics over all shards, without the latencies.
 fn counts(cx: &Context, command: &Registered) -> CommandStats {
     let mut total = CommandStats::default();
     for stats in cx.shards().iter().map(|shard| &shard.stats.commands[command.id]) {
@@ -27,7 +22,8 @@ fn counts(cx: &Context, command: &Registered) -> CommandStats {
     total
 }
 
-fn latency<'a>(cx: &'a Context, command: &Registered) -> Option<Cow<'a, Latencies>> {
+/// A command's latencies over all shards.
+pub fn latency<'a>(cx: &'a Context, command: &Registered) -> Option<Cow<'a, Latencies>> {
     let mut parts =
         cx.shards().iter().filter_map(|it| it.stats.commands[command.id].latency.as_deref());
     let mut total = Cow::Borrowed(parts.next()?);
@@ -65,13 +61,17 @@ pub fn errors(cx: &mut Context, fields: &mut Fields) {
 
 pub fn latencies(cx: &mut Context, fields: &mut Fields) {
     let config = &cx.rules().config;
+    let percentiles = config.latency_tracking_info_percentiles.iter();
+    let labelled: Vec<_> =
+        percentiles.map(|&percentile| (format!("p{percentile}="), percentile)).collect();
     for command in cx.commands().all().filter(|_| config.latency_tracking) {
         let Some(histogram) = latency(cx, command) else { continue };
-        let values = config.latency_tracking_info_percentiles.iter().map(|&percentile| {
-            let nanos = histogram.value_at_percentile(percentile);
-            format!("p{percentile}={}.{:03}", nanos / 1000, nanos % 1000)
+        let values = fmt::from_fn(|f| {
+            labelled.iter().enumerate().try_for_each(|(index, (label, percentile))| {
+                let micros = decimals::<3>(histogram.value_at_percentile(*percentile));
+                write!(f, "{}{label}{micros}", if index > 0 { "," } else { "" })
+            })
         });
-        let name = format_args!("latency_percentiles_usec_{}", command.name);
-        fields.add(name, values.collect::<Vec<_>>().join(","));
+        fields.add(format_args!("latency_percentiles_usec_{}", command.name), values);
     }
 }

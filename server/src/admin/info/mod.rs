@@ -8,7 +8,7 @@ mod stats;
 
 use std::time::Duration;
 
-pub(super) use commands::command_stats;
+pub(super) use commands::latency;
 use pinion_engine::{Args, Command, CommandResult, Context, Flag};
 use pinion_resp::Reply;
 pub(super) use samples::{Samples, keep_sampling};
@@ -19,6 +19,9 @@ use crate::features::{replication, sentinel, storage};
 use crate::runtime::{Fields, RuntimeContext};
 
 pub const COMMANDS: &[Command] = &[INFO];
+
+/// About the length of a plain INFO.
+const USUAL_BYTES: usize = 4096;
 
 struct Section {
     title: &'static str,
@@ -82,7 +85,7 @@ fn replication_section(cx: &mut Context, fields: &mut Fields) {
 fn report(cx: &mut Context, is_wanted: impl Fn(&Section) -> bool) -> Vec<u8> {
     let sentinel_mode = cx.rules().config.sentinel_mode;
     let sections = SECTIONS.iter().filter(|section| section.exists(sentinel_mode));
-    let mut fields = Fields::default();
+    let mut fields = Fields::with_capacity(USUAL_BYTES);
     for section in sections.filter(|section| is_wanted(section)) {
         fields.start_section(section.title);
         (section.fill)(cx, &mut fields);

@@ -3,7 +3,6 @@
 use std::env;
 use std::ffi::CStr;
 use std::fmt::{self, Display};
-use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -23,7 +22,10 @@ pub fn server_section(cx: &mut Context, fields: &mut Fields) {
         let system = rustix::system::uname();
         [system.sysname(), system.release(), system.machine()].map(CStr::to_string_lossy).join(" ")
     });
-    static EXECUTABLE: LazyLock<PathBuf> = LazyLock::new(|| env::current_exe().unwrap_or_default());
+    static EXECUTABLE: LazyLock<String> =
+        LazyLock::new(|| env::current_exe().unwrap_or_default().display().to_string());
+    // No request is served before the fork that makes a daemon.
+    static PROCESS_ID: LazyLock<u32> = LazyLock::new(std::process::id);
     let (admin, rules) = (Admin::of(cx), cx.rules());
     let uptime_seconds = admin.runtime.started.elapsed().as_secs();
     let api = if admin.runtime.backend == Backend::Epoll { "epoll" } else { "io_uring" };
@@ -36,13 +38,13 @@ pub fn server_section(cx: &mut Context, fields: &mut Fields) {
         .add("multiplexing_api", api)
         .add("threads", admin.runtime.cores.len())
         .add("active_threads", admin.runtime.active_cores(&rules.config))
-        .add("process_id", std::process::id())
+        .add("process_id", *PROCESS_ID)
         .add("run_id", &admin.run_id)
         .add("tcp_port", rules.config.reported_port())
         .add("server_time_usec", cx.now_ms() * 1000)
         .add("uptime_in_seconds", uptime_seconds)
         .add("uptime_in_days", uptime_seconds / (24 * 60 * 60))
-        .add("executable", EXECUTABLE.display())
+        .add("executable", &*EXECUTABLE)
         .add("config_file", rules.config.file.clone().unwrap_or_default().display());
     metrics::info_readiness(cx, fields);
 }
@@ -123,12 +125,21 @@ fn human_size(bytes: u64) -> impl Display {
 
 /// A figure that is not negative. `{:.2}` takes ten times as long, to round the last digit exactly.
 pub(super) fn two_decimals(figure: f64) -> impl Display {
-    let hundredths = (figure * 100.0).round_ties_even() as u64;
-    fmt::from_fn(move |f| write!(f, "{}.{:02}", hundredths / 100, hundredths % 100))
+    decimals::<2>((figure * 100.0).round_ties_even() as u64)
 }
 
 fn seconds(time: Duration) -> impl Display {
-    fmt::from_fn(move |f| write!(f, "{}.{:06}", time.as_secs(), time.subsec_micros()))
+    decimals::<6>(time.as_micros() as u64)
+}
+
+/// `units` with a point before its last `PLACES` digits. `{:02}` would write each zero by itself.
+pub(super) fn decimals<const PLACES: u32>(units: u64) -> impl Display {
+    let one = 10u64.pow(PLACES);
+    fmt::from_fn(move |f| {
+        f.write_str(itoa::Buffer::new().format(units / one))?;
+        f.write_str(".")?;
+        f.write_str(&itoa::Buffer::new().format(one + units % one)[1..])
+    })
 }
 
 pub fn cpu(_: &mut Context, fields: &mut Fields) {

@@ -18,8 +18,8 @@ pub fn clients(cx: &mut Context, fields: &mut Fields) {
     let waits_otherwise = |activity: &&Activity| {
         activity.paused && rules.pause != Pause::None || activity.is_blocked_without_keys()
     };
-    let blocked = cx.waiters().count() + activities.iter().filter(waits_otherwise).count();
-    let with_timeout = cx.waiters().filter(|waiter| waiter.deadline_ms.is_some()).count();
+    let (waiters, with_timeout) = cx.waiter_counts();
+    let blocked = waiters + activities.iter().filter(waits_otherwise).count();
     let (watching_clients, watched_keys) = cx.watch_counts();
     let (awaited_keys, awaited_for_loss) = cx.awaited_key_counts();
     fields

@@ -20,6 +20,9 @@ pub fn check(cx: &mut Context) -> Result<(), &'static str> {
     if rules.replication.has_outage {
         return Err("it may not act as the master");
     }
+    if !rules.replication.is_replica {
+        return Ok(());
+    }
     let mut fields = Fields::default();
     replication::info(cx, &mut fields);
     if Info::new(String::from_utf8_lossy(fields.text())).is("master_link_down_since_seconds", "-1")
