@@ -33,6 +33,8 @@ pub struct Registered {
     pub has_single_key: bool,
     /// The word to prefetch in that key's value: its member, field or item, if it has no options.
     pub element_at: Option<usize>,
+    /// If more members or fields of a core type may follow that one, how many words apart they are.
+    pub element_step: Option<usize>,
     pub subcommands: Vec<&'static Registered>,
     /// Whether it, or its parent, has a public name other than the declared one.
     is_renamed: AtomicBool,
@@ -140,6 +142,8 @@ impl Registry {
             matches!(declaration.group, Group::Hash | Group::List | Group::Set | Group::SortedSet);
         let element_at = element_position(declaration.syntax).or(is_packable.then_some(1));
         let element_at = element_at.filter(|_| has_single_key);
+        let element_step = element_step(declaration.syntax)
+            .filter(|_| is_packable || declaration.group == Group::Geo);
         let command = Registered {
             declaration,
             id,
@@ -147,6 +151,7 @@ impl Registry {
             name_words,
             has_single_key,
             element_at,
+            element_step,
             subcommands,
             is_renamed: false.into(),
         };
@@ -342,17 +347,34 @@ fn element_position(syntax: &str) -> Option<usize> {
         depth -= word.matches(']').count();
         is_required
     });
-    required.position(|word| matches!(word, "member" | "field" | "item")).map(|index| index + 1)
+    let is_element = |word| matches!(word, "member" | "member1" | "field" | "item");
+    let first_optional = syntax.starts_with("key [member ").then_some(2);
+    required.position(is_element).map(|index| index + 1).or(first_optional)
+}
+
+/// The words in the group that a syntax ends by repeating, if a member or a field is among them.
+fn element_step(syntax: &str) -> Option<usize> {
+    let (_, group) = syntax.trim_end_matches(']').strip_suffix(" ...")?.rsplit_once('[')?;
+    let words = group.split(' ');
+    words.clone().any(|word| matches!(word, "member" | "field")).then(|| words.count())
 }
 
 #[cfg(test)]
 mod tests {
-    use super::element_position;
+    use super::{element_position, element_step};
 
     #[test]
     fn an_element_is_found_past_the_options() {
         assert_eq!(element_position("key field value [field value ...]"), Some(2));
         assert_eq!(element_position("key [NX | XX] [CH] score member"), Some(3));
-        assert_eq!(element_position("key [member [member ...]]"), None);
+        assert_eq!(element_position("key [member [member ...]]"), Some(2));
+        assert_eq!(element_position("key [count]"), None);
+    }
+
+    #[test]
+    fn further_elements_are_a_group_apart() {
+        assert_eq!(element_step("key field value [field value ...]"), Some(2));
+        assert_eq!(element_step("key [member [member ...]]"), Some(1));
+        assert_eq!(element_step("key element [element ...]"), None);
     }
 }

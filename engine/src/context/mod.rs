@@ -9,6 +9,7 @@ mod event;
 mod execute;
 mod host;
 mod outputs;
+mod prefetch;
 mod read;
 mod replay;
 mod slot_costs;

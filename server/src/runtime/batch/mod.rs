@@ -182,6 +182,8 @@ pub struct Batch {
     shards: ShardSet,
     /// Whether any call names a member or a field.
     pub(in crate::runtime) has_elements: bool,
+    /// Whether any operation may name keys that its step does not show.
+    pub(in crate::runtime) has_unhashed_keys: bool,
     /// Whether any reply is canned, or is not sent as its shard wrote it.
     has_joins: bool,
     /// For each shard, what it has to do.
@@ -216,6 +218,7 @@ impl Batch {
             lent_steps: Vec::new(),
             shards: ShardSet::EMPTY,
             has_elements: false,
+            has_unhashed_keys: false,
             has_joins: false,
             steps: vec![Vec::new(); shard_count],
             parts: (0..shard_count).map(|_| CachePadded::default()).collect(),
@@ -235,6 +238,7 @@ impl Batch {
         self.raises_epoch = false;
         self.has_jobs = false;
         self.has_elements = false;
+        self.has_unhashed_keys = false;
         self.has_joins = false;
         self.is_closed = false;
         self.has_dropped_departed = false;

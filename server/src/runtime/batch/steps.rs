@@ -139,6 +139,8 @@ impl Batch {
             if !matches!(action, Action::Guarded(..)) {
                 step.kind = shape.kind(self.spans[call.words.end as usize - 1].len);
             }
+        } else if let Action::Call(call) = &action {
+            self.has_unhashed_keys |= !call.command.keys.is_empty();
         }
         let sender = self.senders.len() as u32 - 1;
         let op = Op { action, sender, unit, shard, is_lent: shards.has_several(), join, settles };

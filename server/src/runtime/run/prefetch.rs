@@ -7,7 +7,7 @@
 use pinion_engine::table::{Pass, Place, Table};
 use pinion_engine::{Context, Entry};
 
-use crate::runtime::batch::steps::Step;
+use crate::runtime::batch::steps::{Step, StepKind};
 use crate::runtime::batch::{Action, Batch, Call};
 
 /// Keys are prefetched in groups, so that their misses in the TLB overlap too. A larger group has
@@ -15,6 +15,10 @@ use crate::runtime::batch::{Action, Batch, Call};
 const KEY_GROUP: usize = 8;
 /// For look-ups that run right after they are prefetched, and so have no work to overlap with.
 const WIDE_GROUP: usize = 16;
+/// Further keys of one group would push the first out of the cache before they were used.
+const MAX_NAMED_KEYS: usize = 1024;
+/// The same for the members or fields of one call.
+const MAX_ELEMENTS: usize = 128;
 
 /// Prefetching for one run of steps. If `IS_LOAN`, they are on several shards.
 pub(super) struct Lookahead<'a, const IS_LOAN: bool> {
@@ -58,18 +62,50 @@ impl<'a, const IS_LOAN: bool> Lookahead<'a, IS_LOAN> {
         for (at, step, table) in group(group_len) {
             self.places[at % self.places.len()] = table.prefetch_item(step.hash);
         }
-        if self.batch.has_elements && steps.len() > 1 {
+        if self.batch.has_unhashed_keys {
+            self.load_named_keys(cx, position);
+        }
+        if self.batch.has_elements {
             for pass in [Pass::Bucket, Pass::Item] {
                 for (_, step, table) in group(0) {
-                    if let Some(element) = self.element(step)
+                    if let Some((call, at)) = self.call_with_element(step)
                         && let Some(entry) = table.likely_item(step.hash)
                         && let Some(value) = entry.boxed_value()
                     {
-                        value.prefetch(element, pass);
+                        let request = self.batch.request(&call.words);
+                        request.get(at).into_iter().for_each(|it| value.prefetch(it, pass));
+                        // A smaller collection is loaded whole, or nearly so.
+                        if let Some(gap) = call.command.element_step
+                            && at + gap < request.len()
+                            && value.is_slow_to_free()
+                        {
+                            let others = (at + gap..request.len()).step_by(gap).take(MAX_ELEMENTS);
+                            others.for_each(|at| value.prefetch(request.word(at), pass));
+                        }
                     }
                 }
             }
         }
+    }
+
+    /// Asks for the keys of this group's scripts and other commands that are not on one
+    /// key, which planning has not hashed.
+    #[inline(never)]
+    fn load_named_keys(&self, cx: &Context, position: usize) {
+        let mut upcoming = cx.upcoming();
+        let mut left = MAX_NAMED_KEYS;
+        let steps = self.steps[position..].iter().take(self.group_len);
+        for step in steps.filter(|step| step.db == Step::NO_KEY && step.kind != StepKind::Loan) {
+            let Action::Call(call) = &self.batch.ops[step.index as usize].action else { continue };
+            let request = self.batch.request(&call.words);
+            call.command.visit_keys(request, |position, _| {
+                if left > 0 {
+                    left -= 1;
+                    upcoming.add(request.word(position));
+                }
+            });
+        }
+        upcoming.load_entries();
     }
 
     #[inline(always)]
@@ -81,12 +117,12 @@ impl<'a, const IS_LOAN: bool> Lookahead<'a, IS_LOAN> {
         Some(cx.shards().get(holder)?.databases().get(usize::from(step.db))?.entries())
     }
 
-    /// The member or field that an operation is likely to look up.
+    /// An operation's call, and where that has the first member or field that it is likely to look up.
     #[inline]
-    fn element(&self, step: &Step) -> Option<&'a [u8]> {
+    fn call_with_element(&self, step: &Step) -> Option<(&'a Call, usize)> {
         let action = &self.batch.ops[step.index as usize].action;
         let (Action::Call(call) | Action::Guarded(call, _)) = action else { return None };
-        self.batch.request(&call.words).get(call.command.element_at?)
+        Some((call, call.command.element_at?))
     }
 }
 
