@@ -131,6 +131,8 @@ pub struct Connection {
     pub is_timed_for_stall: bool,
     /// Whether [`crate::runtime::clients::Departures`] watches it.
     pub is_watched: bool,
+    /// Whether it has got a notice of the batch that is being delivered.
+    pub is_notified: bool,
     pub held: Held,
     pub entry: Entry,
     /// Set when it is to be closed.
@@ -167,6 +169,7 @@ impl Connection {
             at_end: false,
             is_timed_for_stall: false,
             is_watched: false,
+            is_notified: false,
             held: Held::default(),
             entry: Entry::default(),
             closing: None,

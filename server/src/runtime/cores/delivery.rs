@@ -3,7 +3,6 @@
 //! A connection has at most one share in flight, and a core gets batches back in ticket order. So
 //! appending as they come gives each connection its replies and pushes in the server's order.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -44,6 +43,10 @@ struct Pending<'a> {
     bytes: &'a Bytes,
     /// The connections that have got one.
     notified: Vec<usize>,
+    /// The bytes that they have got.
+    sent_bytes: u64,
+    /// The connection, the prefix and the key of each broadcast invalidation that is being gathered.
+    broadcasts: Vec<(usize, &'a [u8], &'a [u8])>,
     wait: Wait,
 }
 
@@ -52,7 +55,7 @@ impl<'a> Pending<'a> {
     fn new(bulletin: Option<&'a Bulletin>, wait: Wait) -> Self {
         static NO_BYTES: Bytes = Bytes::new();
         let (notices, bytes) = bulletin.map_or((&[][..], &NO_BYTES), |b| (&b.notices, &b.bytes));
-        Self { notices, bytes, notified: Vec::new(), wait }
+        Self { notices, bytes, notified: Vec::new(), sent_bytes: 0, broadcasts: Vec::new(), wait }
     }
 }
 
@@ -214,15 +217,16 @@ impl Front {
             return;
         }
         self.write_notices(&mut pending, usize::MAX);
-        pending.notified.sort_unstable();
-        pending.notified.dedup();
-        pending.notified.into_iter().for_each(|key| self.review(key));
+        self.runtime.cores[self.index].sent_bytes.fetch_add(pending.sent_bytes, Relaxed);
+        for key in pending.notified {
+            // It may have closed since.
+            self.connections.get_mut(key).into_iter().for_each(|it| it.is_notified = false);
+            self.review(key);
+        }
     }
 
     /// Delivers the notices of the operations before `end_op`.
     fn write_notices(&mut self, pending: &mut Pending, end_op: usize) {
-        // Broadcast invalidations make one message for each connection and prefix.
-        let mut broadcasts: BTreeMap<(usize, &[u8]), Vec<&[u8]>> = BTreeMap::new();
         while let Some((notice, rest)) =
             pending.notices.split_first().filter(|(n, _)| (n.op as usize) < end_op)
         {
@@ -233,40 +237,55 @@ impl Front {
                 continue;
             };
             let bytes = &pending.bytes[notice.bytes.clone()];
-            pending.notified.push(key);
+            if !std::mem::replace(&mut self.connections[key].is_notified, true) {
+                pending.notified.push(key);
+            }
             if notice.kind == NoticeKind::Invalidation
                 && let Alert::Broadcast { prefix_len, key: name } = Alert::decode(bytes)
             {
-                broadcasts.entry((key, &name[..prefix_len])).or_default().push(name);
+                pending.broadcasts.push((key, &name[..prefix_len], name));
             } else if self.follow_notice(key, notice.kind) {
                 // The first byte of a push depends on the protocol, and the rest can be shared.
                 let is_shared = bytes.len() >= SHARED_NOTICE_BYTES
                     && !matches!(notice.kind, NoticeKind::Invalidation | NoticeKind::Flush);
                 let own_len = if is_shared { 1 } else { bytes.len() };
-                let rest = pending.bytes.slice(notice.bytes.start + own_len..notice.bytes.end);
+                let rest = is_shared.then(|| pending.bytes.slice_ref(&bytes[own_len..]));
                 let fences = pending.wait.of_notice(notice.kind, bytes);
-                self.write_unasked(key, fences, rest, |dialect, reply| {
+                pending.sent_bytes += self.write_unasked(key, fences, rest, |dialect, reply| {
                     dialect.write(notice.kind, &bytes[..own_len], reply);
                 });
             }
         }
-        // Clients with one prefix mostly have the same keys, which are then sorted once.
-        let (mut latest, mut distinct) = (Vec::new(), Vec::new());
-        for ((key, _), names) in broadcasts {
-            if names != latest {
-                distinct.clone_from(&names);
-                distinct.sort_unstable();
-                distinct.dedup();
-                latest = names;
-            }
-            let fences = pending.wait.of_notice(NoticeKind::Invalidation, &[]);
-            self.write_unasked(key, fences, Bytes::new(), |dialect, reply| {
-                dialect.invalidate(reply, |reply| reply.bulks(&distinct));
-            });
+        if !pending.broadcasts.is_empty() {
+            self.write_broadcasts(pending);
         }
     }
 
+    /// Writes one message for each connection and prefix.
+    fn write_broadcasts(&mut self, pending: &mut Pending) {
+        let fences = pending.wait.of_notice(NoticeKind::Invalidation, &[]);
+        pending.broadcasts.sort_by_key(|&(key, prefix, _)| (key, prefix));
+        // Clients with one prefix mostly have the same keys, which are then sorted once.
+        let (mut latest, mut distinct) = (&pending.broadcasts[..0], Vec::new());
+        for message in pending.broadcasts.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
+            let names = message.iter().map(|&(_, _, name)| name);
+            if !names.clone().eq(latest.iter().map(|&(_, _, name)| name)) {
+                distinct.clear();
+                distinct.extend(names);
+                distinct.sort_unstable();
+                distinct.dedup();
+                latest = message;
+            }
+            pending.sent_bytes +=
+                self.write_unasked(message[0].0, fences, None, |dialect, reply| {
+                    dialect.invalidate(reply, |reply| reply.bulks(&distinct));
+                });
+        }
+        pending.broadcasts.clear();
+    }
+
     /// Follows a client into or out of a wait. Returns whether the notice is to be written.
+    #[inline]
     fn follow_notice(&mut self, key: usize, kind: NoticeKind) -> bool {
         let connection = &mut self.connections[key];
         let mut muted = false;
@@ -291,31 +310,30 @@ impl Front {
         !muted
     }
 
-    /// Sends what `write` writes and then `rest`, once `fences` are passed.
+    /// Sends what `write` writes and then `rest`, once `fences` are passed. Returns the length.
+    #[inline(always)]
     fn write_unasked(
         &mut self,
         key: usize,
         fences: Fences,
-        rest: Bytes,
+        rest: Option<Bytes>,
         write: impl FnOnce(Dialect, &mut Reply),
-    ) {
+    ) -> u64 {
         let connection = &mut self.connections[key];
         // A command of this batch may have changed the session since the core last looked.
-        let profile = match connection.stop {
+        let manner = |profile: &Profile| (Dialect::of(profile), profile.protocol);
+        let (dialect, protocol) = match connection.stop {
             Stop::Session if connection.in_flight => {
-                &connection.client.session.lock().profile.clone()
+                manner(&connection.client.session.lock().profile)
             }
-            _ => connection.intake.profile(),
+            _ => manner(connection.intake.profile()),
         };
-        let (dialect, protocol) = (Dialect::of(profile), profile.protocol);
         let write = |sink: &mut dyn Sink| {
             let out = sink.buffer();
             let earlier_len = out.len();
             write(dialect, &mut Reply::new(out, protocol));
-            let len = out.len() - earlier_len + rest.len();
-            if !rest.is_empty() {
-                sink.attach(rest);
-            }
+            let len = out.len() - earlier_len + rest.as_ref().map_or(0, Bytes::len);
+            rest.into_iter().for_each(|rest| sink.attach(rest));
             len
         };
         let len = if connection.held.is_empty() && fences.all == Fence::NONE {
@@ -325,7 +343,7 @@ impl Front {
             self.connections[key].held.add(fences, write)
         } as u64;
         self.connections[key].sent_bytes += len;
-        self.runtime.cores[self.index].sent_bytes.fetch_add(len, Relaxed);
+        len
     }
 }
 
@@ -348,6 +366,7 @@ impl Dialect {
         }
     }
 
+    #[inline]
     fn write(self, kind: NoticeKind, bytes: &[u8], reply: &mut Reply) {
         match kind {
             NoticeKind::Push if self != Self::Resp3 => {
