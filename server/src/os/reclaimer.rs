@@ -7,6 +7,9 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 const POLL_PERIOD: Duration = Duration::from_micros(100);
+/// Waking the thread costs a core more than freeing a few hundred elements. So before it waits to be
+/// woken, it sleeps this long and looks again.
+const LINGER: Duration = Duration::from_micros(300);
 
 pub struct Reclaimer {
     queue: mpsc::Sender<Box<dyn Send>>,
@@ -20,10 +23,17 @@ impl Reclaimer {
         let reclaimer = Self { queue, discarded: AtomicU64::new(0), freed: Arc::default() };
         let freed = reclaimer.freed.clone();
         crate::os::threads::spawn("reclaimer", move || {
-            for value in garbage {
-                drop(value);
-                crate::os::memory::report();
-                freed.fetch_add(1, Release);
+            while let Ok(first) = garbage.recv() {
+                let mut next = Some(first);
+                while let Some(value) = next {
+                    drop(value);
+                    crate::os::memory::report();
+                    freed.fetch_add(1, Release);
+                    next = garbage.try_recv().ok().or_else(|| {
+                        std::thread::sleep(LINGER);
+                        garbage.try_recv().ok()
+                    });
+                }
             }
         })?;
         Ok(reclaimer)
