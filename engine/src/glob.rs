@@ -15,6 +15,8 @@ const MAX_WILD_RUN_ELEMENTS: usize = 16_384;
 const STEPS_PER_TEXT_BYTE: usize = 16;
 /// And this much for each byte of the pattern, which is what preparing a search costs.
 const STEPS_PER_PATTERN_BYTE: usize = 256;
+/// In a text of up to this length, trying a literal at each place is quicker than preparing a search.
+const MAX_TRIED_BYTES: usize = 64;
 
 /// Refuses a pattern from a client that could make [`matches()`] slow on a long text.
 pub fn check(pattern: &[u8]) -> CommandResult {
@@ -39,17 +41,71 @@ pub fn literal_prefix(pattern: &[u8]) -> &[u8] {
     &pattern[..len]
 }
 
-/// [`matches()`] for one pattern and many texts, most of which fail on a literal at either end.
-pub fn matcher(pattern: &[u8]) -> impl Fn(&[u8]) -> bool + Copy {
-    let (prefix, rest) = pattern.split_at(literal_prefix(pattern).len());
-    // After an escape or in a class, a byte may not be what it seems.
-    let is_plain = !rest.iter().any(|byte| b"[\\".contains(byte));
-    let suffix_len = rest.iter().rev().take_while(|byte| is_plain && !b"*?".contains(byte)).count();
-    let suffix = &rest[rest.len() - suffix_len..];
-    move |text| {
-        let rest_of_text = text.strip_prefix(prefix).filter(|text| text.ends_with(suffix));
-        rest_of_text.is_some_and(|text| matches(rest, text))
+/// [`matches()`] for one pattern and many texts. The usual patterns are literals around one or two
+/// stars, and with any other most texts fail on a literal at either end.
+#[derive(Clone, Copy)]
+pub struct Matcher<'a> {
+    prefix: &'a [u8],
+    suffix: &'a [u8],
+    middle: Middle<'a>,
+}
+
+/// What a pattern asks of the bytes between its literal ends.
+#[derive(Clone, Copy)]
+enum Middle<'a> {
+    Anything,
+    /// A literal that is not empty.
+    Containing(&'a [u8]),
+    Pattern(&'a [u8]),
+}
+
+impl<'a> Matcher<'a> {
+    pub const ANYTHING: Self = Self { prefix: &[], suffix: &[], middle: Middle::Anything };
+
+    pub fn new(pattern: &'a [u8]) -> Self {
+        let (prefix, rest) = pattern.split_at(literal_prefix(pattern).len());
+        // After an escape or in a class, a byte may not be what it seems.
+        let is_plain = !rest.iter().any(|byte| b"[\\".contains(byte));
+        let is_suffix = |byte: &&u8| is_plain && !b"*?".contains(byte);
+        let (middle, suffix) =
+            rest.split_at(rest.len() - rest.iter().rev().take_while(is_suffix).count());
+        let middle = match middle {
+            b"*" | b"**" => Middle::Anything,
+            [b'*', inner @ .., b'*'] if literal_prefix(inner) == inner => Middle::Containing(inner),
+            _ => Middle::Pattern(middle),
+        };
+        Self { prefix, suffix, middle }
     }
+
+    #[inline]
+    pub fn matches(&self, text: &[u8]) -> bool {
+        let Some(len) = text.len().checked_sub(self.prefix.len() + self.suffix.len()) else {
+            return false;
+        };
+        let (start, rest) = text.split_at(self.prefix.len());
+        let (middle, end) = rest.split_at(len);
+        is_same(end, self.suffix)
+            && is_same(start, self.prefix)
+            && match self.middle {
+                Middle::Anything => true,
+                Middle::Containing(literal) => contains(middle, literal),
+                Middle::Pattern(pattern) => matches(pattern, middle),
+            }
+    }
+}
+
+/// Of texts of one length. Names tend to differ at the end, which saves calling `memcmp`.
+#[inline(always)]
+fn is_same(text: &[u8], literal: &[u8]) -> bool {
+    literal.is_empty() || text.last() == literal.last() && text == literal
+}
+
+#[inline]
+fn contains(text: &[u8], literal: &[u8]) -> bool {
+    if text.len() > MAX_TRIED_BYTES {
+        return memchr::memmem::find(text, literal).is_some();
+    }
+    text.windows(literal.len()).any(|place| place[0] == literal[0] && is_same(place, literal))
 }
 
 /// Whether `text` matches `pattern`. If that passes [`check`], the time is linear in their lengths.
@@ -206,8 +262,6 @@ mod tests {
         ] {
             assert!(matches(pattern.as_bytes(), matching.as_bytes()), "{pattern} {matching}");
             assert!(!matches(pattern.as_bytes(), other.as_bytes()), "{pattern} {other}");
-            let is_match = matcher(pattern.as_bytes());
-            assert!(is_match(matching.as_bytes()) && !is_match(other.as_bytes()), "{pattern}");
         }
     }
 
@@ -257,6 +311,20 @@ mod tests {
             let text: Vec<u8> = (0..400).map(|_| b'a' + u8::from(rng.u8(..60) == 0)).collect();
             let expected = (0..=text.len()).find(|&end| ends_with(&text[..end], run.as_bytes()));
             assert_eq!(search(&text, run.as_bytes()), expected, "seed {seed}");
+        }
+    }
+
+    #[test]
+    fn a_matcher_agrees_with_the_general_search() {
+        let rng = &mut fastrand::Rng::with_seed(1);
+        let mut word = |letters: &[u8], max_len| -> Vec<u8> {
+            (0..rng.usize(..=max_len)).map(|_| *rng.choice(letters).unwrap()).collect()
+        };
+        for round in 0..50_000 {
+            let pattern = word(if round % 2 == 0 { b"ab*" } else { b"ab**?[]\\" }, 7);
+            let text = word(b"aab", if round % 9 == 0 { 2 * MAX_TRIED_BYTES } else { 6 });
+            let expected = matches(&pattern, &text);
+            assert_eq!(Matcher::new(&pattern).matches(&text), expected, "round {round}");
         }
     }
 }

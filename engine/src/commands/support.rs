@@ -5,6 +5,7 @@ use std::ops::Range;
 use pinion_resp::Reply;
 use pinion_resp::number::parse_i64;
 
+use crate::glob::Matcher;
 use crate::types::Kind;
 use crate::{Access, Args, Error, Key, Keys, glob};
 
@@ -46,7 +47,7 @@ pub enum Picks {
 
 /// The options of SCAN and its kin.
 pub struct ScanOptions<'a> {
-    pattern: Option<&'a [u8]>,
+    pattern: Matcher<'a>,
     pub count: usize,
     /// The argument of TYPE, which only SCAN takes.
     pub type_name: Option<&'a [u8]>,
@@ -55,8 +56,9 @@ pub struct ScanOptions<'a> {
 }
 
 impl ScanOptions<'_> {
+    #[inline]
     pub fn matches(&self, name: &[u8]) -> bool {
-        self.pattern.is_none_or(|pattern| glob::matches(pattern, name))
+        self.pattern.matches(name)
     }
 }
 
@@ -81,8 +83,12 @@ impl<'a> Args<'a> {
 
     /// The remaining arguments of a scan over a value of `kind` or, with `None`, over keys.
     pub fn scan_options(&mut self, kind: Option<Kind>) -> Result<ScanOptions<'a>, Error> {
-        let mut options =
-            ScanOptions { pattern: None, count: 10, type_name: None, names_only: false };
+        let mut options = ScanOptions {
+            pattern: Matcher::ANYTHING,
+            count: 10,
+            type_name: None,
+            names_only: false,
+        };
         while !self.is_done() {
             if self.keyword("COUNT") {
                 options.count = usize::try_from(self.integer()?).unwrap_or(0);
@@ -90,7 +96,7 @@ impl<'a> Args<'a> {
                     return Err(Error::SYNTAX);
                 }
             } else if self.keyword("MATCH") {
-                options.pattern = Some(self.pattern()?);
+                options.pattern = Matcher::new(self.pattern()?);
             } else if kind.is_none() && self.keyword("TYPE") {
                 options.type_name = Some(self.bytes()?);
             } else if let Some((only, error)) = self.choice(&[

@@ -55,14 +55,27 @@ fn compress_with<const SLOTS: usize>(block: &[u8], out: &mut Vec<u8>) {
             at += 1 + (at - written) / 128;
             continue;
         }
-        let pairs = block[at..].iter().zip(&block[earlier..]).take(MAX_MATCH);
-        let len = pairs.take_while(|(new, old)| new == old).count();
+        let len = common_len(&block[at..block.len().min(at + MAX_MATCH)], &block[earlier..]);
         literals(&block[written..at], out);
         reference(distance, len, out);
         at += len;
         written = at;
     }
     literals(&block[written..], out);
+}
+
+/// How many bytes at the start of `new` equal those of `old`, which is no shorter.
+#[inline]
+fn common_len(new: &[u8], old: &[u8]) -> usize {
+    let mut len = 0;
+    for (&new, &old) in new.as_chunks().0.iter().zip(old.as_chunks().0) {
+        let difference = u64::from_le_bytes(new) ^ u64::from_le_bytes(old);
+        len += difference.trailing_zeros() as usize / 8;
+        if difference != 0 {
+            return len;
+        }
+    }
+    len + new[len..].iter().zip(&old[len..]).take_while(|(new, old)| new == old).count()
 }
 
 fn literals(bytes: &[u8], out: &mut Vec<u8>) {

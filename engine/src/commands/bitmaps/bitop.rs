@@ -112,14 +112,22 @@ fn merge(sources: &[&[u8]], len: usize, combine: impl Fn(u8, u8) -> u8) -> Vec<u
 
 /// Combines each source into `bytes`, as far as that source reaches.
 fn fold(mut bytes: Vec<u8>, sources: &[&[u8]], combine: impl Fn(u8, u8) -> u8) -> Vec<u8> {
-    for source in sources {
+    for sources in sources.chunks(2) {
         Arch::new().dispatch(
             #[inline(always)]
-            || {
-                bytes
-                    .iter_mut()
-                    .zip(*source)
-                    .for_each(|(byte, other)| *byte = combine(*byte, *other))
+            || match sources {
+                [first, second] if first.len() == second.len() => {
+                    for ((byte, first), second) in bytes.iter_mut().zip(*first).zip(*second) {
+                        *byte = combine(combine(*byte, *first), *second);
+                    }
+                }
+                _ => {
+                    for source in sources {
+                        for (byte, other) in bytes.iter_mut().zip(*source) {
+                            *byte = combine(*byte, *other);
+                        }
+                    }
+                }
             },
         );
     }

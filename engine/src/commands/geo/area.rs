@@ -5,11 +5,14 @@
 //! one, and are chosen so that this is the order that Redis gives.
 
 use std::f64::consts::FRAC_PI_2;
+use std::ops::ControlFlow;
 
-use super::grid::{Axis, Cell, FINEST_LEVEL, LATITUDE, LONGITUDE, point_of};
+use smallvec::SmallVec;
+
+use super::grid::{Axis, Cell, Extent, FINEST_LEVEL, LATITUDE, LONGITUDE, point_of};
 use super::sphere::{Point, arc_angle};
 use crate::types::SortedSet;
-use crate::types::sorted_set::{Direction, Element};
+use crate::types::sorted_set::Element;
 
 /// Steps east and north from the centre's cell, in the order of their visits. Others come last.
 const VISITS: [(i32, i32); 9] =
@@ -42,23 +45,27 @@ pub struct Hit<'a> {
 }
 
 impl Area {
-    /// The places of `set` that are inside.
-    pub fn hits(self, set: &SortedSet) -> impl Iterator<Item = Hit<'_>> {
-        let [across, along] = self.reach_degrees();
-        let nearby = self.cells().into_iter().flat_map(|cell| places_in(set, cell));
-        nearby.filter_map(move |element| {
-            let point = point_of(element.score);
-            // Most places in the cells lie outside the area's extent, which takes no sine to tell.
-            let east = (point.longitude - self.centre.longitude).abs();
-            let north = (point.latitude - self.centre.latitude).abs();
-            if north > along || east.min(360.0 - east) > across {
-                return None;
-            }
-            Some(Hit { element, distance_m: self.distance_within_m(point)? })
+    /// Visits the places of `set` that are inside.
+    pub fn visit_hits<'a>(
+        self,
+        set: &'a SortedSet,
+        mut visit: impl FnMut(Hit<'a>) -> ControlFlow<()>,
+    ) -> ControlFlow<()> {
+        let reach = self.reach_degrees();
+        // Most places in the cells lie outside the area's extent, which takes no sine to tell.
+        let extent = Extent::around(self.centre, reach);
+        let mut measure =
+            |element: Element<'a>| match self.distance_within_m(point_of(element.score)) {
+                Some(distance_m) => visit(Hit { element, distance_m }),
+                None => ControlFlow::Continue(()),
+            };
+        self.cells(reach).into_iter().try_for_each(|cell| {
+            set.visit_scores(cell.scores(), |score| extent.contains(score), &mut measure)
         })
     }
 
     /// How far a point is from the centre, if it is inside.
+    #[inline]
     pub fn distance_within_m(self, point: Point) -> Option<f64> {
         let Self { centre, shape } = self;
         match shape {
@@ -72,21 +79,23 @@ impl Area {
         }
     }
 
-    pub fn cells(self) -> Vec<Cell> {
+    /// The argument is [`Self::reach_degrees`].
+    pub fn cells(self, [across, along]: [f64; 2]) -> SmallVec<[Cell; VISITS.len()]> {
         let home = Cell::around(self.centre, self.level());
         let Point { longitude, latitude } = self.centre;
-        let [across, along] = self.reach_degrees();
-        let mut columns: Vec<u32> = [-360.0, 0.0, 360.0]
-            .into_iter()
-            .flat_map(|turn| strips(LONGITUDE, longitude + turn, across, home.level))
-            .collect();
+        let mut columns = SmallVec::<[u32; 4]>::new();
+        for turn in [-360.0, 0.0, 360.0] {
+            columns.extend(strips(LONGITUDE, longitude + turn, across, home.level));
+        }
         columns.sort_unstable();
         columns.dedup();
-        let mut cells: Vec<Cell> = strips(LATITUDE, latitude, along, home.level)
-            .flat_map(|row| columns.iter().map(move |&column| Cell { column, row, ..home }))
-            .collect();
-        cells.sort_by_key(|&cell| visit_number(home, cell));
-        cells
+        let mut cells = SmallVec::<[_; VISITS.len()]>::new();
+        for row in strips(LATITUDE, latitude, along, home.level) {
+            let of_row = columns.iter().map(|&column| Cell { column, row, ..home });
+            cells.extend(of_row.map(|cell| (visit_number(home, cell), cell)));
+        }
+        cells.sort_by_key(|&(number, _)| number);
+        cells.into_iter().map(|(_, cell)| cell).collect()
     }
 
     /// Half the width and half the height, as angles of a great circle.
@@ -114,7 +123,7 @@ impl Area {
     }
 
     /// The same in degrees, with a margin for rounding.
-    fn reach_degrees(self) -> [f64; 2] {
+    pub fn reach_degrees(self) -> [f64; 2] {
         self.reach().map(|angle| angle.to_degrees() * (1.0 + 1e-6) + 1e-9)
     }
 
@@ -144,13 +153,6 @@ impl Area {
             },
         )
     }
-}
-
-pub fn places_in(set: &SortedSet, cell: Cell) -> impl Iterator<Item = Element<'_>> {
-    let scores = cell.scores();
-    // Above 2⁵³ not every integer is a float, so the comparison is of integers.
-    let rank = |limit: u64| set.count_scores(|s| s < 0.0 || (s as u64) < limit);
-    set.range(rank(scores.start)..rank(scores.end), Direction::Rising)
 }
 
 /// The strips of `axis` that lie within `reach` degrees of `middle`.

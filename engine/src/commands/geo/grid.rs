@@ -6,7 +6,7 @@
 //!
 //! As in Redis, the upper limit of an axis falls into a strip of its own, numbered 2ⁿ.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use super::sphere::Point;
 
@@ -56,13 +56,51 @@ impl Cell {
     }
 
     /// The scores of the points inside.
-    pub fn scores(self) -> Range<u64> {
+    pub fn scores(self) -> Range<f64> {
+        // Above 2⁵³ not every integer is a float.
+        let at_least = |integer: u64| match integer as f64 {
+            float if (float as u64) < integer => float.next_up(),
+            float => float,
+        };
         let shift = 2 * (FINEST_LEVEL - self.level);
-        self.geohash() << shift..(self.geohash() + 1) << shift
+        at_least(self.geohash() << shift)..at_least((self.geohash() + 1) << shift)
     }
 
     fn geohash(self) -> u64 {
         spread(self.column) << 1 | spread(self.row)
+    }
+}
+
+/// A rectangle of the finest cells, against which a score is tested without being decoded. Spreading
+/// the bits of strips keeps their order.
+pub struct Extent {
+    columns: RangeInclusive<u64>,
+    rows: RangeInclusive<u64>,
+}
+
+impl Extent {
+    /// Takes in at least the points within these many degrees of `centre`.
+    pub fn around(centre: Point, [across, along]: [f64; 2]) -> Self {
+        let strips = |axis: Axis, middle: f64, reach: f64| {
+            // At the end of an axis the area may wrap around.
+            if middle.abs() + reach >= axis.limit {
+                return 0..=u64::MAX;
+            }
+            let strip = |degrees| axis.strip(degrees, FINEST_LEVEL);
+            spread(strip(middle - reach).saturating_sub(1))..=spread(strip(middle + reach) + 1)
+        };
+        Self {
+            columns: strips(LONGITUDE, centre.longitude, across),
+            rows: strips(LATITUDE, centre.latitude, along),
+        }
+    }
+
+    /// `score` is that of a point in some [`Cell`].
+    #[inline]
+    pub fn contains(&self, score: f64) -> bool {
+        let geohash = score as i64 as u64;
+        self.columns.contains(&(geohash >> 1 & stripes(1)))
+            && self.rows.contains(&(geohash & stripes(1)))
     }
 }
 
@@ -72,6 +110,7 @@ pub fn score_of(point: Point) -> f64 {
 
 /// The middle of the cell that a score names. ZADD can store any other score too: that gives the
 /// point which Redis reports on x86-64.
+#[inline]
 pub fn point_of(score: f64) -> Point {
     let geohash = match score {
         ..0.0 => score as i64 as u64,

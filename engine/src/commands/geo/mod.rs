@@ -11,7 +11,6 @@ mod sphere;
 mod tests;
 
 use pinion_resp::Reply;
-use smallvec::SmallVec;
 
 use super::support::first_key;
 use crate::{Access, Args, Command, Error, Flag, Group};
@@ -52,9 +51,13 @@ fn reply_point(reply: &mut Reply, point: Point) {
 /// Writes a distance with four decimals. Redis rounds after scaling, which `{:.4}` does not.
 fn reply_distance(reply: &mut Reply, distance: f64) {
     let scaled = (distance * 10_000.0).round_ties_even() as u64;
-    let mut text =
-        SmallVec::<[u8; 32]>::from_slice(itoa::Buffer::new().format(scaled / 10_000).as_bytes());
-    text.push(b'.');
-    text.extend([1000, 100, 10, 1].map(|unit| b'0' + (scaled / unit % 10) as u8));
-    reply.bulk(text);
+    // Zeros fill a number of under five digits, and the last four then move behind the point.
+    let mut text = [b'0'; 24];
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(scaled).as_bytes();
+    let len = digits.len().max(5);
+    text[len - digits.len()..len].copy_from_slice(digits);
+    text.copy_within(len - 4..len, len - 3);
+    text[len - 4] = b'.';
+    reply.bulk(&text[..=len]);
 }

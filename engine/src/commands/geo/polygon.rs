@@ -1,7 +1,9 @@
 //! Valkey's BYPOLYGON. Edges are straight on a flat map of longitudes and latitudes, and do not cross
 //! the antimeridian.
 
-use super::area::{Hit, places_in};
+use std::ops::ControlFlow;
+
+use super::area::Hit;
 use super::grid::{Cell, FINEST_LEVEL, LATITUDE, LONGITUDE, point_of};
 use super::parse_point;
 use super::sphere::Point;
@@ -27,12 +29,18 @@ impl Polygon {
         Ok(Self { vertices: (0..count).map(|_| parse_point(args)).collect::<Result<_, _>>()? })
     }
 
-    /// The places of `set` that are inside, with their distances from the centre.
-    pub fn hits<'a>(&self, set: &'a SortedSet) -> impl Iterator<Item = Hit<'a>> {
+    /// Visits the places of `set` that are inside, with their distances from the centre.
+    pub fn visit_hits<'a>(
+        &self,
+        set: &'a SortedSet,
+        mut visit: impl FnMut(Hit<'a>) -> ControlFlow<()>,
+    ) -> ControlFlow<()> {
         let centre = self.centre();
-        self.cells().flat_map(|cell| places_in(set, cell)).filter_map(move |element| {
-            let point = point_of(element.score);
-            self.contains(point).then(|| Hit { element, distance_m: centre.distance_m(point) })
+        let is_inside = |score| self.contains(point_of(score));
+        self.cells().try_for_each(|cell| {
+            set.visit_scores(cell.scores(), is_inside, |element| {
+                visit(Hit { element, distance_m: centre.distance_m(point_of(element.score)) })
+            })
         })
     }
 

@@ -1,5 +1,7 @@
 //! GEOSEARCH, GEOSEARCHSTORE and the older GEORADIUS family.
 
+use std::ops::ControlFlow;
+
 use pinion_resp::{Reply, Request};
 
 use super::area::Hit;
@@ -14,6 +16,9 @@ use crate::{Access, Args, Arity, Command, CommandResult, Context, Event, Flag, K
 
 pub const COMMANDS: &[Command] =
     &[GEOSEARCH, GEOSEARCHSTORE, GEORADIUS, GEORADIUS_RO, GEORADIUSBYMEMBER, GEORADIUSBYMEMBER_RO];
+
+/// A search makes room for this many hits before it has met them.
+const RESERVED_HITS: usize = 24;
 
 const GEOSEARCH: Command = Command {
     name: "geosearch",
@@ -143,32 +148,40 @@ fn search(cx: &mut Context, mut args: Args, reply: &mut Reply, form: Form) -> Co
 
 /// The hits that a query asks for, in order. Those at one distance stay in the order they were found.
 fn find<'a>(set: Option<&'a SortedSet>, query: &Query) -> Vec<Hit<'a>> {
-    match (set, &query.polygon, query.area()) {
-        (Some(set), Some(polygon), _) => select(polygon.hits(set), query),
-        (Some(set), None, Some(area)) => select(area.hits(set), query),
-        _ => Vec::new(),
-    }
-}
-
-fn select<'a>(hits: impl Iterator<Item = Hit<'a>>, query: &Query) -> Vec<Hit<'a>> {
     let count = query.count.unwrap_or(usize::MAX);
-    let found = hits.take(if query.any { count } else { usize::MAX });
-    let Some(order) = query.order else { return found.collect() };
-    let sign = if order == Direction::Rising { 1.0 } else { -1.0 };
+    let sign = if query.order == Some(Direction::Falling) { -1.0 } else { 1.0 };
     let sort = |hits: &mut Vec<Hit>| {
         hits.sort_by(|a, b| (sign * a.distance_m).total_cmp(&(sign * b.distance_m)));
         hits.truncate(count);
     };
-    let mut best = Vec::new();
-    for hit in found {
-        best.push(hit);
-        // A small count thus needs little memory, however many places are inside.
-        if best.len() / 4 > count {
-            sort(&mut best);
+    let mut hits = Vec::with_capacity(RESERVED_HITS);
+    // Once `count` hits are sorted, no hit that would follow them all is kept.
+    let mut last_kept = f64::INFINITY;
+    let keep = |hit: Hit<'a>| {
+        if sign * hit.distance_m >= last_kept {
+            return ControlFlow::Continue(());
         }
+        hits.push(hit);
+        // A small count thus needs little memory, however many places are inside.
+        if query.order.is_some() && hits.len() / 2 > count {
+            sort(&mut hits);
+            last_kept = sign * hits[count - 1].distance_m;
+        }
+        if query.any && hits.len() == count {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    };
+    match (set, &query.polygon, query.area()) {
+        (Some(set), Some(polygon), _) => _ = polygon.visit_hits(set, keep),
+        (Some(set), None, Some(area)) => _ = area.visit_hits(set, keep),
+        _ => {}
     }
-    sort(&mut best);
-    best
+    if query.order.is_some() {
+        sort(&mut hits);
+    }
+    hits
 }
 
 fn reply_hit(reply: &mut Reply, hit: &Hit, query: &Query) {

@@ -13,6 +13,7 @@ pub struct Point {
 
 impl Point {
     /// The length of the great circle to `other`, by the haversine formula.
+    #[inline]
     pub fn distance_m(self, other: Self) -> f64 {
         let across = ((other.longitude.to_radians() - self.longitude.to_radians()) / 2.0).sin();
         let (from, to) = (self.latitude.to_radians(), other.latitude.to_radians());

@@ -1,8 +1,11 @@
 //! Searches against a look at every place, and the effects of stores.
 
+use std::ops::ControlFlow;
+
 use super::area::{Area, Shape};
 use super::grid::{LATITUDE, point_of, score_of};
 use super::sphere::Point;
+use crate::PackLimits;
 use crate::types::SortedSet;
 use crate::{Settings, Standalone};
 
@@ -18,8 +21,11 @@ fn point_near(near: Point, spread: f64, rng: &mut fastrand::Rng) -> Point {
 
 #[test]
 fn a_search_finds_every_place_inside_from_a_few_cells() {
-    let (limits, mut total_hits) = (Settings::default().sorted_set, 0);
+    let mut total_hits = 0;
     for seed in 0..1500 {
+        // Some sets are packed, and the others are trees.
+        let limits =
+            PackLimits { max_entries: seed as usize % 3 * 16, ..Settings::default().sorted_set };
         let rng = &mut fastrand::Rng::with_seed(seed);
         let longitude = rng.choice([-180.0, 0.0, 77.7, 180.0]).unwrap();
         let latitude = rng.choice([-85.0, -70.0, 0.0, 40.0, 65.0, 79.0, 85.05]).unwrap();
@@ -34,12 +40,16 @@ fn a_search_finds_every_place_inside_from_a_few_cells() {
         for name in 0..30u8 {
             set.insert(&[name], score_of(point_near(centre, spread, rng)), limits);
         }
-        let mut found: Vec<_> = area.hits(&set).map(|hit| hit.element).collect();
+        let mut found = Vec::new();
+        _ = area.visit_hits(&set, |hit| {
+            found.push(hit.element);
+            ControlFlow::Continue(())
+        });
         found.sort_by(|a, b| a.order(b));
         total_hits += found.len();
         let inside = set.iter().filter(|e| area.distance_within_m(point_of(e.score)).is_some());
         assert_eq!(found, inside.collect::<Vec<_>>(), "seed {seed}: {area:?}");
-        assert!(area.cells().len() <= 48, "seed {seed}: {area:?}");
+        assert!(area.cells(area.reach_degrees()).len() <= 48, "seed {seed}: {area:?}");
     }
     assert!(total_hits > 5000);
 }

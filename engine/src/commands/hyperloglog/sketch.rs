@@ -9,7 +9,7 @@
 use std::ops::Range;
 
 use super::registers::{Histogram, Observation, REGISTER_COUNT, Registers};
-use super::sparse::{Plan, Run};
+use super::sparse::{Boundary, Plan, Run};
 use super::{dense, sparse};
 use crate::Error;
 use crate::types::{CHUNK_LEN, Text, TextRef};
@@ -144,8 +144,10 @@ impl<'a> SketchMut<'a> {
         let mut observations = observations.into_iter();
         let has_several = observations.size_hint().1.is_none_or(|most| most > 1);
         let original = (has_several && !self.view().is_dense()).then(|| self.0.clone());
+        // Those of PFMERGE come in order, so each search starts where the last one ended.
+        let mut hint = Boundary::default();
         let outcome = observations.try_fold(0, |raised, observation| {
-            Ok(raised + usize::from(self.record(observation, sparse_max_len)?))
+            Ok(raised + usize::from(self.record(observation, sparse_max_len, &mut hint)?))
         });
         match (&outcome, original) {
             (Ok(1..), _) => self.mark_stale(),
@@ -155,15 +157,22 @@ impl<'a> SketchMut<'a> {
         outcome
     }
 
-    fn record(&mut self, observation: Observation, sparse_max_len: usize) -> Result<bool, Error> {
+    #[inline]
+    fn record(
+        &mut self,
+        observation: Observation,
+        sparse_max_len: usize,
+        hint: &mut Boundary,
+    ) -> Result<bool, Error> {
         if !self.view().is_dense() {
-            match sparse::plan(self.view().body(), observation)? {
+            match sparse::plan(self.view().body(), observation, *hint)? {
                 Plan::Nothing => return Ok(false),
                 Plan::Split(split)
                     if split.growth()
                         <= sparse_max_len.min(CHUNK_LEN).saturating_sub(self.0.len()) =>
                 {
                     split.apply(self.bytes_mut(), HEADER_LEN);
+                    *hint = split.previous;
                     return Ok(true);
                 }
                 Plan::Split(_) | Plan::MakeDense => _ = self.make_dense()?,
@@ -208,6 +217,21 @@ mod tests {
                 Ok(Histogram::of(&model).estimate()),
                 "seed {seed}"
             );
+        }
+    }
+
+    #[test]
+    fn recording_together_gives_the_bytes_of_recording_one_by_one() {
+        for seed in 0..50 {
+            let rng = &mut fastrand::Rng::with_seed(seed);
+            let mut observations = [crowded(rng), crowded(rng)].concat();
+            observations[150..].sort_by_key(|observation| observation.index);
+            let [mut together, mut apart] = [Text::default(), Text::default()];
+            SketchMut::new(&mut together).unwrap().record_all(observations.clone(), 3000).unwrap();
+            for observation in observations {
+                SketchMut::new(&mut apart).unwrap().record_all([observation], 3000).unwrap();
+            }
+            assert_eq!(together.view().head(), apart.view().head(), "seed {seed}");
         }
     }
 

@@ -89,51 +89,128 @@ pub enum Plan {
     MakeDense,
 }
 
-/// Replaces a run by the raised register and what lies on either side of it.
-pub struct Split {
-    /// The offset of the run before, or of this one if it is the first.
-    previous: usize,
-    replaced: Range<usize>,
-    parts: [Run; 3],
+/// Where a run starts: in the body, and among the registers.
+#[derive(Clone, Copy, Default)]
+pub struct Boundary {
+    offset: usize,
+    index: usize,
 }
 
-pub fn plan(body: &[u8], Observation { index, rank }: Observation) -> Result<Plan, Error> {
+/// Replaces a run by the raised register and what lies on either side of it.
+pub struct Split {
+    /// The run before, or this one if it is the first. It is still a boundary afterwards.
+    pub previous: Boundary,
+    replaced: Range<usize>,
+    /// The three runs, of which two may take two bytes.
+    encoded: [u8; 5],
+    encoded_len: usize,
+}
+
+/// The search starts at `hint` if that lies before the register's run.
+pub fn plan(
+    body: &[u8],
+    Observation { index, rank }: Observation,
+    hint: Boundary,
+) -> Result<Plan, Error> {
     if rank > MAX_RANK {
         return Ok(Plan::MakeDense);
     }
-    let (mut skipped, mut previous) = (index, 0);
-    for (run, replaced) in runs(body) {
+    let is_before = |(run, _): (Run, usize)| hint.index + run.len <= index;
+    let is_useful = Run::decode(&body[hint.offset..]).is_some_and(is_before);
+    let mut at = skip_words(body, if is_useful { hint } else { Boundary::default() }, index);
+    let mut previous = at;
+    while let Some((run, size)) = Run::decode(&body[at.offset..]) {
+        let skipped = index - at.index;
         if skipped >= run.len {
-            (skipped, previous) = (skipped - run.len, replaced.start);
+            previous = at;
+            at = Boundary { offset: at.offset + size, index: at.index + run.len };
         } else if run.rank >= rank {
             return Ok(Plan::Nothing);
         } else {
             let after = Run { len: run.len - skipped - 1, ..run };
             let parts = [Run { len: skipped, ..run }, Run { rank, len: 1 }, after];
-            return Ok(Plan::Split(Split { previous, replaced, parts }));
+            return Ok(Plan::Split(Split::new(previous, at.offset..at.offset + size, parts)));
         }
     }
     Err(CORRUPT)
 }
 
+/// A run from `from` on that ends shortly before register `index`, or else `from`.
+///
+/// It adds up the lengths in eight bytes at a time, each in its lane of a word. Decoding run by run
+/// takes a branch for each that no processor can predict.
+#[inline]
+fn skip_words(body: &[u8], from: Boundary, index: usize) -> Boundary {
+    const ONES: u64 = 0x0101_0101_0101_0101;
+    const EVEN: u64 = 0x00ff_00ff_00ff_00ff;
+    let sum = |lanes: u64| {
+        let pairs = (lanes & EVEN) + (lanes >> 8 & EVEN);
+        (pairs.wrapping_mul(0x0001_0001_0001_0001) >> 48) as usize
+    };
+    let mut found = from;
+    let mut at = from;
+    // All ones if the word's first byte is the second of a long run.
+    let mut carry = 0;
+    for &bytes in body[from.offset..].as_chunks().0 {
+        let word = u64::from_le_bytes(bytes);
+        let len_bits = (ONES * 63) ^ ((word >> 7 & ONES) * 60);
+        let alike = word >> 6 & !(word >> 7) & ONES;
+        // A sketch of many elements has few long runs.
+        let mut firsts = 0;
+        let mut end = at.index;
+        if alike | carry == 0 {
+            end += sum((word & len_bits) + ONES);
+        } else {
+            // A second byte can look like the first of a long run. So in each stretch of such bytes,
+            // every other one is a first. The addition clears the stretches that start in an odd lane.
+            let alike = (alike * 0xff) & !carry;
+            let odd_starts = alike & !(alike << 8) & !EVEN & ONES;
+            let even_stretches = alike.wrapping_add(odd_starts) & alike;
+            firsts = even_stretches & EVEN | alike & !even_stretches & !EVEN;
+            let seconds = firsts << 8 | carry;
+            end += sum((word & (len_bits & !firsts | seconds)) + (ONES & !seconds));
+            end += 256 * sum(word & firsts & (ONES * 63));
+        }
+        if end > index {
+            break;
+        }
+        if carry == 0 {
+            found = at;
+        }
+        at = Boundary { offset: at.offset + bytes.len(), index: end };
+        carry = firsts >> 56;
+    }
+    found
+}
+
 impl Split {
-    fn encode(&self) -> impl Iterator<Item = u8> {
-        self.parts.into_iter().flat_map(Run::encode)
+    fn new(previous: Boundary, replaced: Range<usize>, parts: [Run; 3]) -> Self {
+        let mut split = Self { previous, replaced, encoded: [0; _], encoded_len: 0 };
+        for part in parts {
+            for byte in part.encode() {
+                split.encoded[split.encoded_len] = byte;
+                split.encoded_len += 1;
+            }
+        }
+        split
     }
 
     /// By how many bytes the encoding grows, before any runs are joined.
     pub fn growth(&self) -> usize {
-        self.encode().count().saturating_sub(self.replaced.len())
+        self.encoded_len.saturating_sub(self.replaced.len())
     }
 
     /// Changes the body that starts at `body_start` in `bytes`.
     pub fn apply(&self, bytes: &mut Vec<u8>, body_start: usize) {
+        let start = body_start + self.replaced.start;
+        let tail = body_start + self.replaced.end..bytes.len();
+        let len = start + self.encoded_len + tail.len();
         bytes.reserve_exact(self.growth());
-        bytes.splice(
-            body_start + self.replaced.start..body_start + self.replaced.end,
-            self.encode(),
-        );
-        let mut offset = body_start + self.previous;
+        bytes.resize(len.max(bytes.len()), 0);
+        bytes.copy_within(tail, start + self.encoded_len);
+        bytes.truncate(len);
+        bytes[start..start + self.encoded_len].copy_from_slice(&self.encoded[..self.encoded_len]);
+        let mut offset = body_start + self.previous.offset;
         for _ in 0..JOIN_STEPS {
             let Some((run, size)) = Run::decode(&bytes[offset..]) else { break };
             match Run::decode(&bytes[offset + size..]) {
@@ -150,5 +227,30 @@ impl Split {
                 _ => offset += size,
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn skipping_stops_at_a_run_before_the_register() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut skipped_bytes = 0;
+        for round in 0..3000 {
+            let kinds = [0, 1, 63, 0x40, 0x40, 0x41, 0x80, 0xc3, rng.u8(..)];
+            let body: Vec<u8> = (0..rng.usize(..70)).map(|_| rng.choice(kinds).unwrap()).collect();
+            let index = rng.usize(..REGISTER_COUNT) >> rng.u8(..4);
+            let found = skip_words(&body, Boundary::default(), index);
+            if found.offset > 0 {
+                let before = runs(&body).take_while(|(_, bytes)| bytes.start < found.offset);
+                assert_eq!(before.map(|(run, _)| run.len).sum::<usize>(), found.index, "{round}");
+                let (run, _) = runs(&body).find(|(_, bytes)| bytes.start == found.offset).unwrap();
+                assert!(found.index + run.len <= index, "{round}");
+            }
+            skipped_bytes += found.offset;
+        }
+        assert!(skipped_bytes > 10_000);
     }
 }

@@ -6,7 +6,7 @@ use pinion_resp::Reply;
 
 use crate::commands::support::reply_scan;
 use crate::keyspace::{SLOTS, is_marker, shard_of_slot, slot};
-use crate::table::{CURSOR_BITS, Named, SlotTags, Table};
+use crate::table::{CURSOR_BITS, SlotTags, Table};
 use crate::{
     Args, Arity, CallerFlags, Command, CommandResult, Context, Entry, Flag, Group, Key, glob,
 };
@@ -17,8 +17,8 @@ pub const COMMANDS: &[Command] = &[KEYS, SCAN, RANDOMKEY];
 const MAX_EXPIRED_DRAWS: usize = 100;
 /// How many hidden keys it draws before it takes a key of any slot that is not hidden.
 const MAX_HIDDEN_DRAWS: usize = 100;
-/// SCAN makes room for this many entries at most before it has met them.
-const MAX_RESERVED_ENTRIES: usize = 1024;
+/// SCAN makes room for this many names at most before it has met them.
+const MAX_RESERVED_NAMES: usize = 1024;
 
 /// Each shard's part of the selected database.
 fn tables<'a>(cx: &'a Context) -> impl Iterator<Item = &'a Table<Entry>> {
@@ -37,6 +37,7 @@ fn stored_count(cx: &Context) -> usize {
     tables(cx).map(Table::len).sum()
 }
 
+#[inline]
 fn is_hidden(cx: &Context, entry: &Entry) -> bool {
     let (settings, name) = (cx.settings(), entry.name());
     settings.in_cluster && (is_marker(name) || settings.hides_slot(slot(name)))
@@ -90,11 +91,11 @@ const KEYS: Command = Command {
 };
 
 fn keys(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
-    let matches = glob::matcher(args.pattern()?);
+    let pattern = glob::Matcher::new(args.pattern()?);
     let (array, mut len) = (reply.defer(), 0);
     for table in tables(cx) {
         table.visit_all(|entry| {
-            if matches(entry.name()) && !cx.is_expired(entry) && !is_hidden(cx, entry) {
+            if pattern.matches(entry.name()) && !cx.is_expired(entry) && !is_hidden(cx, entry) {
                 reply.bulk(entry.name());
                 len += 1;
             }
@@ -117,26 +118,21 @@ const SCAN: Command = Command {
 fn scan(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let (cursor, options) = (args.cursor()?, args.scan_options(None)?);
     let has_wanted_type = |entry: &Entry| {
-        let kind = entry.kind().name().as_bytes();
-        options.type_name.is_none_or(|wanted| wanted.eq_ignore_ascii_case(kind))
+        let is_its_type = |name: &[u8]| name.eq_ignore_ascii_case(entry.kind().name().as_bytes());
+        options.type_name.is_none_or(is_its_type)
     };
-    // No entry is read until all have been asked for, so that their cache misses overlap.
-    let mut entries = Vec::with_capacity(options.count.min(MAX_RESERVED_ENTRIES));
+    let mut names = Vec::with_capacity(options.count.min(MAX_RESERVED_NAMES));
+    let mut expired = Vec::new();
     let cursor = walk(cx, cursor, options.count, |entry| {
-        entry.prefetch();
-        entries.push(entry);
-    });
-    let (mut names, mut expired) = (Vec::with_capacity(entries.len()), Vec::new());
-    for entry in entries {
-        if !has_wanted_type(entry) || !options.matches(entry.name()) || is_hidden(cx, entry) {
-            continue;
+        if !options.matches(entry.name()) || !has_wanted_type(entry) || is_hidden(cx, entry) {
+            return;
         }
         if cx.is_expired(entry) {
             expired.push(entry.name().to_vec());
         } else {
             names.push(entry.name());
         }
-    }
+    });
     reply_scan(reply, cursor, &names);
     expired.iter().for_each(|name| delete_expired(cx, name));
     Ok(())

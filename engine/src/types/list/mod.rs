@@ -97,12 +97,15 @@ impl List {
         };
         let mut runs = self.runs_from(number);
         let mut run = runs.next().unwrap_or_default().starting_at(index);
-        indexes.map(move |_| {
-            if run.len == 0 {
-                run = runs.next().unwrap_or_default();
-            }
-            run.next().expect("the index is in the list")
-        })
+        indexes.map(
+            #[inline(always)]
+            move |_| {
+                if run.len == 0 {
+                    run = runs.next().unwrap_or_default();
+                }
+                run.next().expect("the index is in the list")
+            },
+        )
     }
 
     /// The texts of [`Self::stored`].
@@ -148,7 +151,12 @@ impl List {
 
     #[inline]
     pub fn push(&mut self, end: End, element: &[u8], limits: ChunkLimits) {
-        let element = Stored::from(element);
+        self.push_stored(end, element.into(), limits);
+    }
+
+    /// [`Self::push`] of an element in canonical form.
+    #[inline]
+    fn push_stored(&mut self, end: End, element: Stored, limits: ChunkLimits) {
         if let Form::Single(single) = &mut self.0 {
             let Run { bytes, len } = single.run();
             let offset = if end == End::Front { 0 } else { bytes.len() };
@@ -167,16 +175,26 @@ impl List {
         elements: impl ExactSizeIterator<Item = &'a [u8]> + Clone,
         limits: ChunkLimits,
     ) {
+        self.push_all_stored(end, elements.map(Stored::from), limits);
+    }
+
+    /// [`Self::push_all`] of elements in canonical form.
+    #[inline]
+    pub fn push_all_stored<'a>(
+        &mut self,
+        end: End,
+        elements: impl ExactSizeIterator<Item = Stored<'a>> + Clone,
+        limits: ChunkLimits,
+    ) {
         if let Form::Single(single) = &mut self.0
             && elements.len() > 1
         {
-            let stored = elements.clone().map(Stored::from);
-            let size = stored.clone().map(Stored::encoded_len).sum();
+            let size = elements.clone().map(Stored::encoded_len).sum();
             if limits.allow(single.len() + elements.len(), single.run().bytes.len() + size) {
-                return single.push_all(end, stored, size);
+                return single.push_all(end, elements, size);
             }
         }
-        elements.for_each(|element| self.push(end, element, limits));
+        elements.for_each(|element| self.push_stored(end, element, limits));
     }
 
     /// Removes `count` elements, which the list has, from one end.

@@ -161,16 +161,24 @@ impl Large {
     }
 
     /// Visits random members of a set that is not empty.
-    pub fn pick<'a>(&'a self, picks: Picks, rng: &mut Rng, visit: impl FnMut(Stored<'a>)) {
-        fn draw<'a, T: Named + Clone>(table: &'a Option<SharedTable<T>>, rng: &mut Rng) -> &'a T {
-            let table = table.as_ref().expect("the table was drawn");
-            table.at(table.random(rng).expect("the table was drawn"))
+    pub fn pick<'a>(&'a self, picks: Picks, rng: &mut Rng, mut visit: impl FnMut(Stored<'a>)) {
+        match (&self.texts, &self.integers) {
+            (Some(texts), None) => sampling::pick_blobs(texts, picks, rng, |it| visit(text(it))),
+            _ => {
+                let draw = |rng: &mut Rng| self.draw(rng);
+                sampling::pick(self.len(), self.iter(), draw, |&member| member, picks, rng, visit);
+            }
         }
-        let draw = |rng: &mut Rng| match self.draws_text(rng) {
-            true => text(draw(&self.texts, rng)),
-            false => draw(&self.integers, rng).stored(),
-        };
-        sampling::pick(self.len(), self.iter(), draw, |&member| member, picks, rng, visit);
+    }
+
+    fn draw(&self, rng: &mut Rng) -> Stored<'_> {
+        fn from<'a, T: Named + Clone>(table: &'a Option<SharedTable<T>>, rng: &mut Rng) -> &'a T {
+            sampling::draw_item(table.as_ref().expect("the table was drawn"), rng)
+        }
+        match self.draws_text(rng) {
+            true => text(from(&self.texts, rng)),
+            false => from(&self.integers, rng).stored(),
+        }
     }
 
     /// One step of a scan, first of the texts and then of the integers; see [`SharedTable::scan`].

@@ -4,6 +4,7 @@ use std::hash::Hash;
 
 use ahash::AHashSet;
 use fastrand::Rng;
+use smallvec::SmallVec;
 
 use crate::commands::support::Picks;
 use crate::table::{Named, SharedTable};
@@ -48,8 +49,29 @@ pub fn pick_blobs<'a, T: Named + Clone>(
     rng: &mut Rng,
     visit: impl FnMut(&'a T),
 ) {
-    let draw = |rng: &mut Rng| table.at(table.random(rng).expect("the table is not empty"));
+    let draw = |rng: &mut Rng| draw_item(table, rng);
     pick(table.len(), table.iter(), draw, |&blob| std::ptr::from_ref(blob), picks, rng, visit);
+}
+
+/// A random item of a table that is not empty. It starts to load.
+#[inline]
+pub(super) fn draw_item<'a, T: Named + Clone>(table: &'a SharedTable<T>, rng: &mut Rng) -> &'a T {
+    let item = table.at(table.random(rng).expect("the table is not empty"));
+    item.prefetch();
+    item
+}
+
+/// Draws several items before it visits the first, so that their cache misses overlap.
+fn visit_in_groups<T>(mut draws: impl Iterator<Item = T>, mut visit: impl FnMut(T)) {
+    const GROUP: usize = 16;
+    let mut group = SmallVec::<[T; GROUP]>::new();
+    loop {
+        group.extend(draws.by_ref().take(GROUP));
+        if group.is_empty() {
+            return;
+        }
+        group.drain(..).for_each(&mut visit);
+    }
 }
 
 /// Every choice is equally likely, and the time is in proportion to the number of picks.
@@ -64,11 +86,11 @@ pub(super) fn pick<T, Identity: Eq + Hash>(
 ) {
     match picks {
         Picks::Distinct(1) => visit(draw(rng)),
-        Picks::Repeated(count) => (0..count).for_each(|_| visit(draw(rng))),
+        Picks::Repeated(count) => visit_in_groups((0..count).map(|_| draw(rng)), visit),
         Picks::Distinct(count) if count < len / 8 => {
             let mut seen = AHashSet::with_capacity(count);
             let draws = std::iter::repeat_with(|| draw(rng));
-            draws.filter(|item| seen.insert(identify(item))).take(count).for_each(visit);
+            visit_in_groups(draws.filter(|item| seen.insert(identify(item))).take(count), visit);
         }
         Picks::Distinct(mut wanted) => {
             for (item, remaining) in all.zip((1..=len).rev()) {

@@ -12,7 +12,7 @@ mod tests;
 mod tree;
 
 use std::cmp::Ordering;
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 
 pub use builder::Builder;
 use large::{Large, Walk};
@@ -179,6 +179,31 @@ impl SortedSet {
             Form::Large(large) => Source::Tree(Walk::new(&large.tree, ranks, direction)),
         };
         Elements { source, len }
+    }
+
+    /// Visits the elements whose scores are in `scores` and are `wanted`, from the lowest. Unlike
+    /// [`Self::range`] it needs no ranks, and so searches once.
+    #[inline]
+    pub fn visit_scores<'a>(
+        &'a self,
+        scores: Range<f64>,
+        wanted: impl Fn(f64) -> bool,
+        mut visit: impl FnMut(Element<'a>) -> ControlFlow<()>,
+    ) -> ControlFlow<()> {
+        match &self.0 {
+            Form::Packed(packed) | Form::Outgrown(packed) => packed
+                .stored()
+                .take_while(|&(_, score)| score < scores.end)
+                .filter(|&(_, score)| score >= scores.start && wanted(score))
+                .try_for_each(|(member, score)| visit(Element { member: member.text(), score })),
+            Form::Large(large) => large.tree.visit_scores(scores, &mut |member| {
+                if wanted(member.score()) {
+                    visit(member.element())
+                } else {
+                    ControlFlow::Continue(())
+                }
+            }),
+        }
     }
 
     /// Visits random elements of a set that is not empty.

@@ -55,11 +55,19 @@ impl Packed {
         Pairs(items)
     }
 
-    /// The scores in order, for which no member is printed.
+    /// The members and their scores in order. No member is printed.
+    #[inline]
+    pub fn stored(&self) -> impl Iterator<Item = (Stored<'_>, f64)> {
+        let mut pairs = self.iter_from(0);
+        std::iter::from_fn(
+            #[inline(always)]
+            move || pairs.next_stored(),
+        )
+    }
+
     #[inline]
     pub fn scores(&self) -> impl Iterator<Item = f64> {
-        let mut pairs = self.iter_from(0);
-        std::iter::from_fn(move || pairs.next_stored().map(|(_, score)| score))
+        self.stored().map(|(_, score)| score)
     }
 
     #[inline]
@@ -104,7 +112,7 @@ impl<'a> Pairs<'a> {
 impl<'a> Iterator for Pairs<'a> {
     type Item = Element<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Element<'a>> {
         self.next_stored().map(|(member, score)| Element { member: member.text(), score })
     }

@@ -9,7 +9,7 @@
 //! Clones share nodes, and a write copies those on its path. A full node first moves items to a
 //! neighbour and splits only if neither has room, which keeps leaves about 85% full.
 
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use super::member::Member;
@@ -85,6 +85,16 @@ impl Tree {
         }
     }
 
+    /// Visits the members whose scores are in `scores`, in order.
+    #[inline]
+    pub fn visit_scores<'a>(
+        &'a self,
+        scores: Range<f64>,
+        visit: &mut impl FnMut(&'a Member) -> ControlFlow<()>,
+    ) -> ControlFlow<()> {
+        self.root.visit_scores(Some(scores.start), scores.end, visit)
+    }
+
     /// Adds a member that is not in the tree.
     pub fn insert(&mut self, member: Member) {
         if self.root.width() == MAX_WIDTH {
@@ -157,6 +167,34 @@ impl Node {
         match self {
             Self::Leaf(_) => Self::Leaf(Arc::default()),
             Self::Branch(_) => Self::Branch(Arc::default()),
+        }
+    }
+
+    /// There is no `start` if all the node's scores are known to be past it.
+    fn visit_scores<'a>(
+        &'a self,
+        start: Option<f64>,
+        end: f64,
+        visit: &mut impl FnMut(&'a Member) -> ControlFlow<()>,
+    ) -> ControlFlow<()> {
+        let below = |limit: f64| move |score: f64, _: &Member| score < limit;
+        match self {
+            Self::Leaf(members) => {
+                let members = &members[start.map_or(0, |it| search_leaf(members, below(it)))..];
+                let mut ahead = members.iter();
+                ahead.by_ref().take(2 * SEARCH_STRIDE).for_each(Member::prefetch);
+                members.iter().take_while(|member| member.score() < end).try_for_each(|member| {
+                    ahead.next().into_iter().for_each(Member::prefetch);
+                    visit(member)
+                })
+            }
+            Self::Branch(children) => {
+                let first = start.map_or(0, |it| search_branch(children, below(it)));
+                let mut children = children[first..].iter().take_while(|child| child.score < end);
+                children.try_for_each(|child| {
+                    child.node.visit_scores(start.filter(|&it| child.score < it), end, visit)
+                })
+            }
         }
     }
 

@@ -68,6 +68,7 @@ impl Builder {
         Self { bytes, count: 0 }
     }
 
+    #[inline(always)]
     pub fn stored(&mut self, stored: Stored) {
         match stored {
             Stored::Bytes(text) => self.text(text),
@@ -92,18 +93,24 @@ impl Builder {
         self.close_element(start);
     }
 
+    /// Each width is one store of a fixed length, with the trailer, which counts the bytes before it.
+    #[inline]
     pub fn integer(&mut self, value: i64) {
-        let start = self.bytes.len();
+        let [a, b, c, d, e, f, g, h] = value.to_le_bytes();
         if (0..0x80).contains(&value) {
-            self.bytes.push(value as u8);
+            self.bytes.extend_from_slice(&[a, 1]);
         } else if fits(value, 13) {
-            self.bytes.extend((0xc000 | value as u16 & 0x1fff).to_be_bytes());
+            self.bytes.extend_from_slice(&[0xc0 | b & 0x1f, a, 2]);
+        } else if fits(value, 16) {
+            self.bytes.extend_from_slice(&[LONG_TEXT + 1, a, b, 3]);
+        } else if fits(value, 24) {
+            self.bytes.extend_from_slice(&[LONG_TEXT + 2, a, b, c, 4]);
+        } else if fits(value, 32) {
+            self.bytes.extend_from_slice(&[LONG_TEXT + 3, a, b, c, d, 5]);
         } else {
-            let index = INTEGER_WIDTHS.iter().take_while(|&width| !fits(value, width * 8)).count();
-            self.bytes.push(LONG_TEXT + 1 + index as u8);
-            self.bytes.extend_from_slice(&value.to_le_bytes()[..INTEGER_WIDTHS[index]]);
+            self.bytes.extend_from_slice(&[LONG_TEXT + 4, a, b, c, d, e, f, g, h, 9]);
         }
-        self.close_element(start);
+        self.count += 1;
     }
 
     fn close_element(&mut self, start: usize) {

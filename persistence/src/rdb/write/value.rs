@@ -106,16 +106,17 @@ impl Output<'_> {
             self.count(list.len());
             return list.iter().try_for_each(|element| self.string(&element));
         }
-        let lens = Vec::from_iter(node_lens(list));
-        self.count(lens.len());
-        let mut elements = list.stored(0..list.len()).peekable();
-        lens.into_iter().try_for_each(|len| {
-            if let Some(long) = elements.next_if(|element| element.text_len() > LIST_NODE_BYTES) {
+        let nodes = nodes(list);
+        self.count(nodes.len());
+        let mut elements = list.stored(0..list.len());
+        nodes.into_iter().try_for_each(|node| {
+            let mut elements = elements.by_ref().take(node.len);
+            if node.bytes > LIST_NODE_BYTES + LIST_ELEMENT_OVERHEAD {
                 self.length(list_node::ONE_ELEMENT);
-                return self.string(&long.text());
+                return elements.try_for_each(|long| self.string(&long.text()));
             }
             self.length(list_node::LISTPACK);
-            self.listpack(|pack| elements.by_ref().take(len).for_each(|item| pack.stored(item)))
+            self.listpack(|pack| elements.for_each(|item| pack.stored(item)))
         })
     }
 
@@ -178,17 +179,25 @@ impl Output<'_> {
     }
 }
 
-/// How many elements go into each node. An element that is longer than a node is alone in its own.
-fn node_lens(list: &List) -> impl Iterator<Item = usize> {
-    let mut sizes = list
-        .stored(0..list.len())
-        .map(|element| element.text_len() + LIST_ELEMENT_OVERHEAD)
-        .peekable();
-    std::iter::from_fn(move || {
-        let (mut len, mut bytes) = (1, sizes.next()?);
-        while let Some(size) = sizes.next_if(|size| bytes + size <= LIST_NODE_BYTES) {
-            (len, bytes) = (len + 1, bytes + size);
+/// Consecutive elements of a list.
+#[derive(Default)]
+struct Node {
+    len: usize,
+    /// The most that they take in a listpack.
+    bytes: usize,
+}
+
+/// An element that is longer than a node is alone in its own.
+fn nodes(list: &List) -> Vec<Node> {
+    let (mut nodes, mut node) = (Vec::new(), Node::default());
+    for element in list.stored(0..list.len()) {
+        let size = element.text_len() + LIST_ELEMENT_OVERHEAD;
+        if node.len > 0 && node.bytes + size > LIST_NODE_BYTES {
+            nodes.push(std::mem::take(&mut node));
         }
-        Some(len)
-    })
+        node.len += 1;
+        node.bytes += size;
+    }
+    nodes.extend(Some(node).filter(|last| last.len > 0));
+    nodes
 }

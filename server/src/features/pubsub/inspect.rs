@@ -29,7 +29,8 @@ fn channels(cx: &mut Context, topic: Topic, mut args: Args, reply: &mut Reply) -
     args.finish().map_err(|_| args.subcommand_syntax())?;
     pattern.map_or(Ok(()), glob::check)?;
     let subscriptions = cx.shared().subscriptions.read();
-    let matches = |name: &&[u8]| pattern.is_none_or(|pattern| glob::matches(pattern, name));
+    let pattern = pattern.map_or(glob::Matcher::ANYTHING, glob::Matcher::new);
+    let matches = |name: &&[u8]| pattern.matches(name);
     reply.bulks(subscriptions.of(topic).names().filter(matches).collect::<Vec<_>>());
     Ok(())
 }

@@ -8,13 +8,12 @@ use std::ops::Range;
 
 use options::{Options, follows_patterns, visit_destination};
 use order::Elements;
-use pattern::Pattern;
 use pinion_resp::Reply;
 
 use crate::commands::support::first_key;
 use crate::types::list::End;
 use crate::types::sorted_set::Direction;
-use crate::types::{List, Value};
+use crate::types::{List, Stored, Value};
 use crate::{
     Access, Args, Arity, CallerFlags, Command, CommandResult, Context, Error, Event, Flag, Group,
     Key, Keys, Search,
@@ -56,31 +55,37 @@ const SORT_RO: Command = Command {
 fn sort(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let (key, mut options) = (args.key()?, Options::parse(cx, args)?);
     let elements = ordered_elements(cx, key, &mut options)?;
-    if options.gets.is_empty() {
-        options.gets.push(Pattern::Element);
-    }
     let Some(destination) = options.destination else {
+        if options.gets.is_empty() {
+            reply.array(elements.len());
+            elements.iter().for_each(|element| element.reply(reply));
+            return Ok(());
+        }
         reply.array(elements.len() * options.gets.len());
-        return visit_results(cx, &elements, &options, |value| reply.bulk_or_null(value));
+        return follow_gets(cx, &elements, &options, |value| reply.bulk_or_null(value));
     };
     let (mut list, limits) = (List::default(), cx.settings().into());
-    visit_results(cx, &elements, &options, |value| {
-        list.push(End::Back, value.unwrap_or_default(), limits);
-    })?;
+    if options.gets.is_empty() {
+        list.push_all_stored(End::Back, elements.iter().map(Stored::canonical), limits);
+    } else {
+        follow_gets(cx, &elements, &options, |value| {
+            list.push(End::Back, value.unwrap_or_default(), limits);
+        })?;
+    }
     reply.count(list.len());
     store(cx, destination, list);
     Ok(())
 }
 
-fn visit_results(
+fn follow_gets(
     cx: &mut Context,
     elements: &Elements,
     options: &Options,
     mut visit: impl FnMut(Option<&[u8]>),
 ) -> CommandResult {
-    for element in elements.iter() {
+    for element in elements.iter().map(Stored::text) {
         for &pattern in &options.gets {
-            visit(options.get_follower.follow(cx, pattern, element)?.as_deref());
+            visit(options.get_follower.follow(cx, pattern, &element)?.as_deref());
         }
     }
     Ok(())
@@ -101,7 +106,7 @@ fn store(cx: &mut Context, key: Key, list: List) {
             effect.array(2 + indexes.len());
             effect.bulk("RPUSH");
             effect.bulk(key.name);
-            list.range(indexes).for_each(|element| effect.bulk(element));
+            list.stored(indexes).for_each(|element| element.reply(effect));
         });
     }
 }
@@ -137,16 +142,14 @@ fn ordered_elements(cx: &mut Context, key: Key, options: &mut Options) -> Result
 fn copy_elements(value: &Value, indexes: Range<usize>) -> Elements {
     let mut elements = Elements::with_capacity(indexes.len());
     match value {
-        Value::List(list) => list.range(indexes).for_each(|element| elements.push(&element)),
+        Value::List(list) => list.stored(indexes).for_each(|element| elements.push(element)),
         Value::SortedSet(set) => {
             set.range(indexes, Direction::Rising)
-                .for_each(|element| elements.push(&element.member));
+                .for_each(|element| elements.push(Stored::Bytes(&element.member)));
         }
         Value::Set(set) => {
-            set.iter()
-                .take(indexes.end)
-                .skip(indexes.start)
-                .for_each(|member| elements.push(&member));
+            let members = set.members().take(indexes.end).skip(indexes.start);
+            members.for_each(|member| elements.push(member));
         }
         _ => {}
     }

@@ -11,13 +11,24 @@ use pinion_resp::number::parse_f64;
 
 use super::options::Options;
 use super::pattern::Pattern;
+use crate::types::Stored;
 use crate::{CallerFlags, CommandResult, Context, Error};
 
-/// Copies of elements, in one buffer.
+/// Copies of elements. Their texts lie in one buffer.
 #[derive(Default)]
 pub struct Elements {
     bytes: Vec<u8>,
-    ranges: Vec<Range<usize>>,
+    copies: Vec<Copied>,
+}
+
+#[derive(Clone, Copy)]
+enum Copied {
+    /// It is printed only if something needs its text.
+    Integer(i64),
+    Text {
+        start: usize,
+        len: u32,
+    },
 }
 
 struct Item {
@@ -27,28 +38,42 @@ struct Item {
 
 impl Elements {
     pub fn with_capacity(count: usize) -> Self {
-        Self { bytes: Vec::with_capacity(8 * count), ranges: Vec::with_capacity(count) }
+        Self { bytes: Vec::new(), copies: Vec::with_capacity(count) }
     }
 
-    pub fn push(&mut self, element: &[u8]) {
-        self.ranges.push(self.bytes.len()..self.bytes.len() + element.len());
-        self.bytes.extend_from_slice(element);
+    #[inline(always)]
+    pub fn push(&mut self, element: Stored) {
+        self.copies.push(match element {
+            Stored::Integer(value) => Copied::Integer(value),
+            Stored::Bytes(text) => {
+                let start = self.bytes.len();
+                self.bytes.extend_from_slice(text);
+                Copied::Text {
+                    start,
+                    len: text.len().try_into().expect("an element is under 4 GiB"),
+                }
+            }
+        });
     }
 
     pub fn len(&self) -> usize {
-        self.ranges.len()
+        self.copies.len()
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Stored<'_>> + Clone {
         (0..self.len()).map(|position| self.get(position))
     }
 
     pub fn reverse(&mut self) {
-        self.ranges.reverse();
+        self.copies.reverse();
     }
 
-    fn get(&self, position: usize) -> &[u8] {
-        &self.bytes[self.ranges[position].clone()]
+    #[inline(always)]
+    fn get(&self, position: usize) -> Stored<'_> {
+        match self.copies[position] {
+            Copied::Integer(value) => Stored::Integer(value),
+            Copied::Text { start, len } => Stored::Bytes(&self.bytes[start..][..len as usize]),
+        }
     }
 
     /// Keeps the elements that sorting would put at the positions in `window`, in that order.
@@ -62,7 +87,7 @@ impl Elements {
         // Between equal texts the earlier element wins, and between equal numbers the lesser.
         let break_tie = |a: usize, b: usize| {
             let order = match texts.is_empty() {
-                true => self.get(a).cmp(self.get(b)),
+                true => (*self.get(a).text()).cmp(&self.get(b).text()),
                 false => texts[a].cmp(&texts[b]),
             };
             (if options.descending { order.reverse() } else { order }).then(a.cmp(&b))
@@ -82,7 +107,7 @@ impl Elements {
         items.sort_unstable_by_key(|item| item.rank);
         items.chunk_by_mut(|a, b| a.rank == b.rank).for_each(|tie| tie.sort_unstable_by(compare));
         let kept = items.iter().skip(window.start);
-        self.ranges = kept.map(|item| self.ranges[item.position].clone()).collect();
+        self.copies = kept.map(|item| self.copies[item.position]).collect();
         Ok(())
     }
 
@@ -95,8 +120,14 @@ impl Elements {
         // As in Redis, what is stored does not depend on the locale, which a replica may not share.
         let collates = options.alphabetic && options.destination.is_none();
         let collation = if collates { cx.host.collation() } else { None };
+        let pattern = options.by.unwrap_or(Pattern::Element);
         for element in self.iter() {
-            let pattern = options.by.unwrap_or(Pattern::Element);
+            if let (Stored::Integer(value), None, false) = (element, options.by, options.alphabetic)
+            {
+                ranks.push(rank_of_number(value as f64));
+                continue;
+            }
+            let element = &*element.text();
             let found = options.by_follower.follow(cx, pattern, element)?;
             let found = found.as_deref();
             if !options.alphabetic {

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use memchr::{memchr, memmem};
 use pinion_resp::OwnedRequest;
-use smallvec::SmallVec;
 
 use crate::keyspace::slot;
 use crate::types::{Stored, TextRef};
@@ -96,10 +95,7 @@ impl Follower {
             Pattern::Element => return Ok(Some(element.into())),
             Pattern::Nothing => return Ok(None),
             Pattern::Lookup { prefix, suffix, field } => {
-                let mut name = SmallVec::<[u8; 64]>::from_slice(prefix);
-                name.extend_from_slice(element);
-                name.extend_from_slice(suffix);
-                (name, field)
+                ([prefix, element, suffix].concat(), field)
             }
         };
         self.check_key(cx, &name)?;
