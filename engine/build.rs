@@ -1,4 +1,8 @@
-//! Builds Lua 5.1 from the sources in `lua-src`, with a few lines changed for speed.
+//! Builds Lua 5.1 from the sources in `lua-src`, with one line changed.
+//!
+//! Stock Lua hashes only 32 bytes of a long string. Values of one length that differ in a few bytes,
+//! such as documents with an id, then share a bucket, and a script that reads many of them takes
+//! quadratic time. Redis hashes every byte. Doing the same also gives its order of a table's keys.
 
 #![allow(
     clippy::disallowed_methods,
@@ -7,71 +11,29 @@
 )]
 
 use std::path::{Path, PathBuf};
-use std::{env, fs, io};
+use std::{env, fs};
 
-const SOURCE: &str = "src/scripting/vm/lua.c";
+const PATCHED_FILE: &str = "lstring.c";
+const STOCK_LINE: &str = "size_t step = (l>>5)+1;";
+const PATCHED_LINE: &str = "size_t step = 1;";
 
-/// A file, what is replaced in it, and the replacement, which mostly calls a function of [`SOURCE`].
-const EDITS: [(&str, &str, &str); 17] = [
-    ("lobject.h", "unsigned int hash;", "unsigned int hash, key_hash;"),
-    ("lstring.c", "ts->tsv.hash = h;", "ts->tsv.hash = h; ts->tsv.key_hash = 0;"),
-    ("lstring.c", "h = cast(unsigned int, l);", "h = intern_hash(str, l);"),
-    ("lstring.c", "for (l1=l; l1>=step; l1-=step)", "if (0)"),
-    ("lstring.c", "if (ts->tsv.len == l", "if (ts->tsv.hash == h && ts->tsv.len == l"),
-    ("ltable.c", "(str)->tsv.hash", "key_hash(str)"),
-    ("lvm.c", "lua_number2str(", "print_number("),
-    ("lobject.c", "lua_str2number(", "read_number("),
-    ("lstrlib.c", "sprintf(buff, form, (LUA_INTFRM_T)", "format_integer(buff, form, (long)"),
-    ("lstrlib.c", "sprintf(buff, form, s)", "format_string(buff, form, s)"),
-    ("lauxlib.c", "while (l--)\n", "while ((l = fill_buffer(B, &s, l)) > 0 && l--)\n"),
-    (
-        "lvm.c",
-        "case OP_GETTABLE: {",
-        "case OP_GETTABLE: { if (get_element(RB(i), RKC(i), ra)) continue;",
-    ),
-    (
-        "lvm.c",
-        "case OP_SETTABLE: {",
-        "case OP_SETTABLE: { if (set_element(L, ra, RKB(i), RKC(i))) continue;",
-    ),
-    // Every interpreter has a hook that counts instructions, and no other.
-    ("lvm.c", "(L->hookmask & (LUA_MASKLINE | LUA_MASKCOUNT)) &&", ""),
-    (
-        "lvm.c",
-        "(--L->hookcount == 0 || L->hookmask & LUA_MASKLINE)",
-        "__builtin_expect(--L->hookcount == 0, 0)",
-    ),
-    ("lgc.c", "sweepwholelist(L, &g->strt.hash[g->sweepstrgc++])", "SWEEP_STRINGS(L, g)"),
-    // Between two cycles nothing is marked, so a full collection need not begin with a sweep.
-    (
-        "lgc.c",
-        "if (g->gcstate <= GCSpropagate) {",
-        "if (g->gcstate == GCSpause) g->gcstate = GCSfinalize;
-         if (g->gcstate == GCSpropagate) {",
-    ),
-];
-
-fn main() -> io::Result<()> {
-    println!("cargo::rerun-if-changed={SOURCE}");
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("Cargo sets it"));
-    let stock = find_sources(&out.join("stock"));
-    // All are copied, since a source looks for its headers beside itself.
-    for file in files_in(&stock, "c").chain(files_in(&stock, "h")) {
-        let name = file.file_name().expect("a file has a name");
-        let mut text = fs::read_to_string(&file)?;
-        for (edited, old, new) in EDITS.into_iter().filter(|edit| name == edit.0) {
-            assert!(text.matches(old).count() == 1, "{edited} is not that of Lua 5.1.5: {old}");
-            text = text.replace(old, new);
-        }
-        fs::write(out.join(name), text)?;
-    }
+    let sources = find_sources(&out.join("stock"));
+
+    let stock = fs::read_to_string(sources.join(PATCHED_FILE)).expect("Lua has this file");
+    assert!(stock.contains(STOCK_LINE), "{PATCHED_FILE} is not that of Lua 5.1.5");
+    let patched = out.join(PATCHED_FILE);
+    fs::write(&patched, stock.replace(STOCK_LINE, PATCHED_LINE)).expect("OUT_DIR is writable");
+
+    let others = files_in(&sources, "c").filter(|file| !file.ends_with(PATCHED_FILE));
     let mut build = cc::Build::new();
-    build.file(SOURCE).include(&out).flag("-fno-semantic-interposition");
+    build.include(&sources).files(others).file(patched).define("LUA_USE_LINUX", None);
     if env::var_os("CARGO_CFG_DEBUG_ASSERTIONS").is_some() {
         build.define("LUA_USE_APICHECK", None);
     }
     build.warnings(false).compile("lua");
-    Ok(())
 }
 
 /// `lua-src` offers to compile its sources but does not say where they are. So it is asked to, in
