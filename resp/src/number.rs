@@ -11,8 +11,6 @@ use rustc_apfloat::{Float, Round, Status};
 /// Redis reads no longer `long double`.
 const MAX_FLOAT_LEN: usize = 5 * 1024 - 1;
 
-const MILLION: u64 = 1_000_000;
-
 const SCIENTIFIC: Options = layout(1);
 const POSITIONAL: Options = layout(30);
 const PRINTED_LEN: usize = POSITIONAL.buffer_size_const::<f64, { STANDARD }>();
@@ -108,36 +106,6 @@ fn parse_exponent(text: &str) -> Option<i32> {
     Some(if negative { -magnitude } else { magnitude })
 }
 
-/// The numbers that [`short_digits`] prints.
-pub(crate) const SHORT_LIMIT: u32 = 100_000_000;
-
-/// The digits of a number below [`SHORT_LIMIT`], padded at the end, and how many they are.
-///
-/// They are computed side by side in one register. A copy of digits that were stored one or two at a
-/// time would have to wait for those stores.
-#[inline(always)]
-pub(crate) fn short_digits(number: u32) -> ([u8; 8], usize) {
-    let digits = eight_digits(number);
-    let leading_zeros = (digits | 1 << 56).trailing_zeros() / 8;
-    (as_text(digits >> (8 * leading_zeros)), 8 - leading_zeros as usize)
-}
-
-/// One digit in each byte, from the lowest.
-#[inline(always)]
-fn eight_digits(number: u32) -> u64 {
-    // Each step halves the lanes. A multiplication and a shift divide them by 100, and then by 10.
-    let fours = u64::from(number / 10_000) | u64::from(number % 10_000) << 32;
-    let hundreds = ((fours * 10_486) >> 20) & 0x0000_007f_0000_007f;
-    let twos = hundreds | (fours - 100 * hundreds) << 16;
-    let tens = ((twos * 103) >> 10) & 0x000f_000f_000f_000f;
-    tens | (twos - 10 * tens) << 8
-}
-
-#[inline(always)]
-fn as_text(digits: u64) -> [u8; 8] {
-    (digits | u64::from_le_bytes([b'0'; 8])).to_le_bytes()
-}
-
 /// A text that reads back as the same float, with the digits and the layout that Redis gives it.
 #[derive(Clone, Copy)]
 pub struct DoubleText {
@@ -154,58 +122,9 @@ impl AsRef<[u8]> for DoubleText {
 /// Prints a float: `3`, `0.1`, `1e+30`, `inf`.
 pub fn format_f64(value: f64) -> DoubleText {
     let mut bytes = [0; 32];
-    if let Some(len) = print_short_decimal(value, &mut bytes) {
-        return DoubleText { bytes, len };
-    }
     let mut rest = &mut bytes[..];
     write_f64(&mut rest, value).expect("32 bytes hold any float");
     DoubleText { len: 32 - rest.len(), bytes }
-}
-
-/// Prints a value that has up to six decimals, as most scores do, and returns the length.
-#[inline]
-fn print_short_decimal(value: f64, out: &mut [u8; 32]) -> Option<usize> {
-    let millionths = millionths(value.abs())?;
-    let (whole, fraction) = ((millionths / MILLION) as u32, (millionths % MILLION) as u32);
-    out[0] = b'-';
-    let mut len = usize::from(value < 0.0);
-    let mut append = |(digits, count): ([u8; 8], usize)| {
-        out[len..len + 8].copy_from_slice(&digits);
-        len += count;
-    };
-    if whole < SHORT_LIMIT {
-        append(short_digits(whole));
-    } else {
-        append(short_digits(whole / SHORT_LIMIT));
-        append((as_text(eight_digits(whole % SHORT_LIMIT)), 8));
-    }
-    if fraction > 0 {
-        // The first of the eight digits is a zero, whose place the point takes.
-        let digits = eight_digits(10 * fraction);
-        let mut text = as_text(digits);
-        text[0] = b'.';
-        append((text, 8 - digits.leading_zeros() as usize / 8));
-    }
-    Some(len)
-}
-
-/// The number of millionths that Grisu2 prints for `value`, if it is sure to print one.
-///
-/// It gives the shortest decimal that reads back as the value, unless that is within a few thousandths
-/// of a step of reading back as its neighbour. Below 2³² a step is under a millionth, so a decimal with
-/// six places that is well within half a step is the only one, and the shortest.
-#[inline]
-fn millionths(value: f64) -> Option<u64> {
-    const FRACTION_BITS: u32 = f64::MANTISSA_DIGITS - 1;
-    if !(1e-3..f64::from(u32::MAX)).contains(&value) {
-        return None;
-    }
-    // The value is `steps` of 2 to the power of `-shift`.
-    let steps = value.to_bits() % (1 << FRACTION_BITS) + (1 << FRACTION_BITS);
-    let shift = 1075 - (value.to_bits() >> FRACTION_BITS) as u32;
-    let exact = u128::from(steps) * u128::from(MILLION);
-    let rounded = (exact + (1 << (shift - 1))) >> shift;
-    (exact.abs_diff(rounded << shift) < u128::from(MILLION) * 49 / 100).then_some(rounded as u64)
 }
 
 fn write_f64(out: &mut impl Write, value: f64) -> std::io::Result<()> {
@@ -352,33 +271,5 @@ mod tests {
         ] {
             assert_eq!(str::from_utf8(format_f64(value).as_ref()), Ok(text));
         }
-    }
-
-    #[test]
-    fn short_numbers_have_their_digits() {
-        let mut rng = fastrand::Rng::with_seed(1);
-        let edges = (0..=8).flat_map(|power| [10u32.pow(power) - 1, 10u32.pow(power)]);
-        let halves = (0..10_000).flat_map(|half| [half, half * 10_001]);
-        let others = (0..10_000).map(|_| rng.u32(..SHORT_LIMIT));
-        for number in edges.chain(halves).chain(others).filter(|&number| number < SHORT_LIMIT) {
-            let (digits, len) = short_digits(number);
-            assert_eq!(&digits[..len], number.to_string().as_bytes());
-        }
-    }
-
-    #[test]
-    fn a_short_decimal_gets_the_digits_that_grisu_gives() {
-        let mut rng = fastrand::Rng::with_seed(1);
-        let mut short_count = 0;
-        for _ in 0..50_000 {
-            let decimal = (rng.i64(..) >> rng.u8(10..64)) as f64 / 10f64.powi(rng.i32(0..8));
-            for value in [decimal, decimal.next_up(), 2f64.powi(rng.i32(-12..34))] {
-                let mut expected = Vec::new();
-                write_f64(&mut expected, value).unwrap();
-                assert_eq!(format_f64(value).as_ref(), expected, "{value:e}");
-            }
-            short_count += usize::from(millionths(decimal.abs()).is_some());
-        }
-        assert!(short_count > 20_000);
     }
 }

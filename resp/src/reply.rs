@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use crate::Request;
-use crate::number::{SHORT_LIMIT, format_f64, short_digits};
+use crate::number::format_f64;
 
 /// The C library copies this much forwards, with vector instructions.
 const PIECE_BYTES: usize = 512;
@@ -167,18 +167,6 @@ impl<'a> Reply<'a> {
         }
     }
 
-    /// `head`, some [`short_digits`] and a line break, with one check for room.
-    #[inline(always)]
-    fn digits_line<const N: usize>(&mut self, head: [u8; N], (digits, len): ([u8; 8], usize)) {
-        let start = self.out.len();
-        self.fixed([0; 16]);
-        let line = &mut self.out[start..start + 16];
-        line[..N].copy_from_slice(&head);
-        line[N..N + 8].copy_from_slice(&digits);
-        line[N + len..N + len + 2].copy_from_slice(b"\r\n");
-        self.out.truncate(start + N + len + 2);
-    }
-
     /// A bulk string of shared `pieces`, whose lengths add up to `len`.
     pub fn bulk_of_pieces(&mut self, len: usize, pieces: impl Iterator<Item = Bytes>) {
         self.header(b'$', len);
@@ -226,17 +214,8 @@ impl<'a> Reply<'a> {
     }
 
     /// An integer's digits, as a bulk string.
-    #[inline]
-    pub fn bulk_integer(&mut self, value: impl itoa::Integer + TryInto<u32>) {
-        match value.try_into() {
-            Ok(short @ ..SHORT_LIMIT) => self.short_bulk_integer(short),
-            _ => self.bulk(itoa::Buffer::new().format(value)),
-        }
-    }
-
-    fn short_bulk_integer(&mut self, value: u32) {
-        let (digits, len) = short_digits(value);
-        self.digits_line([b'$', b'0' + len as u8, b'\r', b'\n'], (digits, len));
+    pub fn bulk_integer(&mut self, value: impl itoa::Integer) {
+        self.bulk(itoa::Buffer::new().format(value));
     }
 
     /// An array of bulk strings.
@@ -261,15 +240,7 @@ impl<'a> Reply<'a> {
     }
 
     pub fn double(&mut self, value: f64) {
-        let whole = value as u32;
-        // Comparing the bits leaves out -0.
-        if whole >= SHORT_LIMIT || f64::from(whole).to_bits() != value.to_bits() {
-            self.typed_text(b',', format_f64(value).as_ref());
-        } else if self.is_resp3() {
-            self.header(b',', whole as usize);
-        } else {
-            self.short_bulk_integer(whole);
-        }
+        self.typed_text(b',', format_f64(value).as_ref());
     }
 
     /// A float that the caller has printed.
@@ -371,9 +342,6 @@ impl<'a> Reply<'a> {
     }
 
     fn long_header(&mut self, marker: u8, number: usize) {
-        if number < SHORT_LIMIT as usize {
-            return self.digits_line([marker], short_digits(number as u32));
-        }
         self.out.push(marker);
         self.raw(itoa::Buffer::new().format(number).as_bytes());
         self.raw(b"\r\n");
