@@ -34,6 +34,19 @@ fn an_invalidation_comes_before_any_later_reply() {
 }
 
 #[test]
+fn an_invalidation_has_the_protocol_of_the_replies_before_it() {
+    let server = Setup::pinion(1).start();
+    let mut client = tracker(&server, "BCAST");
+    let replies = client.pipeline(["SET key 1", "HELLO 2"]);
+    assert_eq!(replies[1].to_string(), invalidation("key"));
+    client.receive();
+
+    // RESP2 has no place for one.
+    let replies = client.pipeline(["SET key 2", "HELLO 3"]);
+    assert!(replies[1].to_string().contains("proto"), "{}", replies[1]);
+}
+
+#[test]
 fn expiry_invalidates_even_under_noloop() {
     let server = Setup::pinion(4).start();
     let mut reader = tracker(&server, "NOLOOP");

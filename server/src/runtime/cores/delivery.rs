@@ -142,6 +142,10 @@ impl Front {
                 len += self.write_replies(batch, share, start..unit_end, &pending.wait);
                 start = unit_end;
             }
+            // Only a share's last command changes the session, and so the form of what follows it.
+            if unit_end == share.ops.end && self.connections[key].stop == Stop::Session {
+                self.connections[key].renew_profile();
+            }
             self.write_notices(pending, unit_end);
         }
         len += self.write_replies(batch, share, start..share.ops.end, &pending.wait);
@@ -320,14 +324,9 @@ impl Front {
         write: impl FnOnce(Dialect, &mut Reply),
     ) -> u64 {
         let connection = &mut self.connections[key];
-        // A command of this batch may have changed the session since the core last looked.
-        let manner = |profile: &Profile| (Dialect::of(profile), profile.protocol);
-        let (dialect, protocol) = match connection.stop {
-            Stop::Session if connection.in_flight => {
-                manner(&connection.client.session.lock().profile)
-            }
-            _ => manner(connection.intake.profile()),
-        };
+        // The session itself may be ahead of the replies that have been written.
+        let profile = connection.intake.profile();
+        let (dialect, protocol) = (Dialect::of(profile), profile.protocol);
         let write = |sink: &mut dyn Sink| {
             let out = sink.buffer();
             let earlier_len = out.len();
