@@ -2,6 +2,7 @@
 //! an operator can order and see.
 
 use std::fs;
+use std::time::{Duration, Instant};
 
 use pinion_tests::cluster::{self, Client, Node, PATIENT_MS, Writer, under_traffic};
 use pinion_tests::{Setup, wait_until};
@@ -101,6 +102,25 @@ fn a_master_that_has_lost_its_log_is_replaced() {
     assert_eq!(Client::new(&nodes).call("GET b").as_str(), Some("1"));
     nodes[0].catch_up_with(&nodes[3]);
     await_guard(&nodes);
+}
+
+#[test]
+fn a_master_that_may_have_been_replaced_migrates_no_key() {
+    const LONGER_THAN_A_LEASE: Duration = Duration::from_millis(2500);
+    let mut nodes = guarded(4);
+    let target = Setup::pinion(1).start();
+    let mut client = nodes[0].connect();
+    client.check("SET b 1", "+OK");
+    nodes.iter_mut().for_each(|node| node.server.process().signal(Signal::STOP));
+    let stopped = Instant::now();
+    wait_until("the lease has run out", || stopped.elapsed() > LONGER_THAN_A_LEASE);
+    client.send(&format!("MIGRATE 127.0.0.1 {} b 0 30000", target.port()));
+    nodes[0].server.process().signal(Signal::CONT);
+    // The reply waits for a lease too.
+    let mut master = nodes[0].connect();
+    wait_until("MIGRATE has had its turn", || master.info("cmdstat_migrate").is_some());
+    // On a loaded machine it may have dropped its replica before, and then nobody can replace it.
+    assert!(target.connect().integer("DBSIZE") == 0 || master.info_number("roster_members") == 1);
 }
 
 #[test]

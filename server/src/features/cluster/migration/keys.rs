@@ -15,6 +15,7 @@ use pinion_persistence::rdb::{Dialect, Format, TooNew, Version, payload};
 use pinion_resp::{Reply, Request};
 
 use crate::features::cluster::Cluster;
+use crate::features::replication;
 use crate::os::dial::{Dialer, Peer, PeerError};
 use crate::runtime::{Job, RuntimeContext};
 
@@ -28,6 +29,9 @@ const MAX_IDLE: Duration = Duration::from_secs(10);
 const IDLE_CHECK_PERIOD: Duration = Duration::from_secs(1);
 /// In the error with which a server refuses a payload of a later version than its own.
 const UNREADABLE_PAYLOAD: &str = "DUMP payload version";
+const NO_LEASE: Error = Error::fixed(
+    "TRYAGAIN This master has not heard from its replicas, and may have been replaced",
+);
 
 const MIGRATE: Command = Command {
     name: "migrate",
@@ -117,6 +121,10 @@ fn migrate(cx: &mut Context, args: Args, reply: &mut Reply) -> CommandResult {
     if options.keys.is_empty() {
         reply.simple("NOKEY");
         return Ok(());
+    }
+    // A master that has been replaced would write its old values over those that the target has now.
+    if !replication::has_lease(Cluster::of(cx).replication) {
+        return Err(NO_LEASE);
     }
     let mut accepted = Vec::new();
     let result = deliver(cx, &options, &mut accepted);
