@@ -51,7 +51,7 @@ fn advance(node: &mut Node, step: u64) -> Vec<Message> {
     node.set_time(START_MS + step * NODE_TIMEOUT_MS / 2);
     node.tick();
     node.poll_duties();
-    node.poll_ledger();
+    node.poll_ledger(false);
     let (text, revision) = node.snapshot();
     assert!(restore(&text).is_some(), "this does not load:\n{text}");
     node.saved(revision);
@@ -127,7 +127,7 @@ pub fn messages() -> Vec<Vec<u8>> {
 pub fn nodes_file(input: &[u8]) {
     // Any input is also tried as a ledger, by a master and by its replica.
     for mut node in [member(0), member(3)] {
-        node.restore_ledger(input);
+        node.restore_ledger([input]);
         node.show_ledger(Some(input));
         advance(&mut node, 1);
     }

@@ -39,4 +39,5 @@ pub use history::Tally;
 pub use scenario::{
     Outages, PLOT_PERIOD, measure_outages, simulate, simulate_guarded, simulate_guarded_cluster,
 };
+pub use scenario::{Victim, measure_cluster_outage};
 pub use seeds::for_each_seed;

@@ -12,6 +12,12 @@ use crate::bus;
 use crate::server::Server;
 use crate::server::moves::{KEYS, Reply, Request, moving_slot};
 
+#[derive(Clone, Copy, Debug)]
+pub enum Way {
+    Atomic,
+    KeyByKey,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Step {
     Rest,
@@ -30,6 +36,8 @@ struct State {
     serial: u64,
     source: usize,
     target: usize,
+    /// Whether the move counts as over once the target serves, whatever the source knows.
+    is_hasty: bool,
     /// The longest value that has been answered.
     values: [String; KEYS.len()],
     /// Requests that the present move's source has sent on to its target.
@@ -50,6 +58,17 @@ impl State {
         log::info!("The move from shard {} to {} is at {step:?}", self.source, self.target);
         self.step = step;
         self.serial += 1;
+    }
+
+    fn start(&mut self, target: usize, way: Way, is_hasty: bool) {
+        if self.step == Step::Rest && target != self.source {
+            self.target = target;
+            self.is_hasty = is_hasty;
+            self.go(match way {
+                Way::Atomic => Step::Export,
+                Way::KeyByKey => Step::Importing,
+            });
+        }
     }
 
     fn finish(&mut self) {
@@ -97,6 +116,7 @@ impl Mover {
             serial: 0,
             source,
             target: source,
+            is_hasty: false,
             values: Default::default(),
             asked: Vec::new(),
             is_read: Default::default(),
@@ -106,8 +126,27 @@ impl Mover {
         Self { state: Rc::new(RefCell::new(state)), group_count, last_token: 0 }
     }
 
+    /// The shards that the slot moves from and to. Between moves both are its owner.
+    pub fn sides(&self) -> [usize; 2] {
+        let state = self.state.borrow();
+        [state.source, state.target]
+    }
+
+    /// Begins a hasty move, unless one is under way.
+    pub fn start(&mut self, target: usize, way: Way) {
+        self.state.borrow_mut().start(target, way, true);
+    }
+
+    pub fn start_at_random(&mut self, rng: &mut Rng) {
+        let state = &mut *self.state.borrow_mut();
+        let target = (state.source + rng.usize(1..self.group_count)) % self.group_count;
+        let way = if rng.bool() { Way::Atomic } else { Way::KeyByKey };
+        // A source that is not told of a move key by key must hear of it before the next but one.
+        state.start(target, way, matches!(way, Way::Atomic) && rng.bool());
+    }
+
     /// Sends clients' requests to every server that takes itself for a master, and the next order.
-    pub fn act(&mut self, servers: &mut [Server], rng: &mut Rng, starts_moves: bool) {
+    pub fn act(&mut self, servers: &mut [Server], rng: &mut Rng) {
         let masters: Vec<_> =
             (0..servers.len()).filter(|&node| servers[node].is_master()).collect();
         for &node in &masters {
@@ -115,24 +154,17 @@ impl Mover {
             let token = if rng.bool() { format!("{} ", self.last_token) } else { String::new() };
             let key = rng.usize(..KEYS.len());
             let known = self.state.borrow().values[key].clone();
-            self.append(&mut servers[node], (key, token, known), false);
+            self.append(servers, node, (key, token, known), false);
         }
         let one_of = |group: usize, rng: &mut Rng| {
             rng.choice(Vec::from_iter(
                 masters.iter().copied().filter(|node| node % self.group_count == group),
             ))
         };
-        let (source, target) = {
-            let state = &mut *self.state.borrow_mut();
-            if state.step == Step::Rest && starts_moves {
-                state.target = (state.source + rng.usize(1..self.group_count)) % self.group_count;
-                state.go(if rng.bool() { Step::Export } else { Step::Importing });
-            }
-            (one_of(state.source, rng), one_of(state.target, rng))
-        };
+        let [source, target] = self.sides().map(|group| one_of(group, rng));
         let (Some(source), Some(target)) = (source, target) else { return };
         let asked = std::mem::take(&mut self.state.borrow_mut().asked);
-        asked.into_iter().for_each(|request| self.append(&mut servers[target], request, true));
+        asked.into_iter().for_each(|request| self.append(servers, target, request, true));
         // A request may have been the last thing that a server did.
         if servers[source].is_master() && servers[target].is_master() {
             self.give_order(servers, source, target);
@@ -141,19 +173,27 @@ impl Mover {
 
     fn append(
         &self,
-        server: &mut Server,
+        servers: &mut [Server],
+        node: usize,
         (key, token, known): (usize, String, String),
         is_asking: bool,
     ) {
         let state = self.state.clone();
-        let moves = state.borrow().moves;
+        let State { moves, serial, target, .. } = *state.borrow();
+        let shows_arrival = node % self.group_count == target && !is_asking;
         let request = Request::Append { key, token: token.clone(), is_asking };
-        server.request_move(
+        servers[node].request_move(
             request,
             Box::new(move |reply| {
                 let state = &mut *state.borrow_mut();
                 match reply {
-                    Reply::Value(value) => state.check(key, &known, value),
+                    Reply::Value(value) => {
+                        state.check(key, &known, value);
+                        let is_moving = state.serial == serial && state.step != Step::Rest;
+                        if is_moving && shows_arrival && state.is_hasty {
+                            state.finish();
+                        }
+                    }
                     Reply::Ask if state.moves == moves => state.asked.push((key, token, known)),
                     _ => {}
                 }

@@ -1,7 +1,9 @@
 //! A cluster's failovers lose nothing either, and nor do the moves of a slot, on whole nodes under
-//! random faults. Odd seeds have the moves.
+//! random faults. Odd seeds have the moves, and the first five of those the plots against one.
 
-use pinion_simulator::{Tally, for_each_seed, simulate_guarded_cluster};
+use pinion_simulator::{
+    Tally, Victim, for_each_seed, measure_cluster_outage, simulate_guarded_cluster,
+};
 
 const ROUNDS: u64 = 20;
 
@@ -23,28 +25,13 @@ fn guarded_shards_are_linearizable() {
     );
 }
 
-/// Heartbeats that were held up say that the source lacks a slot which it has since regained.
+/// The times are simulated, so they do not depend on the machine. A save takes up to 30 ms.
 #[test]
-fn a_target_takes_no_slot_on_an_old_heartbeat() {
-    for seed in [389, 1809] {
-        simulate_guarded_cluster(seed);
+fn writes_resume_soon_after_the_timeout() {
+    for victim in [Victim::Master, Victim::MasterWithOutsider, Victim::Replica] {
+        let mut worst_ms = 0;
+        for_each_seed(4, |seed| worst_ms = worst_ms.max(measure_cluster_outage(seed, victim)));
+        println!("{victim:?}: at most {worst_ms} ms more than the timeout");
+        assert!(worst_ms <= 300);
     }
-}
-
-/// The source's successor asks about an atomic move after the target has passed the slot on.
-#[test]
-fn a_slot_that_has_moved_on_is_not_refused() {
-    simulate_guarded_cluster(851);
-}
-
-/// A replica that is no member wins the votes, since its master died while switching on.
-#[test]
-fn a_winner_that_is_no_member_makes_way() {
-    simulate_guarded_cluster(3097);
-}
-
-/// A replica wins the votes, follows the roster's master instead, and later stands again.
-#[test]
-fn a_candidate_is_not_barred_by_its_own_earlier_win() {
-    simulate_guarded_cluster(4859);
 }

@@ -258,8 +258,7 @@ impl Run {
         let may_cancel = !matches!(sending.export.step(), Step::Commit | Step::Settle);
         let is_cancelled = may_cancel && self.world.rng.u8(..100) == 0;
         sending.deadline_ms = None;
-        let outlook =
-            Outlook { ownership, target: Target::Itself, is_disputed: false, is_cancelled };
+        let outlook = Outlook { ownership, target: Target::Itself, is_cancelled };
         sending.export.advance(report, outlook);
     }
 }

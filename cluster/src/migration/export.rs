@@ -4,6 +4,7 @@ use super::Verdict;
 
 /// Steps without a new low of the backlog, after which only a freeze will empty it.
 const MAX_STALLED_STEPS: u32 = 16;
+const LOST: &str = "The slots have gone to another node";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
@@ -49,7 +50,7 @@ pub enum Ownership {
     Kept,
     /// It has only some, or some are being moved key by key.
     Disturbed,
-    /// The target has all.
+    /// The target has, or has had, all.
     Passed,
     /// The source has none, and the target not all.
     Lost,
@@ -70,8 +71,6 @@ pub enum Target {
 pub struct Outlook {
     pub ownership: Ownership,
     pub target: Target,
-    /// Whether another master may be claiming slots that the source still has.
-    pub is_disputed: bool,
     pub is_cancelled: bool,
 }
 
@@ -84,7 +83,7 @@ enum Pass {
     Frozen,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Export {
     step: Step,
     pass: Pass,
@@ -131,6 +130,15 @@ impl Export {
         };
     }
 
+    /// Whether [`Step::Finish`] may be carried out now. If not, the export must be resumed.
+    ///
+    /// A source that is replaced sees its slots go. If it then succeeds its successor, it has them again,
+    /// and they are as much in doubt as before.
+    pub fn may_finish(&self, ownership: Ownership) -> bool {
+        let has_seen_slots_go = [Step::Finish(Outcome::Success), failed(LOST)].contains(&self.step);
+        !has_seen_slots_go || matches!(ownership, Ownership::Passed | Ownership::Lost)
+    }
+
     fn while_copying(&mut self, report: Report) -> Step {
         match (report, &self.step, self.pass) {
             (Report::Failed(reason), ..) => failed(&reason),
@@ -166,14 +174,7 @@ impl Export {
 fn in_doubt(report: Report, outlook: Outlook) -> Step {
     match (outlook.ownership, report) {
         (Ownership::Passed, _) => Step::Finish(Outcome::Success),
-        (Ownership::Lost, _) => failed("The slots have gone to another node"),
-        // The target may have passed the slots on, and then believed the source's claim to them.
-        (_, Report::Answered(Verdict::Refused)) if outlook.is_disputed => {
-            match outlook.is_cancelled {
-                true => Step::Finish(Outcome::Abandoned),
-                false => Step::Settle,
-            }
-        }
+        (Ownership::Lost, _) => failed(LOST),
         (_, Report::Answered(Verdict::Refused)) => match outlook.target {
             Target::Itself => failed("The target did not take the slots"),
             Target::Replaced | Target::Gone => Step::Finish(Outcome::Abandoned),
@@ -193,12 +194,8 @@ fn failed(reason: &str) -> Step {
 mod tests {
     use super::*;
 
-    const CALM: Outlook = Outlook {
-        ownership: Ownership::Kept,
-        target: Target::Itself,
-        is_disputed: false,
-        is_cancelled: false,
-    };
+    const CALM: Outlook =
+        Outlook { ownership: Ownership::Kept, target: Target::Itself, is_cancelled: false };
 
     #[test]
     fn writes_that_outpace_the_copy_lead_to_a_freeze() {
@@ -214,13 +211,13 @@ mod tests {
     }
 
     #[test]
-    fn a_refusal_does_not_count_while_another_master_claims_the_slots() {
+    fn slots_that_were_seen_to_go_and_are_back_are_not_released() {
         let mut export = Export::resume();
-        let refusal = Report::Answered(Verdict::Refused);
-        export.advance(refusal.clone(), Outlook { is_disputed: true, ..CALM });
-        assert_eq!(export.step(), &Step::Settle);
-        export.advance(refusal, CALM);
-        assert_eq!(export.state(), "failed");
+        export.advance(Report::Done, Outlook { ownership: Ownership::Lost, ..CALM });
+        assert!(export.may_finish(Ownership::Lost) && !export.may_finish(Ownership::Kept));
+        let mut export = Export::resume();
+        export.advance(Report::Answered(Verdict::Refused), CALM);
+        assert!(export.may_finish(Ownership::Kept));
     }
 
     #[test]

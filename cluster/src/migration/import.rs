@@ -1,4 +1,4 @@
-//! The target's side. It remembers nothing across a restart or a failover but the slots that it owns.
+//! The target's side. It remembers nothing across a restart or a failover but which moves it has taken.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
@@ -19,7 +19,7 @@ pub enum Staging {
     Absent,
 }
 
-/// Whether the target owns the slots, once it has carried out its [`Decision`].
+/// Whether the target has taken the slots, once it has carried out its [`Decision`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Taken,

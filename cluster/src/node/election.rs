@@ -5,6 +5,7 @@
 //!
 //! In a guarded shard a claim comes first: see `office`.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::office::Order;
@@ -18,7 +19,7 @@ const DELAY_MS: std::ops::Range<u64> = 100..200;
 const CLAIM_DELAY_MS: u64 = 50;
 /// The wait for each better replica. A Redis replica that ranks first has begun by then.
 const RANK_DELAY_MS: u64 = 1000;
-/// Shorter, since the better replica may be no member.
+/// A claim begins at once, and takes three round trips with a sync each.
 const GUARDED_RANK_DELAY_MS: u64 = 500;
 /// The wait for each other failed master whose replica goes first, so that votes are not split.
 const SHARD_DELAY_MS: u64 = 300;
@@ -77,10 +78,12 @@ impl Node {
         self.is_manual_bid_due() || master.has_failed() && !me.no_failover && is_fresh
     }
 
-    /// How many working replicas of the same master have more data. A tie goes to the lesser id.
+    /// How many working replicas of the same master go first: members of the roster before others,
+    /// then those with more data. A tie goes to the lesser id.
     fn rank(&self) -> u64 {
         let me = self.me();
-        let is_better = |other: &&Member| (other.offset, me.id) > (me.offset, other.id);
+        let merit = |it: &Member| (!it.tenure.is_outsider, it.offset, Reverse(it.id));
+        let is_better = |other: &&Member| merit(other) > merit(me);
         self.candidates_for(self.my_leader().id).filter(is_better).count() as u64
     }
 

@@ -51,9 +51,15 @@ impl Node {
     pub(super) fn suspect_silent_members(&mut self) {
         let now_ms = self.now_ms;
         let timeout_ms = self.settings.node_timeout_ms;
-        let suspects = self.members.ids_where(|member| {
-            member.is_alive() && !member.is_in_handshake() && member.silence_ms(now_ms) > timeout_ms
-        });
+        let is_watched = |member: &Member| member.is_alive() && !member.is_in_handshake();
+        let silences = self.members.iter().filter(|it| is_watched(it));
+        let silences = silences.map(|member| member.silence_ms(now_ms));
+        // Clients wait from the failure on, so the timeout is not rounded up to a tick.
+        let longest_ms = silences.filter(|ms| (1..=timeout_ms).contains(ms)).max();
+        self.suspicion_ms = longest_ms.map_or(u64::MAX, |ms| now_ms + timeout_ms - ms + 1);
+        let suspects = self
+            .members
+            .ids_where(|member| is_watched(member) && member.silence_ms(now_ms) > timeout_ms);
         if suspects.is_empty() {
             return;
         }

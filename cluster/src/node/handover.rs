@@ -21,8 +21,10 @@ pub(super) enum Handover {
 }
 
 impl Node {
-    /// Takes the slots in which the host found keys when it started, but for partial copies.
+    /// Takes the slots in which the host found keys when it started, but for partial copies. Call it
+    /// after [`Node::restore_ledger`], and after an [`Node::exchange`] with the restored replicator.
     pub fn data_loaded(&mut self, occupied: &Ranges) {
+        self.weigh_deferred_claims();
         if self.handover.take().is_some() {
             let waiting = Handover::Waiting { since_ms: self.now_ms, reported_ms: 0 };
             self.handover = occupied.is_empty().then_some(waiting);

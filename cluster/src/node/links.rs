@@ -282,7 +282,7 @@ impl Node {
             is_paused: self.has_final_offset(),
             is_pinion: true,
             is_stopping: me.is_stopping,
-            withholds_slots: !self.ledger.withheld.is_empty(),
+            is_unsettled: self.is_unsettled(),
             tenure: me.tenure,
         };
         Arc::new(Message { header, body })

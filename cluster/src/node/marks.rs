@@ -44,15 +44,22 @@ impl Node {
         masters.max_by_key(|master| (master.is_voter(), master.config_epoch))
     }
 
+    /// In the middle of a failover, a shard may have no master for a moment.
+    pub(super) fn heir_or_self(&self, id: NodeId) -> Option<&Member> {
+        self.heir_of(id).or(self.members.get(id))
+    }
+
     /// Marks slots that are about to be offered to `target` all at once.
     pub fn freeze(&mut self, slots: &Ranges, target: NodeId) {
-        let Some(target) = self.heir_of(target).map(|heir| heir.id) else { return };
+        let Some(target) = self.heir_or_self(target).map(|heir| heir.id) else { return };
         self.marks.frozen = slots.iter().map(|slot| (slot, target)).collect();
+        self.is_offer_taken = false;
         self.drop_void_marks();
         self.note_move(&Ranges::default());
     }
 
     pub fn thaw(&mut self) {
+        self.is_offer_taken = false;
         if !std::mem::take(&mut self.marks.frozen).is_empty() && self.me().is_master() {
             self.note_move(&Ranges::default());
         }
@@ -65,13 +72,19 @@ impl Node {
         for marks in marks.all_mut() {
             marks.retain(|_, partner| {
                 let heir = heirs.entry(*partner).or_insert_with(|| {
-                    let heir = self.heir_of(*partner).or(self.members.get(*partner));
+                    let heir = self.heir_or_self(*partner);
                     heir.filter(|heir| heir.shard != self.me().shard).map(|heir| heir.id)
                 });
                 heir.inspect(|heir| *partner = *heir).is_some()
             });
         }
         marks
+    }
+
+    /// Whether this shard is guarded and may have the only keys of slots that it does not own yet. It
+    /// must not then join another for want of slots.
+    pub(super) fn guards_imports(&self) -> bool {
+        self.me().tenure.is_guarded() && !self.marks.importing.is_empty()
     }
 
     /// Drops the marks that this master's slots have made meaningless.
@@ -81,6 +94,20 @@ impl Node {
             self.marks.migrating.retain(|slot, _| me.slots.contains(*slot));
             self.marks.frozen.retain(|slot, _| me.slots.contains(*slot));
             self.marks.importing.retain(|slot, _| !me.slots.contains(*slot));
+        }
+    }
+
+    /// Has the imports of slots that have passed to `owner` in the map name it as their source.
+    ///
+    /// The map may be wrong, and a target takes a slot as soon as its source disowns it. So a guarded
+    /// master keeps to the shard that the operator named.
+    pub(super) fn retarget_imports(&mut self, slots: &Ranges, owner: NodeId) {
+        let shard = self.members[owner].shard;
+        let is_guarded = self.me().tenure.is_guarded();
+        for (&slot, source) in &mut self.marks.importing {
+            if slots.contains(slot) && (!is_guarded || self.members[*source].shard == shard) {
+                *source = owner;
+            }
         }
     }
 

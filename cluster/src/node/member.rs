@@ -65,6 +65,10 @@ pub struct Member {
     pub(super) unclaimed: Ranges,
     /// The slots that it may still be claiming, whoever has them in the map.
     pub(super) claims: Ranges,
+    /// As in its latest message.
+    pub(super) is_unsettled: bool,
+    /// The current epoch in its latest heartbeat, if that gave the slots of its confirmed data.
+    pub(super) settled_epoch: Option<u64>,
     /// The slots that this master was importing from it when it sent the ping that is unanswered.
     pub(super) imports_at_ping: Ranges,
     /// How often in a row this node has outbid it.
@@ -121,6 +125,8 @@ impl Member {
             offset: 0,
             unclaimed: Ranges::default(),
             claims: Ranges::default(),
+            is_unsettled: false,
+            settled_epoch: None,
             imports_at_ping: Ranges::default(),
             defences: 0,
             saved_ledger: 0,
@@ -214,6 +220,9 @@ pub struct Members {
 impl Members {
     fn position(&self, id: NodeId) -> Result<usize, usize> {
         let first = self.prefixes.partition_point(|&prefix| prefix < id.prefix());
+        if self.list.get(first).is_some_and(|member| member.id == id) {
+            return Ok(first);
+        }
         let index = first + self.list[first..].iter().take_while(|member| member.id < id).count();
         if self.list.get(index).is_some_and(|member| member.id == id) {
             Ok(index)

@@ -161,6 +161,7 @@ impl Node {
         if node.me().is_voter() && node.candidates_for(id).next().is_some() {
             node.handover = Some(Handover::Undecided);
         }
+        node.deferred_claims = Some(BTreeMap::new());
         node.delay_rejoining();
         Ok(node)
     }

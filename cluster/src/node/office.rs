@@ -80,12 +80,14 @@ impl Node {
         }
         let confirmed = replicator.confirmed();
         let is_in_office = matches!(roster.state, Standing::Alone | Standing::On);
-        self.office.has_lease =
-            replicator.has_lease() && (is_in_office || roster.state == Standing::Off);
+        // Until its data is loaded, a replicator does not know that it is guarded.
+        let is_unguarded = roster.state == Standing::Off && !self.is_loading();
+        self.office.has_lease = replicator.has_lease() && (is_in_office || is_unguarded);
         self.office.members = roster.members;
         let tenure = Tenure {
             term: if roster.state == Standing::Off { 0 } else { roster.term.max(1) },
             is_in_office,
+            is_outsider: !self.me().is_master() && roster.is_member == Some(false),
             members: if is_in_office {
                 self.office.members.len().try_into().unwrap_or(u8::MAX)
             } else {

@@ -198,7 +198,7 @@ impl Node {
                 self.owes_announcement = true;
             }
         } else if had_slots && !self.me().is_voter() {
-            match self.settings.allow_replica_migration {
+            match self.settings.allow_replica_migration && !self.guards_imports() {
                 true => self.follow(owner),
                 false => note_emptied(owner),
             }

@@ -84,8 +84,7 @@ impl Node {
         self.transfer(&moved, owner);
         let member = &mut self.members[owner];
         member.unclaimed = member.unclaimed.with(&left_behind);
-        let sources = self.marks.importing.iter_mut().filter(|(slot, _)| moved.contains(**slot));
-        sources.for_each(|(_, source)| *source = owner);
+        self.retarget_imports(&moved, owner);
         self.retarget_marks(owner, |partner| !partner.is_voter());
         if !taken_from_us.is_empty() {
             self.note_lost_slots(&taken_from_us, owner, taken_from_us == *claimed);
@@ -131,9 +130,11 @@ impl Node {
     /// This node, or its master, has lost slots to `winner`. With the last ones it follows a
     /// successor; otherwise a master drops their keys.
     fn note_lost_slots(&mut self, slots: &Ranges, winner: NodeId, is_all_it_has: bool) {
+        // Its record would keep a source that has the slots again from ever serving them.
+        self.ledger.taken_moves.remove(&self.members[winner].shard);
         let (me, heir) = (self.me(), &self.members[winner]);
         // A master that is still loading does not know yet that it is guarded.
-        let is_guarded = me.tenure.is_guarded() || heir.tenure.is_guarded();
+        let is_guarded = me.tenure.is_guarded() || heir.tenure.is_guarded() || self.is_loading();
         // What its successor does not claim, it has given away since. That keeps nobody a master.
         if me.is_master() && is_guarded && heir.shard == me.shard {
             let left = me.slots.clone();
@@ -144,7 +145,8 @@ impl Node {
         }
         let leader = self.my_leader();
         let successor = self.members.voters().find(|member| member.shard == leader.shard);
-        let follows_winner = self.settings.allow_replica_migration || is_all_it_has;
+        let follows_winner =
+            (self.settings.allow_replica_migration || is_all_it_has) && !self.guards_imports();
         match successor.map(|member| member.id).or(follows_winner.then_some(winner)) {
             Some(master) if !leader.is_voter() => self.follow(master),
             _ if self.me().is_master() => {
@@ -207,7 +209,7 @@ impl Node {
     /// A guarded master that may have been replaced must not outbid its successor.
     fn may_take_epoch(&self) -> bool {
         let me = self.me();
-        me.is_master() && (!me.tenure.is_guarded() || self.office.has_lease)
+        me.is_master() && !self.is_loading() && (!me.tenure.is_guarded() || self.office.has_lease)
     }
 
     /// Makes this node's claims beat all that it knows of, without a vote.

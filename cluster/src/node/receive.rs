@@ -66,6 +66,7 @@ impl Node {
         sender.serves_unguarded =
             sender.is_master() && !header.tenure.is_guarded() && !header.is_down;
         sender.is_stopping = header.is_stopping;
+        sender.is_unsettled = header.is_unsettled;
         match body {
             Body::Heartbeat(beat, heartbeat) => self.hear_heartbeat(link, header, *beat, heartbeat),
             Body::Fail(id) => self.hear_failure(*id, header.sender),

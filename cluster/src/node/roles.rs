@@ -156,9 +156,10 @@ impl Node {
             self.accept_claim(sender, header.config_epoch, &header.slots);
             // One heartbeat may fall between the DELSLOTS and the ADDSLOTS of a transaction.
             let given_up = unclaimed.shared_with(&self.members[sender].unclaimed);
-            // One that has restarted or been deposed may not know what its shard has.
-            let is_sure = !header.is_down && !self.members[sender].is_out_of_office();
-            if is_sure && !header.withholds_slots {
+            self.members[sender].settled_epoch =
+                Some(header.current_epoch).filter(|_| !header.is_unsettled);
+            // One that is out of touch may have been replaced.
+            if !header.is_down && !header.is_unsettled {
                 self.finish_imports(sender, &given_up, imports_at_ping);
             }
             return;

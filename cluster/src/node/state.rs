@@ -72,6 +72,10 @@ pub struct Node {
     pub(super) health: Health,
     /// A master that was out of touch serves nothing until then, so that news can reach it.
     pub(super) rejoin_ms: u64,
+    /// Until the data is loaded, the latest claim of each other master.
+    pub(super) deferred_claims: Option<BTreeMap<NodeId, Ranges>>,
+    /// Whether the target of this master's frozen slots has said that it has taken them.
+    pub(super) is_offer_taken: bool,
     /// Whether this master has yet to act on the markers in its data.
     pub(super) needs_recovery: bool,
     /// Slots whose keys the host has yet to be told to drop.
@@ -87,6 +91,8 @@ pub struct Node {
     pub(super) now_ms: u64,
     pub(super) rng: Rng,
     pub(super) revisions: Revisions,
+    /// When the next member that owes an answer will have been silent for too long.
+    pub(super) suspicion_ms: u64,
     ticked_ms: u64,
     housekeeping_ms: u64,
 }
@@ -130,6 +136,8 @@ impl Node {
             handover: None,
             health: Health::Down,
             rejoin_ms: 0,
+            deferred_claims: None,
+            is_offer_taken: false,
             needs_recovery: false,
             lost_slots: Ranges::default(),
             masters_lost_slots: Ranges::default(),
@@ -140,6 +148,7 @@ impl Node {
             now_ms,
             rng,
             revisions: Revisions::default(),
+            suspicion_ms: u64::MAX,
             ticked_ms: now_ms,
             housekeeping_ms: now_ms,
         };
@@ -183,7 +192,8 @@ impl Node {
 
     pub fn next_tick_ms(&self) -> u64 {
         let is_urgent = self.manual.is_some() || self.is_retiring() || self.is_election_near();
-        self.ticked_ms + if is_urgent { FAILOVER_TICK_MS } else { TICK_MS }
+        let period_ms = if is_urgent { FAILOVER_TICK_MS } else { TICK_MS };
+        self.suspicion_ms.min(self.ticked_ms + period_ms)
     }
 
     /// Does whatever is due, if the time has reached [`Node::next_tick_ms`].

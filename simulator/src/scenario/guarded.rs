@@ -12,7 +12,7 @@ use crate::ballot::seat_of;
 use crate::check::progress;
 use crate::history::{Ending, History, Tally};
 use crate::mover::Mover;
-use crate::server::{Order, Server, TIMEOUT_MS};
+use crate::server::{Order, TIMEOUT_MS};
 use crate::site::{Shape, Site};
 use crate::wire::{HOST, port_of};
 use crate::world::NodeId;
@@ -106,28 +106,29 @@ pub(super) fn run(seed: u64) -> History {
 
 /// Also returns how often the slot has moved.
 fn run_on(seed: u64, shape: Shape, moves_slot: bool) -> (History, u64) {
-    let mut scenario = Scenario::new(seed, shape, true);
-    let rng = &mut scenario.rng;
+    let mut run = Run::new(seed, shape);
+    let rng = &mut run.scenario.rng;
     let mut faults: Vec<_> =
         FAULTS.iter().filter(|it| rng.u8(..100) < it.1).map(|it| it.0).collect();
     faults.push(Fault::CutServers);
     if moves_slot {
         faults.retain(|fault| !VOIDING.contains(fault));
     }
-    log::info!("A {:?} site with these faults: {faults:?}", scenario.site.shape);
-    let seats = scenario.site.voters().take(3).collect();
-    let mut run =
-        Run { scenario, faults, seats, wiped_voters: 0, has_lost_data: false, mover: None };
+    log::info!("A {shape:?} site with these faults: {faults:?}");
+    run.faults = faults;
     run.start();
     if moves_slot && run.site().history.guarded_since.is_some() {
         run.mover = Some(Mover::new(run.site().group_count));
+        run.has_ambushes = run.scenario.rng.bool();
     }
-    let has_plot = run.site().shape == Shape::Balloted
-        && run.site().history.guarded_since.is_some()
-        && run.play_plot(seed);
+    let has_plot = match shape {
+        _ if run.site().history.guarded_since.is_none() => false,
+        Shape::Balloted => run.play_plot(seed),
+        _ => moves_slot && run.play_move_plot(seed),
+    };
     run.suffer(has_plot);
     let failure = run.recover().and_then(|()| run.lose_voters()).err();
-    let is_settled = failure.is_some() || run.finish_move();
+    let is_settled = failure.is_some() || run.finish_move(RECOVERY_MS / 3);
     let (moves, fault) = run.mover.map(|mover| mover.outcome()).unwrap_or_default();
     let history = run.scenario.judge(failure);
     if history.overrides().next().is_none() && !history.allowances.lapses {
@@ -144,11 +145,26 @@ pub(super) struct Run {
     pub seats: Vec<NodeId>,
     wiped_voters: usize,
     pub has_lost_data: bool,
-    mover: Option<Mover>,
+    pub mover: Option<Mover>,
+    /// Whether further faults are aimed at the mover's moves.
+    pub has_ambushes: bool,
 }
 
 impl Run {
-    fn site(&mut self) -> &mut Site {
+    pub fn new(seed: u64, shape: Shape) -> Self {
+        let scenario = Scenario::new(seed, shape, true);
+        Self {
+            seats: scenario.site.voters().take(3).collect(),
+            scenario,
+            faults: Vec::new(),
+            wiped_voters: 0,
+            has_lost_data: false,
+            mover: None,
+            has_ambushes: false,
+        }
+    }
+
+    pub fn site(&mut self) -> &mut Site {
         &mut self.scenario.site
     }
 
@@ -173,6 +189,10 @@ impl Run {
         if self.is_one_in(10) {
             return self.scenario.pause(1..3 * TIMEOUT_MS);
         }
+        self.await_guard();
+    }
+
+    pub fn await_guard(&mut self) {
         while !self.is_every_node_guarded() {
             assert!(self.site().world.borrow().time_ms() < RECOVERY_MS, "progress: it stays off");
             self.site().run_for(TIMEOUT_MS / 4);
@@ -202,31 +222,6 @@ impl Run {
             self.move_for(duration_ms, true);
             self.repair();
         }
-    }
-
-    /// Lets time pass, in which the mover acts if there is one.
-    fn move_for(&mut self, duration_ms: u64, starts_moves: bool) {
-        let Scenario { site, rng } = &mut self.scenario;
-        let Some(mover) = &mut self.mover else { return site.run_for(duration_ms) };
-        site.servers.iter_mut().for_each(Server::probe);
-        let mut left_ms = duration_ms;
-        while left_ms > 0 {
-            mover.act(&mut site.servers, rng, starts_moves);
-            let step_ms = rng.u64(1..TIMEOUT_MS / 2).min(left_ms);
-            site.run_for(step_ms);
-            left_ms -= step_ms;
-        }
-    }
-
-    /// Returns whether the move has ended, and the slot is served.
-    fn finish_move(&mut self) -> bool {
-        self.mover.iter().for_each(Mover::forget_reads);
-        (0..RECOVERY_MS / TIMEOUT_MS / 3).any(|_| {
-            self.mover.as_ref().is_none_or(Mover::is_done) || {
-                self.move_for(TIMEOUT_MS, false);
-                false
-            }
-        })
     }
 
     /// Takes back some of the faults.

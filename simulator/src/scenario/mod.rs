@@ -3,12 +3,15 @@
 //! Little can go wrong in a server that is idle. So clients send in bursts, most faults strike within
 //! milliseconds of one, and the time between bursts, which costs little, lets the timeouts run.
 
+mod cluster_outages;
 mod guarded;
+mod moving;
 mod outages;
 mod plots;
 
 use std::ops::Range;
 
+pub use cluster_outages::{Victim, measure_cluster_outage};
 use fastrand::Rng;
 pub use guarded::{simulate_guarded, simulate_guarded_cluster};
 pub use outages::{Outages, measure_outages};

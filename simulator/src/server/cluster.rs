@@ -4,6 +4,7 @@
 //! replication, which would describe the role that it has just left.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use pinion_cluster::node::{self, LedgerChange, Node, Ranges, Settings};
 use pinion_cluster::replication::Endpoint;
@@ -20,6 +21,9 @@ use crate::wire::node_at;
 use crate::world::{Event, NodeId};
 
 const LEDGER: &str = "ledger";
+pub const GUARDED_NODE_TIMEOUT_MS: u64 = 2 * TIMEOUT_MS;
+/// How long a slow start takes to load its data.
+const SLOW_LOAD_MS: Range<u64> = TIMEOUT_MS / 2..3 * TIMEOUT_MS;
 
 /// `nodes.conf` and the voter's file.
 #[derive(Clone)]
@@ -30,6 +34,7 @@ pub struct Files {
 
 /// Is told whether a job's writes have been confirmed, or the master deposed first.
 type Sequel = Box<dyn FnOnce(&mut Process, bool)>;
+type Job = Box<dyn FnOnce(&mut Process, &mut Running)>;
 
 pub struct Cluster {
     pub bus: Bus,
@@ -39,13 +44,15 @@ pub struct Cluster {
     /// When the save of the voter's file ends, with its text and revision.
     voter_save: Option<(u64, String, u64)>,
     sequels: VecDeque<(Hold, Sequel)>,
+    /// When a slow start has its data, and the job that takes that up.
+    loading: Option<(u64, Job)>,
 }
 
 impl Cluster {
     /// `None` if the server is in no cluster.
     pub(super) fn restore(machine: &Machine, seed: u64, now_ms: u64) -> Option<Self> {
         let Role::InCluster(files, _) = &machine.role else { return None };
-        let timeout_ms = if machine.is_guarded { 2 * TIMEOUT_MS } else { bus::TIMEOUT_MS };
+        let timeout_ms = if machine.is_guarded { GUARDED_NODE_TIMEOUT_MS } else { bus::TIMEOUT_MS };
         // Clients and checkers take the groups to be fixed.
         let settings = Settings {
             allow_replica_migration: false,
@@ -68,6 +75,7 @@ impl Cluster {
             requests: Vec::new(),
             voter_save: None,
             sequels: VecDeque::new(),
+            loading: None,
         })
     }
 }
@@ -85,11 +93,28 @@ impl Process {
         node_at(member.address.port).expect("a node has a port")
     }
 
+    /// Submits the job that ends loading. A guarded node may first be on the bus for a while.
+    pub fn end_loading(&mut self, job: impl FnOnce(&mut Process, &mut Running) + 'static) {
+        let Machine { is_guarded, is_disk_slow, ref kept, .. } = self.machine;
+        match self.cluster.as_mut().filter(|_| is_guarded && kept.is_marked) {
+            Some(cluster) if is_disk_slow || self.rng.u8(..4) == 0 => {
+                let end_ms = self.clock.now_ms + self.rng.u64(SLOW_LOAD_MS);
+                cluster.loading = Some((end_ms, Box::new(job)));
+            }
+            _ => self.submit(job),
+        }
+    }
+
+    pub fn is_slow_to_load(&self) -> bool {
+        self.cluster.as_ref().is_some_and(|cluster| cluster.loading.is_some())
+    }
+
     /// Shows the node which slots the loaded data occupies.
     pub fn report_data(&mut self, job: &mut Running) {
         let Some(cluster) = &mut self.cluster else { return };
         let node = &mut cluster.bus.node;
-        job.read(LEDGER).into_iter().for_each(|text| node.restore_ledger(text.as_bytes()));
+        node.restore_ledger(job.read(LEDGER).iter().map(String::as_bytes));
+        node.exchange(&mut self.replicator, false);
         let keys = cores::keys(job.shards).into_iter().filter(|(_, name)| name != LEDGER);
         let occupied: Ranges = keys.map(|(_, name)| slot(name.as_bytes())).collect();
         let marked: Ranges = job.read(MARKER).map(|_| moving_slot()).into_iter().collect();
@@ -125,7 +150,8 @@ impl Process {
     }
 
     fn do_chores(&mut self, job: &mut Running) {
-        match (!self.is_paused()).then(|| self.node().poll_ledger()).flatten() {
+        let is_paused = self.is_paused();
+        match self.node().poll_ledger(is_paused) {
             Some(LedgerChange::Write(text, receipt)) => {
                 job.write(&["SET", LEDGER, &text]);
                 self.after_confirmation(job, false, |process, is_confirmed| {
@@ -172,8 +198,14 @@ impl Process {
     }
 
     pub fn tend_cluster(&mut self) -> bool {
-        if !self.rules.is_loaded || self.machine.is_dead() || self.cluster.is_none() {
+        let is_started = self.rules.is_loaded || self.is_slow_to_load();
+        let Some(cluster) = self.cluster.as_mut().filter(|_| is_started && !self.machine.is_dead())
+        else {
             return false;
+        };
+        if let Some((_, job)) = cluster.loading.take_if(|it| self.clock.has_reached(it.0)) {
+            self.submit(job);
+            return true;
         }
         let has_moved = self.run_sequel() | self.tend_moves();
         let save_ms = self.disk_delay_ms();

@@ -32,7 +32,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 pub use admin::Order;
-pub use cluster::Files;
+pub use cluster::{Files, GUARDED_NODE_TIMEOUT_MS};
 use fastrand::Rng;
 use guard::Kept;
 pub use guard::TIMEOUT_MS;
@@ -173,9 +173,9 @@ impl Server {
         self.bury();
     }
 
-    /// Does nothing if the server is down.
+    /// Does nothing if the server is down, or slow to load.
     pub fn order(&mut self, order: Order) {
-        if let Some(process) = &mut self.process {
+        if let Some(process) = self.process.as_mut().filter(|it| !it.is_slow_to_load()) {
             log::info!("Node {} is ordered: {order:?}", self.machine.node);
             process.set_time();
             process.obey(order);

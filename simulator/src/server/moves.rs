@@ -48,6 +48,8 @@ pub enum Request {
         replaces: bool,
     },
     Export(node::NodeId),
+    /// Takes a new config epoch without a vote.
+    NewEpoch,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -112,6 +114,9 @@ impl Process {
             Request::Assign(owner) => {
                 set_slot(SlotOrder::Node { owner: owner.as_bytes(), has_keys: first_key.is_some() })
             }
+            Request::NewEpoch => {
+                self.node().claim_slots(&Ranges::default()).map_or(Reply::Refused, |()| Reply::Done)
+            }
             _ if !is_served || self.moves.migrating.is_some() => Reply::Refused,
             Request::Append { key, token, is_asking } => {
                 let is_asked_for = *is_asking && routes.importing.contains_key(&slot);
@@ -135,7 +140,7 @@ impl Process {
             Request::Export(_) if !is_mine || self.moves.export.is_some() => Reply::Refused,
             Request::Export(_) if self.node().is_disputed(&slots()) => Reply::Refused,
             Request::Export(target) => {
-                let name = self.rng.u64(..).to_string();
+                let name = node::NodeId::random(&mut self.rng).to_string();
                 self.start_export(name, *target, Export::start());
                 Reply::Done
             }
@@ -209,14 +214,15 @@ impl Process {
                 let is_staged = self.moves.import.take_if(|import| import == name).is_some();
                 match decide(order, if is_staged { Staging::Intact } else { Staging::Absent }) {
                     Decision::Claim if is_at(source) => {
-                        self.node().claim_slots(&slots()).expect("it is a master");
+                        let taken = self.node().take_move(id(name), id(source), &slots());
+                        taken.expect("it is a master");
                         self.take_up_duties(job);
                         job.write(&["DEL", MARKER]);
                     }
                     Decision::Claim | Decision::Discard => self.drop_moving_slot(job),
                     Decision::Nothing => {}
                 }
-                return match self.node().verdict(&slots(), id(source)) {
+                return match self.node().verdict(id(name), id(source), &slots()) {
                     Verdict::Taken => "TAKEN",
                     Verdict::Refused => "REFUSED",
                 };
@@ -253,6 +259,9 @@ impl Process {
 
     fn advance_export(&mut self, report: Report) {
         let Some(target) = self.moves.export.as_ref().map(|it| it.target) else { return };
+        if let Report::Answered(verdict) = report {
+            self.node().hear_verdict(verdict);
+        }
         let outlook = self.node().outlook(&slots(), target, false);
         let sending = self.moves.export.as_mut().expect("it was just there");
         sending.export.advance(report, outlook);
@@ -297,7 +306,7 @@ impl Process {
             (Step::Commit, _) => vec!["COMMIT", &name, source.as_str(), target.as_str()],
             (Step::Settle, _) => vec!["SETTLE", &name, source.as_str(), target.as_str()],
             (Step::Freeze, _) => return self.freeze(job, &name, target),
-            (Step::Finish(outcome), _) => return self.finish_export(job, outcome),
+            (Step::Finish(outcome), _) => return self.finish_export(job, target, outcome),
         };
         match self.node().heir_of(target).map(|heir| heir.address.port) {
             Some(port) => self.call(port, &words),
@@ -322,7 +331,11 @@ impl Process {
         });
     }
 
-    fn finish_export(&mut self, job: &mut Running, outcome: &Outcome) {
+    fn finish_export(&mut self, job: &mut Running, target: node::NodeId, outcome: &Outcome) {
+        let ownership = self.node().outlook(&slots(), target, false).ownership;
+        if let Some(sending) = self.moves.export.take_if(|it| !it.export.may_finish(ownership)) {
+            return self.start_export(sending.name, target, Export::resume());
+        }
         let is_master = self.node().me().is_master();
         if self.moves.is_frozen && is_master && self.rules.duties.is_replica {
             return self.advance_export(Report::Done);

@@ -130,7 +130,7 @@ impl Process {
             }
             Role::InCluster(..) => process.take_up_duties(job),
         });
-        process.submit(move |process, job| {
+        process.end_loading(move |process, job| {
             let has_keys = job.has_keys();
             let position = loaded.position.or(process.machine.kept.position);
             process.restore_identity();

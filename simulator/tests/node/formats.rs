@@ -25,8 +25,8 @@ fn messages(sender: NodeId, other: NodeId) -> Vec<Message> {
         is_paused: true,
         is_pinion: true,
         is_stopping: true,
-        withholds_slots: true,
-        tenure: wire::Tenure { term: 6, is_in_office: true, members: 2 },
+        is_unsettled: true,
+        tenure: wire::Tenure { term: 6, is_in_office: true, members: 2, is_outsider: true },
     };
     let liveness = Liveness::Suspected;
     let gossip = Gossip {

@@ -194,9 +194,10 @@ impl Process {
     fn take_up_duties(&mut self, world: &mut World<Packet>) {
         let Some(duties) = self.bus.node.poll_duties() else { return };
         // The data here has no keys. The ledger stays in the node, as if it were confirmed at once.
-        if let Some(LedgerChange::Write(_, receipt)) = self.bus.node.poll_ledger() {
+        if let Some(LedgerChange::Write(_, receipt)) = self.bus.node.poll_ledger(false) {
             self.bus.node.ledger_settled(receipt, true);
         }
+        self.bus.node.poll_chores();
         let (routes, master) = (duties.routes, duties.master.and_then(|peer| node_at(peer.port)));
         self.feeds_replicas = master.is_none() && !routes.withholds_data;
         self.takes_writes =

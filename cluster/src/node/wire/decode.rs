@@ -135,7 +135,12 @@ impl<'a> Reader<'a> {
         }
         let is_pinion = make & pinion_flag::PINION != 0;
         let has = |flag| is_pinion && make & flag != 0;
-        let tenure = Tenure { term, is_in_office: has(pinion_flag::IN_OFFICE), members };
+        let tenure = Tenure {
+            term,
+            is_in_office: has(pinion_flag::IN_OFFICE),
+            is_outsider: has(pinion_flag::OUTSIDER),
+            members,
+        };
         let header = Header {
             sender,
             address: Address { ip, port, other_port, bus_port },
@@ -149,7 +154,7 @@ impl<'a> Reader<'a> {
             is_paused: flags & message_flag::PAUSED != 0,
             is_pinion,
             is_stopping: has(pinion_flag::STOPPING),
-            withholds_slots: has(pinion_flag::WITHHOLDS_SLOTS),
+            is_unsettled: has(pinion_flag::UNSETTLED),
             tenure: if is_pinion { tenure } else { Tenure::default() },
         };
         Ok((header, Shape { kind, gossip_count, extension_count, flags }))

@@ -91,7 +91,8 @@ fn pinion_flags(header: &Header) -> u8 {
     let flags = [
         (pinion_flag::PINION, header.is_pinion),
         (pinion_flag::STOPPING, header.is_stopping),
-        (pinion_flag::WITHHOLDS_SLOTS, header.withholds_slots),
+        (pinion_flag::UNSETTLED, header.is_unsettled),
+        (pinion_flag::OUTSIDER, header.tenure.is_outsider),
         (pinion_flag::IN_OFFICE, header.tenure.is_in_office),
     ];
     flags.iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| flag).sum()

@@ -59,8 +59,9 @@ mod message_flag {
 
 mod pinion_flag {
     pub const STOPPING: u8 = 1;
-    pub const WITHHOLDS_SLOTS: u8 = 1 << 1;
+    pub const UNSETTLED: u8 = 1 << 1;
     pub const IN_OFFICE: u8 = 1 << 2;
+    pub const OUTSIDER: u8 = 1 << 3;
     pub const PINION: u8 = 1 << 7;
 }
 
@@ -133,8 +134,8 @@ pub struct Header {
     pub is_pinion: bool,
     /// Its process is about to end.
     pub is_stopping: bool,
-    /// It has more slots than it claims yet, so it has not given up those that are missing.
-    pub withholds_slots: bool,
+    /// Its shard's confirmed data may have other slots than these, or some that it may have given away.
+    pub is_unsettled: bool,
     pub tenure: Tenure,
 }
 
@@ -147,6 +148,8 @@ pub struct Tenure {
     pub is_in_office: bool,
     /// How many members the roster has, if it is.
     pub members: u8,
+    /// It has lost its master, and has read a roster that does not name it.
+    pub is_outsider: bool,
 }
 
 impl Tenure {

@@ -140,8 +140,6 @@ fn follow_routes(cx: &mut Epoch, old: &Routes, recovers: bool) {
         migration::recover(cx);
         slots::drop_exported(cx);
     }
-    // This comes last, since the steps above may begin to delete a slot that is wanted again.
-    slots::empty_returned_slots(cx);
 }
 
 /// Saves what the node has learned lately, before the process exits.

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use pinion_cluster::node::{Duties, Node, Peer, Ranges, Refusal, SLOT_COUNT, SlotSet};
+use pinion_cluster::node::{Duties, Node, Peer, Ranges, Refusal, SLOT_COUNT};
 use pinion_engine::Error;
 
 use super::ledger;
@@ -39,18 +39,14 @@ pub fn change<R>(
     Ok(result)
 }
 
-/// Takes slots from their owners under a new config epoch, which is on disk before any reply leaves.
-/// Needs an epoch operation.
-pub fn claim_slots(cx: &mut Epoch, slots: &SlotSet) -> Result<(), Error> {
-    change(cx, |node| node.claim_slots(&slots.ranges().collect()))
-}
-
 /// Shows the node what the loaded data says of its slots. Needs an epoch operation.
 pub fn report_data(cx: &mut Epoch) {
     ledger::restore(cx);
     let marked: Ranges = slots::markers(cx).into_iter().map(|(slot, _)| slot).collect();
     let occupied: Ranges = (0..SLOT_COUNT as u16).filter(|&slot| cx.slot_len(slot) > 0).collect();
-    let mut state = Cluster::of(cx).control().lock();
+    let cluster = Cluster::of(cx);
+    let mut state = cluster.control().lock();
+    replication::drive(cluster.replication, |it| state.node.exchange(it, false));
     let partial = marked.without(&state.node.me().slots);
     state.node.data_loaded(&occupied.without(&partial));
     drop(state);
@@ -101,8 +97,13 @@ pub fn take_up_duties(cx: &mut Epoch) {
     if has_changed || recovers {
         (control.follow_routes)(cx, &old, recovers);
     }
-    if let Some(chores) = chores.filter(|chores| !chores.lost_slots.is_empty()) {
-        slots::drop_slots(cx, (&chores.lost_slots).into());
+    let lost_slots = chores.map(|chores| chores.lost_slots).unwrap_or_default();
+    if !lost_slots.is_empty() {
+        slots::drop_slots(cx, (&lost_slots).into());
+    }
+    // This comes last, since the steps above may begin to delete a slot that is wanted again.
+    if has_changed || recovers || !lost_slots.is_empty() {
+        slots::empty_returned_slots(cx);
     }
     if pauses_writes {
         pause::start(cx, Purpose::Failover, Pause::Writes, None);

@@ -55,8 +55,7 @@ pub fn restore(cx: &mut Epoch) {
     // Data from a snapshot alone may be far older than `nodes.conf`.
     let logged = cx.rules().config.appendonly.then(|| slots::read_ledger(cx)).flatten();
     let written = control.ledger_file.read().map(String::into_bytes);
-    let node = &mut control.lock().node;
-    logged.into_iter().chain(written).for_each(|text| node.restore_ledger(&text));
+    control.lock().node.restore_ledger(logged.iter().chain(&written).map(Vec::as_slice));
 }
 
 /// Holds every shard.
@@ -70,12 +69,12 @@ pub fn show(cx: &mut Context) {
 /// Brings the ledger up to date. A change that must wait is asked for again after a later [`show`].
 pub fn update(cx: &mut Epoch) {
     let rules = cx.rules();
-    // A failover or a shutdown relies on a paused master's offset standing still.
-    if rules.loading || rules.replication.is_replica || rules.pause != Pause::None {
+    if rules.loading || rules.replication.is_replica {
         return;
     }
     let control = Cluster::of(cx).control();
-    let Some(change) = control.lock().node.poll_ledger() else { return };
+    let is_paused = rules.pause != Pause::None;
+    let Some(change) = control.lock().node.poll_ledger(is_paused) else { return };
     let filed = match change {
         LedgerChange::Delete => {
             slots::write_ledger(cx, None);

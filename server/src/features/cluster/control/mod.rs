@@ -18,7 +18,7 @@ use pinion_cluster::node::{Address, LinkId, Member, Node, NodeId, Peer, Routes, 
 use pinion_engine::Error;
 use pinion_net::Waker;
 
-pub use self::duties::{change, claim_slots, follow, report_data, take_up_duties};
+pub use self::duties::{change, follow, report_data, take_up_duties};
 use self::ledger::LedgerFile;
 use self::nodes_file::NodesFile;
 use self::voter::Voting;

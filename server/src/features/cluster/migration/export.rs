@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{bail, ensure};
 use pinion_cluster::migration::{Export, Outcome, Outlook, Ownership, Report, Step, Verdict};
-use pinion_cluster::node::{self, SlotSet};
+use pinion_cluster::node::{self, Node, Ranges};
 use pinion_engine::keyspace::{ExportProgress, is_marker};
 use pinion_engine::{Entry, Error, ShardSet};
 use pinion_persistence::rdb::{Format, is_large, payload};
@@ -139,6 +139,14 @@ fn encode(words: &mut OwnedRequest, name: &[u8], entry: Option<&Entry>) {
     words.push(&entry.map(|entry| payload::dump(entry, format)).unwrap_or_default());
 }
 
+enum Ending {
+    Done,
+    /// A master that is out of office may not write, and may yet win its office back.
+    Postponed,
+    /// See [`Export::may_finish`].
+    InDoubt,
+}
+
 struct Exporter {
     cluster: &'static Cluster,
     plan: Arc<Plan>,
@@ -162,7 +170,17 @@ impl Exporter {
                 Step::Freeze => self.freeze(),
                 Step::Commit => self.order("COMMIT"),
                 Step::Settle => self.settle(),
-                Step::Finish(outcome) => return self.finish(outcome, export.state()),
+                Step::Finish(outcome) => match self.finish(&export, outcome) {
+                    Ending::Done => return,
+                    Ending::Postponed => {
+                        sleep(RETRY_PAUSE);
+                        continue;
+                    }
+                    Ending::InDoubt => {
+                        export = Export::resume();
+                        continue;
+                    }
+                },
             };
             let report = result.unwrap_or_else(|error| {
                 self.peer = None;
@@ -212,7 +230,7 @@ impl Exporter {
         self.connect()?;
         let begin = self.plan.request("BEGIN");
         let deadline = Instant::now() + BEGIN_PATIENCE;
-        // The node that the slots came from may yet ask about them, and must not be refused.
+        // The claim of their last owner could win them in the target's map, which ends an import.
         while self.cluster.control().lock().node.is_disputed(&self.plan.slot_ranges()) {
             ensure!(Instant::now() < deadline, "The slots' last owner has yet to let go of them");
             sleep(POLL_PERIOD);
@@ -332,13 +350,13 @@ impl Exporter {
             self.connect()?;
         }
         self.peer().set_timeout(FROZEN_TIMEOUT)?;
-        match self.send(&self.plan.request(verb)).receive()? {
-            Value::Simple(word) if word == TAKEN.as_bytes() => Ok(Report::Answered(Verdict::Taken)),
-            Value::Simple(word) if word == REFUSED.as_bytes() => {
-                Ok(Report::Answered(Verdict::Refused))
-            }
+        let verdict = match self.send(&self.plan.request(verb)).receive()? {
+            Value::Simple(word) if word == TAKEN.as_bytes() => Verdict::Taken,
+            Value::Simple(word) if word == REFUSED.as_bytes() => Verdict::Refused,
             other => bail!("The target answered {other}"),
-        }
+        };
+        self.cluster.control().lock().node.hear_verdict(verdict);
+        Ok(Report::Answered(verdict))
     }
 
     fn settle(&mut self) -> anyhow::Result<Report> {
@@ -368,8 +386,12 @@ impl Exporter {
         self.order("SETTLE")
     }
 
-    fn finish(mut self, outcome: &Outcome, state: &'static str) {
+    /// Releases the slots and ends the record in one operation, so that [`resume`] finds either both
+    /// or neither.
+    fn finish(&mut self, export: &Export, outcome: &Outcome) -> Ending {
         self.peer = None;
+        let export = export.clone();
+        let frozen_since = self.frozen_since;
         let plan = self.plan.clone();
         let is_frozen = self.is_frozen;
         let is_abandoned = *outcome == Outcome::Abandoned;
@@ -379,32 +401,36 @@ impl Exporter {
             Outcome::Failed(reason) => reason,
             Outcome::Abandoned => "The target has gone without the slots, so this node keeps them",
         };
-        let release = move |cx: &mut Epoch| {
+        let message = message.to_owned();
+        self.cluster.runtime.run_epoch(move |cx| {
+            let cluster = Cluster::of(cx);
             cx.shards_mut().iter_mut().for_each(|shard| shard.stop_export());
             // The routes must be as new as the node, or slots that have gone would be served.
             control::take_up_duties(cx);
             let rules = cx.rules();
-            // A master that is out of office may not write, and may yet win its office back.
             if is_frozen && rules.routes().master.is_none() && rules.replication.is_replica {
-                return false;
+                return Ending::Postponed;
+            }
+            let outlook =
+                cluster.control().lock().node.outlook(&plan.slot_ranges(), plan.target, false);
+            if !export.may_finish(outlook.ownership) {
+                return Ending::InDoubt;
             }
             // Claiming no slots takes a new config epoch, which outranks the target's claim.
-            if is_abandoned && let Err(error) = control::claim_slots(cx, &SlotSet::EMPTY) {
+            let outrank = |node: &mut Node| node.claim_slots(&Ranges::default());
+            if is_abandoned && let Err(error) = control::change(cx, outrank) {
                 log::warn!("Cannot take a new config epoch after an abandoned migration: {error}");
             }
             if is_frozen {
                 slots::release(cx, &plan.slots);
-                Cluster::of(cx).control().lock().node.thaw();
+                cluster.control().lock().node.thaw();
                 control::take_up_duties(cx);
             }
-            true
-        };
-        while !self.cluster.runtime.run_epoch(release.clone()) {
-            sleep(RETRY_PAUSE);
-        }
-        self.record(|record| {
-            record.pause = self.frozen_since.map_or(Duration::ZERO, |since| since.elapsed());
-            record.end(state, message);
-        });
+            let mut jobs = Jobs::of(cluster);
+            let record = jobs.named(plan.name).expect("only its thread ends an export");
+            record.pause = frozen_since.map_or(Duration::ZERO, |since| since.elapsed());
+            record.end(export.state(), &message);
+            Ending::Done
+        })
     }
 }

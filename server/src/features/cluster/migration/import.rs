@@ -63,6 +63,8 @@ fn importslots(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResu
     let verbs = [("BEGIN", None), ("COMMIT", Some(Order::Commit)), ("SETTLE", Some(Order::Settle))];
     let order = args.choice(&verbs).ok_or(Error::SYNTAX)?;
     let plan = Plan::parse(args)?;
+    // A deletion or a recovery that is still due would take the keys of a new import with it.
+    control::take_up_duties(cx);
     let is_target = match order {
         Some(Order::Settle) => Cluster::of(cx).control().lock().node.stands_for(plan.target),
         _ => plan.target == control::my_id(Cluster::of(cx)),
@@ -90,7 +92,8 @@ fn importslots(cx: &mut Epoch, mut args: Args, reply: &mut Reply) -> CommandResu
         (Decision::Discard, _) => fail(cx, plan.name, "The source called it off"),
         _ => {}
     }
-    let verdict = control::change(cx, |node| Ok(node.verdict(&plan.slot_ranges(), plan.source)))?;
+    let slots = plan.slot_ranges();
+    let verdict = control::change(cx, |node| Ok(node.verdict(plan.name, plan.source, &slots)))?;
     reply.simple(if verdict == Verdict::Taken { TAKEN } else { REFUSED });
     Ok(())
 }
@@ -146,7 +149,8 @@ fn claim(cx: &mut Epoch, plan: &Plan) {
     // The import ends first, since the new routes would count as a disturbance.
     let cluster = Cluster::of(cx);
     Jobs::of(cluster).named(plan.name).into_iter().for_each(|record| record.has_ended = true);
-    let claimed = control::claim_slots(cx, &plan.slots);
+    let claimed =
+        control::change(cx, |node| node.take_move(plan.name, plan.source, &plan.slot_ranges()));
     let message = claimed.err().map(|error| error.to_string()).unwrap_or_default();
     let state = if owns(cx, plan) {
         slots::show_staged(cx, &plan.slots);

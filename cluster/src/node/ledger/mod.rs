@@ -5,82 +5,30 @@
 //! replicas in order with those keys, so **whoever has the data knows which slots it stands for**.
 //!
 //! ```text
-//! order ─▶ routes and ledger ─▶ confirmed ─▶ claimed in gossip ─▶ saved by all ─▶ ledger deleted
-//!          in one batch                      and in nodes.conf    the shard's nodes
+//! order ─▶ routes and ledger ─▶ confirmed ─▶ claimed in gossip ─▶ needless ─▶ ledger deleted
+//!          in one batch                      and in nodes.conf
 //! ```
 //!
-//! A slot that has been gained is *withheld* from gossip until then, because its source deletes its
-//! keys when it hears the claim. Since the ledger is as safe as the keys, no step waits for a sync of
-//! `nodes.conf`.
+//! A slot that has been gained is *withheld* from gossip until it is confirmed, because its source
+//! deletes its keys when it hears the claim. Since the ledger is as safe as the keys, no step waits for a
+//! sync of `nodes.conf`.
+//!
+//! The ledger is needless once every node of the shard has saved the same slots, and no other shard
+//! can come up with a claim to them. Another shard may for as long as its master is *unsettled*.
 //!
 //! A Redis replica would take the key for a client's. So a master that has one, and no roster, keeps
 //! no ledger and syncs `nodes.conf` instead.
 
-use std::collections::BTreeMap;
-use std::fmt;
+mod entry;
 
-use super::nodes_file::read_run;
+use std::collections::BTreeMap;
+
+use self::entry::{Entry, MAX_SERIAL};
 use super::wire::{Body, Header};
 use super::{Marks, Member, Node, NodeId, Ranges};
 
-const VERSION: &str = "v1";
 /// How long a ledger outlives its last change. The next slot of a reshard comes sooner.
 const LINGER_MS: u64 = 1000;
-/// Leaves room to count on, whatever a file says.
-const MAX_SERIAL: u64 = u64::MAX / 2;
-
-/// `v1 shard writer serial owns 0-9 11 migrating partner 3-4 importing partner 12`
-#[derive(Clone, Debug, PartialEq, Eq)]
-struct Entry {
-    shard: NodeId,
-    writer: NodeId,
-    /// Rises with each entry of one writer.
-    serial: u64,
-    slots: Ranges,
-    marks: Marks,
-}
-
-const MARK_NAMES: [&str; 3] = ["migrating", "importing", "frozen"];
-
-impl fmt::Display for Entry {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Self { shard, writer, serial, slots, marks } = self;
-        write!(out, "{VERSION} {shard} {writer} {serial} owns{slots}")?;
-        for (name, marks) in MARK_NAMES.iter().zip(marks.all()) {
-            let mut by_partner: BTreeMap<NodeId, Vec<u16>> = BTreeMap::new();
-            marks.iter().for_each(|(slot, id)| by_partner.entry(*id).or_default().push(*slot));
-            for (partner, slots) in by_partner {
-                write!(out, " {name} {partner}{}", Ranges::from_iter(slots))?;
-            }
-        }
-        Ok(())
-    }
-}
-
-impl Entry {
-    fn parse(text: &[u8]) -> Option<Self> {
-        let words: Vec<_> = str::from_utf8(text).ok()?.split(' ').collect();
-        let [VERSION, shard, writer, serial, "owns", ref rest @ ..] = words[..] else {
-            return None;
-        };
-        let id = |word: &str| NodeId::parse(word.as_bytes());
-        let ranges = |runs: &[&str]| runs.iter().map(|run| read_run(run).ok()).collect();
-        let mut parts = rest.split(|word| MARK_NAMES.contains(word));
-        let slots: Option<Ranges> = ranges(parts.next()?);
-        let kinds = rest.iter().filter_map(|word| MARK_NAMES.iter().position(|name| name == word));
-        let mut marks = Marks::default();
-        let mut marked = Ranges::default();
-        for (kind, part) in kinds.zip(parts) {
-            let (partner, runs) = part.split_first()?;
-            let partner = id(partner)?;
-            let slots = ranges(runs)?.without(&marked);
-            marks.all_mut()[kind].extend(slots.iter().map(|slot| (slot, partner)));
-            marked = marked.with(&slots);
-        }
-        let serial = serial.parse().ok().filter(|&serial| serial <= MAX_SERIAL)?;
-        Some(Self { shard: id(shard)?, writer: id(writer)?, serial, slots: slots?, marks })
-    }
-}
 
 #[derive(Default)]
 pub(super) struct Ledger {
@@ -95,6 +43,8 @@ pub(super) struct Ledger {
     pub confirmed: u64,
     written_ms: u64,
     pub withheld: Ranges,
+    /// For each source's shard, the name of the latest atomic move that this one has taken.
+    pub taken_moves: BTreeMap<NodeId, NodeId>,
     /// Whether `nodes.conf` must be synced before the withheld slots are claimed.
     needs_sync: bool,
 }
@@ -144,6 +94,18 @@ impl Node {
         }
     }
 
+    /// Whether this master's claim may differ from what its shard's confirmed data has, now or once a
+    /// target has answered.
+    pub(super) fn is_unsettled(&self) -> bool {
+        let Ledger { is_open, serial, confirmed, .. } = self.ledger;
+        self.me().is_master()
+            && (self.is_loading()
+                || self.needs_recovery
+                || self.me().is_out_of_office()
+                || !self.marks.frozen.is_empty()
+                || is_open && (confirmed != serial || self.is_ledger_stale()))
+    }
+
     /// Takes the value of the ledger's key. Call it before [`Node::poll_duties`], and now and then:
     /// a replica learns its master's marks by it, and a master that a flush has taken the key.
     pub fn show_ledger(&mut self, text: Option<&[u8]>) {
@@ -167,13 +129,18 @@ impl Node {
                 (entry.writer, entry.serial) != (self.id, *serial)
                     || entry.slots != self.me().slots
                     || entry.marks != self.marks
+                    || entry.taken_moves != self.ledger.taken_moves
             }
         }
     }
 
-    /// Call it after [`Node::poll_duties`], unless the data may not be written now.
-    pub fn poll_ledger(&mut self) -> Option<LedgerChange> {
-        if !self.is_ledger_stale() {
+    /// Call it after [`Node::poll_duties`] and before [`Node::poll_chores`], if the host is a master.
+    ///
+    /// While writes are paused, a failover or a shutdown relies on the offset standing still. But chores
+    /// delete keys all the same, and no cut of the stream may have a slot without its keys.
+    pub fn poll_ledger(&mut self, is_paused: bool) -> Option<LedgerChange> {
+        let has_chores = self.needs_recovery || !self.lost_slots.is_empty();
+        if !self.is_ledger_stale() || is_paused && !has_chores {
             return None;
         }
         self.ledger.has_key = self.ledger.is_open;
@@ -189,6 +156,7 @@ impl Node {
             serial: self.ledger.serial,
             slots: self.me().slots.clone(),
             marks: self.marks.clone(),
+            taken_moves: self.ledger.taken_moves.clone(),
         };
         let receipt = Receipt { serial: entry.serial, slots: entry.slots.clone() };
         let text = self.ledger.stored.insert(entry).to_string();
@@ -234,14 +202,26 @@ impl Node {
         }
     }
 
-    /// Takes a ledger that was found at start-up, unless `nodes.conf` is newer.
-    pub fn restore_ledger(&mut self, text: &[u8]) {
-        let Some(entry) = Entry::parse(text) else { return };
+    /// Takes the newest of the ledgers that were found at start-up.
+    pub fn restore_ledger<'a>(&mut self, texts: impl IntoIterator<Item = &'a [u8]>) {
+        let entries = texts.into_iter().filter_map(Entry::parse);
+        let entries = entries.filter(|it| self.me().is_master() && it.shard == self.me().shard);
         // Another's entry is that of a predecessor, which this node had no time to replace.
-        let is_news = entry.writer != self.id || entry.serial > self.ledger.serial;
-        if is_news && self.me().is_master() && entry.shard == self.me().shard {
-            self.adopt(entry);
+        let is_news = |it: &Entry| it.writer != self.id || it.serial > self.ledger.serial;
+        match entries.max_by_key(|it| (is_news(it), it.writer == self.id, it.serial)) {
+            Some(entry) if is_news(&entry) => self.adopt(entry),
+            Some(entry) => self.reopen(entry),
+            None => {}
         }
+    }
+
+    /// `nodes.conf` has this entry's slots and the marks that Redis knows, or later ones. Whatever kept
+    /// the ledger from being deleted may still hold.
+    fn reopen(&mut self, entry: Entry) {
+        self.ledger.is_open = true;
+        self.ledger.taken_moves = entry.taken_moves;
+        self.marks.frozen = self.present_marks(&entry.marks).frozen;
+        self.drop_void_marks();
     }
 
     pub(super) fn restore_ledger_serial(&mut self, serial: u64) {
@@ -274,10 +254,7 @@ impl Node {
         self.reassign(&self.me().slots.without(&slots), None);
         self.reassign(&gained, Some(self.id));
         self.drop_void_marks();
-        // Which of them the slots came from is not known, so each must be heard from.
-        for member in self.members.iter_mut().filter(|it| it.is_voter() && it.id != self.id) {
-            member.claims = member.claims.with(&slots);
-        }
+        self.ledger.taken_moves = entry.taken_moves;
         if entry.writer == self.id {
             self.ledger.serial = entry.serial;
         }
@@ -308,21 +285,48 @@ impl Node {
             self.announce();
         } else if self.is_ledger_needless() {
             self.ledger.is_open = false;
+            self.ledger.taken_moves.clear();
             self.has_new_duties = true;
         }
     }
 
-    /// Whether every node that could succeed this one would take the right slots without it.
     fn is_ledger_needless(&self) -> bool {
-        let Ledger { serial, confirmed, written_ms, .. } = self.ledger;
-        let mut heirs = self.members.replicas_of(self.id).filter(|it| !it.has_failed());
         self.marks == Marks::default()
-            && confirmed == serial
-            && self.now_ms >= written_ms + LINGER_MS
-            && !self.is_ledger_stale()
+            && self.now_ms >= self.ledger.written_ms + LINGER_MS
+            && !self.is_unsettled()
             && !self.has_unsaved_changes()
-            && !self.is_disputed(&self.me().slots)
-            && heirs.all(|heir| heir.is_foreign() || heir.saved_ledger == serial)
+            && self.have_heirs_saved_ledger()
+            && self.have_rivals_let_go()
+    }
+
+    /// Whether every node that could succeed this one would take the right slots without the ledger.
+    /// Under a roster, one that is down may come back, become a member, and never hear of the move.
+    fn have_heirs_saved_ledger(&self) -> bool {
+        let me = self.me();
+        let is_heir = |it: &&Member| match me.tenure.is_guarded() {
+            true => it.shard == me.shard && it.id != me.id,
+            false => it.master() == Some(me.id) && !it.has_failed(),
+        };
+        let mut heirs = self.members.iter().filter(is_heir);
+        heirs.all(|heir| heir.is_foreign() || heir.saved_ledger == self.ledger.serial)
+    }
+
+    /// Whether each other shard has said, since it heard of this master's config epoch, that its
+    /// confirmed data has none of this one's slots. A source that has yet to ask its target is unsettled.
+    fn have_rivals_let_go(&self) -> bool {
+        let me = self.me();
+        // A source that has given all its slots away in this node's map may not know that.
+        let may_have_slots = |it: &Member| {
+            it.is_voter()
+                || (!it.claims.is_empty() || self.ledger.taken_moves.contains_key(&it.shard))
+                    && self.heir_of(it.id).is_some_and(|heir| heir.id == it.id)
+        };
+        let mut rivals =
+            self.members.iter().filter(|it| it.shard != me.shard && may_have_slots(it));
+        rivals.all(|rival| {
+            rival.settled_epoch >= Some(me.config_epoch)
+                && rival.claims.shared_with(&me.slots).is_empty()
+        })
     }
 
     /// Tells the master if this replica's `nodes.conf` gives it the slots that its ledger does.
@@ -340,25 +344,6 @@ impl Node {
     pub(super) fn hear_ledger_saved(&mut self, header: &Header, serial: u64) {
         if header.master == Some(self.id) {
             self.members[header.sender].saved_ledger = serial;
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_entry_reads_back_and_a_damaged_one_does_not() {
-        let [a, b] = ["a", "b"].map(|letter| letter.repeat(NodeId::LEN));
-        let text = format!(
-            "v1 {a} {b} 7 owns 0-9 11 migrating {a} 3-4 migrating {b} 5 importing {b} 12 frozen {a} 9"
-        );
-        assert_eq!(Entry::parse(text.as_bytes()).unwrap().to_string(), text);
-        for (good, bad) in
-            [("v1", "v2"), ("0-9", "9-0"), (" 11", " 16384"), ("frozen a", "frozen ")]
-        {
-            assert_eq!(Entry::parse(text.replace(good, bad).as_bytes()), None, "{bad}");
         }
     }
 }
