@@ -179,8 +179,10 @@ impl Mover {
         is_asking: bool,
     ) {
         let state = self.state.clone();
-        let State { moves, serial, target, .. } = *state.borrow();
+        let State { moves, serial, source, target, .. } = *state.borrow();
         let shows_arrival = node % self.group_count == target && !is_asking;
+        // The source of an earlier move may not have heard that it is over, and names another target.
+        let is_source = node % self.group_count == source;
         let request = Request::Append { key, token: token.clone(), is_asking };
         servers[node].request_move(
             request,
@@ -194,7 +196,7 @@ impl Mover {
                             state.finish();
                         }
                     }
-                    Reply::Ask if state.moves == moves => state.asked.push((key, token, known)),
+                    Reply::Ask if is_source && state.moves == moves => state.asked.push((key, token, known)),
                     _ => {}
                 }
             }),

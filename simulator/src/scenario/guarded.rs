@@ -475,9 +475,7 @@ impl Run {
                         true => Order::ResetRoster,
                         false => Order::ClusterFailover(FailoverMode::Takeover),
                     };
-                    if node == master {
-                        server.order(order);
-                    }
+                    server.order(if node == master { order } else { Order::LeaveRoster });
                 } else if node == master {
                     server.order(Order::ResetRoster);
                 } else {
