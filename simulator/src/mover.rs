@@ -196,7 +196,9 @@ impl Mover {
                             state.finish();
                         }
                     }
-                    Reply::Ask if is_source && state.moves == moves => state.asked.push((key, token, known)),
+                    Reply::Ask if is_source && state.moves == moves => {
+                        state.asked.push((key, token, known))
+                    }
                     _ => {}
                 }
             }),
