@@ -8,10 +8,11 @@ use crate::parts;
 pub fn edits(input: &[u8]) {
     let [document, path, value] = parts(input);
     let engine = &mut engine::start();
-    let requests: [&[&[u8]]; 12] = [
+    let requests: [&[&[u8]]; 13] = [
         &[b"JSON.GET", b"k", path, b"$"],
         &[b"JSON.ARRINDEX", b"k", path, value],
         &[b"JSON.SET", b"k", path, value, b"FPHA", b"FP16"],
+        &[b"JSON.SET", b"k", path, value, b"FORMAT", b"BSON"],
         &[b"JSON.MSET", b"k", path, value, b"k", path, document],
         &[b"JSON.MERGE", b"k", path, value],
         &[b"JSON.NUMPOWBY", b"k", path, value],

@@ -7,6 +7,7 @@
 //!
 //! No document nests deeper than `MAX_NESTING`, which is what lets all of them recurse.
 
+mod bson;
 mod commands;
 mod edit;
 mod number;
@@ -21,10 +22,11 @@ use tree::{Node, Ref};
 
 use super::Contents;
 use super::extension::{About, Damaged, Decoder, Encoder, Extension, Module};
-use crate::Settings;
+use crate::{Error, Settings};
 
 /// How many arrays and objects may lie within one another. It is also where `serde_json` stops.
 const MAX_NESTING: usize = 127;
+const TOO_DEEP: Error = Error::fixed("ERR recursion limit exceeded");
 
 /// It is empty only while its key is being made.
 #[derive(Clone, Default)]

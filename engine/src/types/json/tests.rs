@@ -242,3 +242,20 @@ fn requests_past_the_limits_are_refused_and_change_nothing() {
         assert_eq!(engine.run("JSON.GET k"), format!("\"{document}\""));
     }
 }
+
+#[test]
+fn bson_that_is_nested_too_deeply_is_refused() {
+    let nested = |depth: usize| {
+        let mut bytes = Vec::new();
+        for level in (1..=depth).rev() {
+            bytes.extend((8 * level as u32 + 5).to_le_bytes());
+            bytes.extend(b"\x03a\0");
+        }
+        bytes.extend(5_u32.to_le_bytes());
+        bytes.resize(bytes.len() + 1 + depth, 0);
+        super::bson::to_json(&bytes)
+    };
+    assert_eq!(nested(2).unwrap(), r#"{"a":{}}"#);
+    assert!(text::parse(&nested(super::MAX_NESTING).unwrap(), None).is_ok());
+    assert_eq!(nested(100_000), Err(super::TOO_DEEP));
+}

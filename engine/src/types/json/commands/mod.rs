@@ -14,11 +14,10 @@ use pinion_resp::Reply;
 use pinion_resp::number::parse_i64;
 use smallvec::SmallVec;
 
-use super::Json;
 use super::edit::{Editor, Locations, Order};
 use super::path::{Effort, PathText};
-use super::text;
 use super::tree::{Garbage, Node, Ref};
+use super::{Json, TOO_DEEP, text};
 use crate::commands::support::first_key;
 use crate::types::Kind;
 use crate::{
@@ -48,7 +47,6 @@ const NO_KEY: Error =
 const NO_PATH: Error = Error::fixed("ERR Path does not exist");
 const NO_ARRAY: Error = Error::fixed("ERR Path does not exist or not an array");
 const NOT_STRING: Error = Error::fixed("WRONGTYPE wrong type of path value - expected string");
-const TOO_DEEP: Error = Error::fixed("ERR recursion limit exceeded");
 
 const fn event(name: &'static str) -> Event {
     Event::of(EventClasses::MODULE, name)

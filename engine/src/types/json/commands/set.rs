@@ -13,7 +13,7 @@ use crate::types::json::edit::{Address, Editor, Locations, Order, fits_at, keep_
 use crate::types::json::number::{Number, Precision};
 use crate::types::json::path::{Last, PathText};
 use crate::types::json::tree::{Item, Node, Ref, Shape, Str, View};
-use crate::types::json::{Json, text};
+use crate::types::json::{Json, bson, text};
 use crate::{Access, Args, Arity, Command, CommandResult, Context, Error, Event, Key, Keys};
 
 pub const COMMANDS: &[Command] = &[SET, MSET, MERGE, DEL, FORGET, CLEAR];
@@ -123,12 +123,29 @@ impl<'a> Target<'a> {
     }
 }
 
-/// Reads what follows FORMAT. The module's two names for text mean the same.
-fn skip_format(args: &mut Args) -> CommandResult {
-    match next_bytes(args)? {
-        b"JSON" | b"STRING" => Ok(()),
-        b"BSON" => Err(Error::fixed("ERR FORMAT BSON is not supported")),
-        _ => Err(Error::fixed("ERR wrong format")),
+/// What a value is given in. The module takes even BSON only if its bytes are UTF-8.
+#[derive(Clone, Copy)]
+enum Input {
+    Text,
+    Bson,
+}
+
+impl Input {
+    /// Reads what follows FORMAT. The module's two names for text mean the same.
+    fn named(args: &mut Args) -> Result<Self, Error> {
+        match next_bytes(args)? {
+            b"JSON" | b"STRING" => Ok(Self::Text),
+            b"BSON" => Ok(Self::Bson),
+            _ => Err(Error::fixed("ERR wrong format")),
+        }
+    }
+
+    fn parse(self, value: &str, precision: Option<Precision>) -> Result<Node, Error> {
+        let json = match self {
+            Self::Text => Cow::Borrowed(value),
+            Self::Bson => Cow::Owned(bson::to_json(value.as_bytes())?),
+        };
+        text::parse(&json, precision).map_err(|error| Error::coded(error.to_string()))
     }
 }
 
@@ -191,9 +208,10 @@ fn set(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let json = next_text(&mut args)?;
     let mut condition = Condition::Always;
     let mut precision = None;
+    let mut input = Input::Text;
     while !args.is_done() {
         if args.keyword("FORMAT") {
-            skip_format(&mut args)?;
+            input = Input::named(&mut args)?;
         } else if args.keyword("FPHA") {
             precision = args.choice(PRECISIONS);
             if precision.is_none() {
@@ -206,7 +224,7 @@ fn set(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
         }
     }
     let limits = Limits::of(cx);
-    let value = text::parse(json, precision).map_err(|error| Error::coded(error.to_string()));
+    let value = input.parse(json, precision);
     let place = (key, path, condition);
     edit_or_create(cx, place, value, event("json.set"), reply, |editor, target, value| {
         let target = target.outermost();
@@ -278,15 +296,16 @@ const MERGE: Command = Command {
 fn merge(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
     let place = (args.key()?, next_path(&mut args)?, Condition::Always);
     let json = next_text(&mut args)?;
+    let mut input = Input::Text;
     while args.keyword("FORMAT") {
-        skip_format(&mut args)?;
+        input = Input::named(&mut args)?;
     }
     args.finish()?;
     let limits = Limits::of(cx);
     edit_or_create(
         cx,
         place,
-        parse_value(json),
+        input.parse(json, None),
         event("json.merge"),
         reply,
         |editor, target, patch| {
