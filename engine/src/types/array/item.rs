@@ -85,23 +85,18 @@ impl Decimal {
     }
 
     fn print(self, room: &mut [u8; Self::MAX_LEN]) -> &[u8] {
-        let mut start = room.len();
-        let mut prepend = |byte| {
-            start -= 1;
-            room[start] = byte;
-        };
-        let mut rest = self.units().unsigned_abs();
-        let mut digit_count = 0;
-        while rest > 0 || digit_count <= self.decimals() {
-            if digit_count == self.decimals() {
-                prepend(b'.');
-            }
-            prepend(b'0' + (rest % 10) as u8);
-            rest /= 10;
-            digit_count += 1;
-        }
+        let mut buffer = itoa::Buffer::new();
+        let digits = buffer.format(self.units().unsigned_abs()).as_bytes();
+        let (whole, fraction) = digits.split_at(digits.len().saturating_sub(self.decimals()));
+        let point = Self::MAX_LEN - 1 - self.decimals();
+        room.fill(b'0');
+        room[point - whole.len()..point].copy_from_slice(whole);
+        room[point] = b'.';
+        room[Self::MAX_LEN - fraction.len()..].copy_from_slice(fraction);
+        let mut start = point - whole.len().max(1);
         if self.units() < 0 {
-            prepend(b'-');
+            start -= 1;
+            room[start] = b'-';
         }
         &room[start..]
     }
