@@ -106,6 +106,13 @@ impl Node {
             }
             if !has_master {
                 self.tend_claimant();
+            } else if self.me().is_master()
+                && self.office.standing == Standing::Off
+                && !replicator.is_claiming()
+            {
+                // It won its votes and then failed to claim a roster, which no longer binds it.
+                self.followed = None;
+                self.has_new_duties = true;
             }
         }
         self.give_orders(replicator);
