@@ -38,9 +38,9 @@ impl<const N: usize> Grid<N> {
     /// Finds an item's first cells, and starts loading them.
     #[inline(always)]
     pub fn locate<'a>(&self, item: &'a [u8]) -> Located<'a> {
-        let mut cells = first_hashes(item);
+        let mut cells = [0; LOCATED_ROWS];
         for (row, cell) in (0..self.depth).zip(&mut cells) {
-            *cell = row * self.width + *cell % self.width;
+            *cell = cell_in(row, self.width, item);
             self.cells.prefetch(*cell as usize * N);
         }
         Located { item, cells }
@@ -60,53 +60,12 @@ impl<const N: usize> Grid<N> {
         let width = self.width;
         let item: &'a [u8] = located.item;
         let cells = &located.cells;
-        let deeper = (LOCATED_ROWS as u32..self.depth)
-            .map(move |row| row * width + murmur2::murmur2(item, row) % width);
+        let deeper = (LOCATED_ROWS as u32..self.depth).map(move |row| cell_in(row, width, item));
         cells.iter().copied().take(self.depth as usize).chain(deeper).map(|cell| cell as usize)
     }
 }
 
-/// MurmurHash2 with each of the first seeds. Most of its work does not depend on the seed, and the rest
-/// is done in vector registers, so all of them cost about as much as two calls of the library's.
 #[inline(always)]
-fn first_hashes(item: &[u8]) -> [u32; LOCATED_ROWS] {
-    const FACTOR: u32 = 0x5bd1_e995;
-    let mut hashes: [u32; LOCATED_ROWS] =
-        std::array::from_fn(|seed| seed as u32 ^ item.len() as u32);
-    let (words, rest) = item.as_chunks();
-    for word in words {
-        let word = u32::from_le_bytes(*word).wrapping_mul(FACTOR);
-        let word = (word ^ word >> 24).wrapping_mul(FACTOR);
-        for hash in &mut hashes {
-            *hash = hash.wrapping_mul(FACTOR) ^ word;
-        }
-    }
-    if !rest.is_empty() {
-        let word = rest.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte));
-        for hash in &mut hashes {
-            *hash = (*hash ^ word).wrapping_mul(FACTOR);
-        }
-    }
-    for hash in &mut hashes {
-        *hash = (*hash ^ *hash >> 13).wrapping_mul(FACTOR);
-        *hash ^= *hash >> 15;
-    }
-    hashes
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_item_has_the_cells_that_the_library_gives() {
-        let rng = &mut fastrand::Rng::with_seed(1);
-        for len in 0..40 {
-            let item = Vec::from_iter((0..len).map(|_| rng.u8(..)));
-            let grid = Grid::<4>::zeroed(rng.u64(1..5000), rng.u64(1..20)).unwrap();
-            let cell =
-                |row| (row * grid.width + murmur2::murmur2(&item, row) % grid.width) as usize;
-            assert!(grid.cells_of(&grid.locate(&item)).eq((0..grid.depth).map(cell)));
-        }
-    }
+fn cell_in(row: u32, width: u32, item: &[u8]) -> u32 {
+    row * width + murmur2::murmur2(item, row) % width
 }
