@@ -1,5 +1,6 @@
 //! Moving keys out of half-empty pages of the allocator, so that those can hold other sizes.
 
+use crate::table::Named;
 use crate::{Context, Entry};
 
 /// A step ends once it has examined this many keys, or moved this many bytes.
@@ -29,6 +30,7 @@ impl Compaction {
             let entries = &mut shard.databases[self.part % database_count].entries;
             self.cursor = entries.scan_places(self.cursor, GROUP, |place, entry| {
                 if should_move(entry) {
+                    entry.prefetch();
                     places.push(place);
                 }
                 self.examined += 1;

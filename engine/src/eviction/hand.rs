@@ -1,7 +1,7 @@
 //! Circling through the keys of one shard's part of a database.
 
 use crate::keyspace::Database;
-use crate::table::{Place, TimedCursor};
+use crate::table::{Named, Place, TimedCursor};
 
 #[derive(Default)]
 pub(super) struct Hand {
@@ -19,7 +19,8 @@ impl Hand {
     ) -> usize {
         let (entries, mut passed) = (database.entries(), 0);
         while passed < count.min(entries.len()) {
-            self.cursor = entries.scan_places(self.cursor, count - passed, |place, _| {
+            self.cursor = entries.scan_places(self.cursor, count - passed, |place, entry| {
+                entry.prefetch();
                 visit(place);
                 passed += 1;
             });

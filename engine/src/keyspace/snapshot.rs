@@ -6,7 +6,7 @@
 
 use super::database::Unsaved;
 use super::{Database, Entry, Shard};
-use crate::table::Place;
+use crate::table::{Named, Place};
 
 /// Receives each entry of a snapshot once, as it was when the snapshot started.
 ///
@@ -49,7 +49,8 @@ impl Shard {
         };
         let unsaved = database.unsaved.expect("the database was chosen for it");
         let mut places = Vec::with_capacity(count);
-        let cursor = database.entries.scan_places(unsaved.cursor, count, |place, _| {
+        let cursor = database.entries.scan_places(unsaved.cursor, count, |place, entry| {
+            entry.prefetch();
             places.push(place);
         });
         for place in places {

@@ -4,10 +4,7 @@
 //! splits and merges preserve. If a segment's items changed buckets since the
 //! cursor was made, that segment is visited again whole, so nothing is missed and the scan ends.
 
-use std::num::NonZeroU64;
 use std::ops::RangeInclusive;
-
-use hashbrown::HashTable;
 
 use super::directory::{PLAIN_DEPTH, WITHIN_SLOT_BITS, slot_at};
 use super::{Named, POSITION_BITS, Place, SEGMENT_BUCKETS, Storage, Table};
@@ -56,26 +53,6 @@ impl Layout {
     }
 }
 
-/// A scan loads the items of this many buckets together, so that their cache misses overlap.
-const GROUP_BUCKETS: usize = u64::BITS as usize;
-
-/// The items in the group of buckets from `start` on. A branch on each bucket would often be
-/// mispredicted, so they are first gathered as bits.
-#[inline(always)]
-fn filled_buckets<T>(
-    items: &HashTable<T>,
-    start: usize,
-) -> impl Iterator<Item = (usize, &T)> + Clone {
-    let buckets = (start..items.num_buckets().min(start + GROUP_BUCKETS)).rev();
-    let mut filled =
-        buckets.fold(0, |bits, at| bits << 1 | u64::from(items.get_bucket(at).is_some()));
-    std::iter::from_fn(move || {
-        let bucket = start + NonZeroU64::new(filled)?.trailing_zeros() as usize;
-        filled &= filled - 1;
-        Some((bucket, items.get_bucket(bucket)?))
-    })
-}
-
 impl<T: Named, S: Storage<T>> Table<T, S> {
     /// Visits about `count` items from `cursor` on, and returns the next cursor. A scan starts and
     /// ends at zero, and visits every item that was there throughout at least once.
@@ -103,7 +80,7 @@ impl<T: Named, S: Storage<T>> Table<T, S> {
         if slot_at(position) > *slots.end() { 0 } else { next }
     }
 
-    /// [`Self::scan`], with each item's place. An item has begun to load when it is visited.
+    /// [`Self::scan`], with each item's place.
     pub fn scan_places<'a>(
         &'a self,
         cursor: u64,
@@ -121,19 +98,15 @@ impl<T: Named, S: Storage<T>> Table<T, S> {
             let divisible =
                 intact && position == segment.start && items.num_buckets() <= SEGMENT_BUCKETS;
             let mut unvisited = resume.max(1);
-            let first = if divisible { resume } else { 0 };
-            for start in (first..items.num_buckets()).step_by(GROUP_BUCKETS) {
-                let group = filled_buckets(items, start);
-                group.clone().take(count).for_each(|(_, item)| item.prefetch());
-                for (bucket, item) in group {
-                    let stop = bucket & !(layout.stride() - 1);
-                    if count == 0 && divisible && stop >= unvisited {
-                        return layout.cursor(position, stop, segment.generation);
-                    }
-                    unvisited = bucket + 1;
-                    count = count.saturating_sub(1);
-                    visit(Place { segment: index as u32, bucket: bucket as u32 }, item);
+            for bucket in if divisible { resume } else { 0 }..items.num_buckets() {
+                let Some(item) = items.get_bucket(bucket) else { continue };
+                let stop = bucket & !(layout.stride() - 1);
+                if count == 0 && divisible && stop >= unvisited {
+                    return layout.cursor(position, stop, segment.generation);
                 }
+                unvisited = bucket + 1;
+                count = count.saturating_sub(1);
+                visit(Place { segment: index as u32, bucket: bucket as u32 }, item);
             }
             (position, resume) =
                 (low_bits((segment.start + segment.width()).into(), POSITION_BITS), 0);

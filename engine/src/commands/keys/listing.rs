@@ -6,7 +6,7 @@ use pinion_resp::Reply;
 
 use crate::commands::support::reply_scan;
 use crate::keyspace::{SLOTS, is_marker, shard_of_slot, slot};
-use crate::table::{CURSOR_BITS, SlotTags, Table};
+use crate::table::{CURSOR_BITS, Named, SlotTags, Table};
 use crate::{
     Args, Arity, CallerFlags, Command, CommandResult, Context, Entry, Flag, Group, Key, glob,
 };
@@ -17,8 +17,8 @@ pub const COMMANDS: &[Command] = &[KEYS, SCAN, RANDOMKEY];
 const MAX_EXPIRED_DRAWS: usize = 100;
 /// How many hidden keys it draws before it takes a key of any slot that is not hidden.
 const MAX_HIDDEN_DRAWS: usize = 100;
-/// SCAN makes room for this many names at most before it has met them.
-const MAX_RESERVED_NAMES: usize = 1024;
+/// SCAN makes room for this many entries at most before it has met them.
+const MAX_RESERVED_ENTRIES: usize = 1024;
 
 /// Each shard's part of the selected database.
 fn tables<'a>(cx: &'a Context) -> impl Iterator<Item = &'a Table<Entry>> {
@@ -121,18 +121,23 @@ fn scan(cx: &mut Context, mut args: Args, reply: &mut Reply) -> CommandResult {
         let is_its_type = |name: &[u8]| name.eq_ignore_ascii_case(entry.kind().name().as_bytes());
         options.type_name.is_none_or(is_its_type)
     };
-    let mut names = Vec::with_capacity(options.count.min(MAX_RESERVED_NAMES));
-    let mut expired = Vec::new();
+    // No entry is read until all have been asked for, so that their cache misses overlap.
+    let mut entries = Vec::with_capacity(options.count.min(MAX_RESERVED_ENTRIES));
     let cursor = walk(cx, cursor, options.count, |entry| {
+        entry.prefetch();
+        entries.push(entry);
+    });
+    let (mut names, mut expired) = (Vec::with_capacity(entries.len()), Vec::new());
+    for entry in entries {
         if !options.matches(entry.name()) || !has_wanted_type(entry) || is_hidden(cx, entry) {
-            return;
+            continue;
         }
         if cx.is_expired(entry) {
             expired.push(entry.name().to_vec());
         } else {
             names.push(entry.name());
         }
-    });
+    }
     reply_scan(reply, cursor, &names);
     expired.iter().for_each(|name| delete_expired(cx, name));
     Ok(())
