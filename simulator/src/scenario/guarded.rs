@@ -12,7 +12,7 @@ use crate::ballot::seat_of;
 use crate::check::progress;
 use crate::history::{Ending, History, Tally};
 use crate::mover::Mover;
-use crate::server::{Order, TIMEOUT_MS};
+use crate::server::{Order, Server, TIMEOUT_MS};
 use crate::site::{Shape, Site};
 use crate::wire::{HOST, port_of};
 use crate::world::NodeId;
@@ -129,6 +129,7 @@ fn run_on(seed: u64, shape: Shape, moves_slot: bool) -> (History, u64) {
     run.suffer(has_plot);
     let failure = run.recover().and_then(|()| run.lose_voters()).err();
     let is_settled = failure.is_some() || run.finish_move(RECOVERY_MS / 3);
+    run.site().servers.iter().for_each(Server::log_view);
     let (moves, fault) = run.mover.map(|mover| mover.outcome()).unwrap_or_default();
     let history = run.scenario.judge(failure);
     if history.overrides().next().is_none() && !history.allowances.lapses {
@@ -398,7 +399,7 @@ impl Run {
             return site.servers[node].order(Order::Claim);
         };
         // One that does not know that it has been replaced goes on for a while.
-        let is_told = |server: &crate::server::Server, rng: &mut fastrand::Rng| {
+        let is_told = |server: &Server, rng: &mut fastrand::Rng| {
             !server.is_master() || rng.u8(..3) == 0
         };
         for (node, server) in site.servers.iter_mut().enumerate() {

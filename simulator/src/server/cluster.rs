@@ -265,6 +265,14 @@ impl Server {
         Some(owner.and_then(|owner| node_at(owner.address.port)))
     }
 
+    /// Logs its CLUSTER NODES, if it is up and in a cluster.
+    pub fn log_view(&self) {
+        let Some(node) = self.node() else { return };
+        for member in node.members().iter() {
+            log::info!("Node {} sees {}", self.machine.node, node.describe(member));
+        }
+    }
+
     /// By its slot map, whatever its roster says.
     pub fn is_cluster_master(&self) -> bool {
         self.node().is_some_and(|node| node.me().is_master())
