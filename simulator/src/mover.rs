@@ -38,6 +38,8 @@ struct State {
     target: usize,
     /// Whether the move counts as over once the target serves, whatever the source knows.
     is_hasty: bool,
+    /// Whether the target has served the slot as its own during this step.
+    has_arrived: bool,
     /// The longest value that has been answered.
     values: [String; KEYS.len()],
     /// Requests that the present move's source has sent on to its target.
@@ -58,6 +60,7 @@ impl State {
         log::info!("The move from shard {} to {} is at {step:?}", self.source, self.target);
         self.step = step;
         self.serial += 1;
+        self.has_arrived = false;
     }
 
     fn start(&mut self, target: usize, way: Way, is_hasty: bool) {
@@ -117,6 +120,7 @@ impl Mover {
             source,
             target: source,
             is_hasty: false,
+            has_arrived: false,
             values: Default::default(),
             asked: Vec::new(),
             is_read: Default::default(),
@@ -192,7 +196,8 @@ impl Mover {
                     Reply::Value(value) => {
                         state.check(key, &known, value);
                         let is_moving = state.serial == serial && state.step != Step::Rest;
-                        if is_moving && shows_arrival && state.is_hasty {
+                        state.has_arrived |= is_moving && shows_arrival;
+                        if state.has_arrived && state.is_hasty {
                             state.finish();
                         }
                     }
@@ -207,13 +212,15 @@ impl Mover {
 
     fn give_order(&self, servers: &mut [Server], source: usize, target: usize) {
         let [source_id, target_id] = [source, target].map(|node| servers[node].cluster_id());
-        let State { step, serial, target: group, .. } = *self.state.borrow();
+        let State { step, serial, target: group, has_arrived, .. } = *self.state.borrow();
         let (node, request) = match step {
             Step::Rest => return,
             Step::Export => {
-                // As `pinion cluster rebalance` does, it waits until the nodes agree.
+                // As `pinion cluster rebalance` does, it waits until the nodes agree. That alone is not
+                // enough: after a hasty move and a restart, all maps may be from before that move.
                 let mut views = servers.iter().filter_map(Server::owner_of_moving_slot);
-                if views.all(|owner| owner.is_some_and(|node| node % self.group_count == group)) {
+                let is_target = |node: usize| node % self.group_count == group;
+                if has_arrived && views.all(|owner| owner.is_some_and(is_target)) {
                     return self.state.borrow_mut().finish();
                 }
                 (source, Request::Export(target_id))

@@ -399,9 +399,8 @@ impl Run {
             return site.servers[node].order(Order::Claim);
         };
         // One that does not know that it has been replaced goes on for a while.
-        let is_told = |server: &Server, rng: &mut fastrand::Rng| {
-            !server.is_master() || rng.u8(..3) == 0
-        };
+        let is_told =
+            |server: &Server, rng: &mut fastrand::Rng| !server.is_master() || rng.u8(..3) == 0;
         for (node, server) in site.servers.iter_mut().enumerate() {
             if node != master && !server.follows(master) && is_told(server, rng) {
                 server.order(Order::ReplicaOf(Some(master)));

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use pinion_cluster::node::{self, LedgerChange, Node, Ranges, Settings};
 use pinion_cluster::replication::Endpoint;
-use pinion_cluster::roster::{Action, Request, Voter, VoterId};
+use pinion_cluster::roster::{Action, Request, Standing, Voter, VoterId};
 use pinion_engine::keyspace::slot;
 
 use super::cores::{self, Running};
@@ -164,8 +164,15 @@ impl Process {
         let chores = self.node().poll_chores();
         self.follow_moves(job, chores.recovers);
         let lost = chores.lost_slots;
-        assert!(lost.iter().all(|slot| slot == moving_slot()), "a master is to drop{lost}");
-        if !lost.is_empty() {
+        // With no roster, a master whose map is from before a move stays one for the moved slot, while it
+        // loses the others to its successor. It follows that one once it has heard of the move.
+        let is_unguarded = self.replicator.roster_status().state == Standing::Off;
+        let may_be_left_over = is_unguarded && self.node().me().slots == Ranges::one(moving_slot());
+        assert!(
+            may_be_left_over || lost.iter().all(|slot| slot == moving_slot()),
+            "a master is to drop{lost}"
+        );
+        if lost.contains(moving_slot()) {
             self.drop_moving_slot(job);
         }
     }
