@@ -109,7 +109,7 @@ impl Node {
         }
     }
 
-    fn mark_failed(&mut self, id: NodeId) {
+    pub(super) fn mark_failed(&mut self, id: NodeId) {
         let member = &mut self.members[id];
         member.liveness = Liveness::Failed;
         member.failed_ms = self.now_ms;

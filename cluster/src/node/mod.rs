@@ -41,6 +41,8 @@ mod routes;
 mod saving;
 mod slot_set;
 mod state;
+#[cfg(test)]
+mod tests;
 mod trust;
 mod voting;
 pub mod wire;

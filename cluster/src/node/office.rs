@@ -204,6 +204,27 @@ impl Node {
         }
     }
 
+    /// Whether this guarded replica's master says that it follows this replica. Two masters of a shard
+    /// can each give way to the other, if one goes by config epochs and the other by terms.
+    pub(super) fn shows_ring(&self, header: &Header) -> bool {
+        let me = self.me();
+        me.tenure.is_guarded()
+            && me.master() == Some(header.sender)
+            && header.master == Some(self.id)
+    }
+
+    /// Takes the master for failed, so that the roster chooses between the two. It keeps its slots in
+    /// this node's map, or the winner would inherit none.
+    pub(super) fn break_ring(&mut self, header: &Header) {
+        let master = &self.members[header.sender];
+        // A late header may be from before its sender's election, or from the middle of it.
+        let is_recent = header.current_epoch >= master.config_epoch && !header.tenure.is_in_office;
+        if is_recent && !master.has_failed() {
+            log::warn!("My master {master} follows me, so this shard has no master");
+            self.mark_failed(header.sender);
+        }
+    }
+
     pub(super) fn is_member(&self, id: NodeId) -> bool {
         self.office.members.iter().any(|name| name == id.as_str())
     }

@@ -160,9 +160,9 @@ impl Node {
     }
 
     pub(super) fn hear_update(&mut self, owner: NodeId, config_epoch: u64, slots: &Ranges) {
-        if self.peer(owner).is_some_and(|member| member.config_epoch < config_epoch)
-            && !self.refute_update(owner, config_epoch, slots)
-        {
+        let Some(known_epoch) = self.peer(owner).map(|member| member.config_epoch) else { return };
+        // An epoch that is no news must be refuted too: the sender goes by it until it is outbid.
+        if !self.refute_update(owner, config_epoch, slots) && known_epoch < config_epoch {
             self.set_role(owner, Role::Master);
             self.accept_claim(owner, config_epoch, slots);
         }

@@ -95,7 +95,9 @@ impl Node {
                 self.locate(header.sender);
             }
         }
-        if !self.is_overtaken(header) {
+        if self.shows_ring(header) {
+            self.break_ring(header);
+        } else if !self.is_overtaken(header) {
             self.learn_role(header, news.shard, &imports_at_ping);
         }
         self.follow_later_term(header);

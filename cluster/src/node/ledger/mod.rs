@@ -220,8 +220,24 @@ impl Node {
     fn reopen(&mut self, entry: Entry) {
         self.ledger.is_open = true;
         self.ledger.taken_moves = entry.taken_moves;
-        self.marks.frozen = self.present_marks(&entry.marks).frozen;
+        let marks = self.present_marks(&entry.marks);
+        self.marks.frozen = marks.frozen;
+        if entry.serial == self.ledger.serial {
+            self.resume_imports(marks.importing);
+        }
         self.drop_void_marks();
+    }
+
+    /// `nodes.conf` can reach the disk before the entry that ends an import reaches the log. It then has
+    /// neither the mark nor the slot, which is withheld, and the imported keys would pass for strays.
+    fn resume_imports(&mut self, importing: BTreeMap<u16, NodeId>) {
+        for (slot, source) in importing {
+            let is_owned = self.members.voters().any(|owner| owner.slots.contains(slot));
+            if !is_owned && self.members[source].is_master() {
+                self.reassign(&Ranges::one(slot), Some(source));
+            }
+            self.marks.importing.entry(slot).or_insert(source);
+        }
     }
 
     pub(super) fn restore_ledger_serial(&mut self, serial: u64) {
