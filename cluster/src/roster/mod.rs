@@ -40,3 +40,6 @@ pub(crate) use polls::Polls;
 pub use rules::Rule;
 pub use text::Malformed;
 pub use voter::Voter;
+
+/// With fewer, the loss of one would leave no majority, so safe failover stays off.
+pub const MIN_VOTERS: usize = 3;

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use pinion_cluster::node::BUS_PORT_OFFSET;
-use pinion_resp::Info;
+use pinion_cluster::roster::MIN_VOTERS;
 use redis::IntoConnectionInfo;
 
 use super::node::{Node, TIMEOUT, wait_until};
@@ -158,14 +158,18 @@ fn check_free(port: u16) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn is_switching_on(info: &Info) -> bool {
-    let replicas: usize = info.get("connected_slaves").unwrap_or(0);
+/// Whether a master has yet to make all its replicas members, and will.
+fn is_switching_on(node: &mut Node) -> anyhow::Result<bool> {
+    let id: String = node.ask("CLUSTER MYID")?;
+    let topology = node.topology()?;
+    // Not those that are connected, since switching on makes each connect again.
+    let replicas = topology.member(&id).map_or(0, |itself| topology.replicas_of(itself).count());
+    let info = node.info()?;
     let members: usize = info.get("roster_members").unwrap_or(0);
-    let reason = info.text("safe_failover_reason").unwrap_or_default();
-    let stays_off = ["is off", "fewer than three"].iter().any(|cause| reason.contains(cause));
-    // The roster names a new member a little before enough voters know of it.
     let is_on = info.text("safe_failover") == Some("on") && members > replicas;
-    replicas > 0 && !is_on && !stays_off
+    let stays_off = topology.masters().count() < MIN_VOTERS
+        || info.text("safe_failover_reason").is_some_and(|reason| reason.contains("is off"));
+    Ok(replicas > 0 && !is_on && !stays_off)
 }
 
 impl Up {
@@ -240,7 +244,7 @@ impl Up {
         let deadline = Instant::now() + GUARD_PATIENCE;
         nodes.iter_mut().try_for_each(|node| {
             wait_until("safe failover has settled", || {
-                Ok(!is_switching_on(&node.info()?) || Instant::now() > deadline)
+                Ok(!is_switching_on(node)? || Instant::now() > deadline)
             })
         })
     }

@@ -7,9 +7,7 @@
 use super::claiming::is_stored;
 use super::{Keeper, Mode, Stage};
 use crate::roster::messages::Ask;
-use crate::roster::{CopyId, GroupId, Member, Offer, Roster, State, Support, Version};
-
-const MIN_VOTERS: usize = 3;
+use crate::roster::{CopyId, GroupId, MIN_VOTERS, Member, Offer, Roster, State, Support, Version};
 
 impl Keeper {
     /// Why a master that is not guarded does not switch on. `None` if it is about to.

@@ -42,6 +42,10 @@ fn replace_all(nodes: &mut [Node], setup: &Setup, gone: &mut Vec<Node>) {
             master.connect().run("CLIENT UNPAUSE");
             settle(nodes.iter().chain([&node]));
         }
+        if index == 0 {
+            // `del-node` gives any replica that still follows the old master to some other one.
+            nodes[3].catch_up_with(&node);
+        }
         manage(&format!("del-node {} {}", node.address, nodes[index].id));
         gone.push(std::mem::replace(&mut nodes[index], node));
     }
