@@ -188,12 +188,14 @@ impl Node {
     pub(super) fn follow_later_term(&mut self, header: &Header) {
         let leader = self.my_leader();
         let sender = &self.members[header.sender];
+        // A deposed master may have saved its successor's term, and died before it saved its new role.
+        let is_deposed = leader.id == self.id && self.office.standing == Standing::Deposed;
         let is_successor = sender.is_master()
             && sender.shard == leader.shard
             && sender.id != leader.id
             && header.tenure.is_in_office
             && leader.tenure.is_guarded()
-            && header.tenure.term > leader.tenure.term
+            && (header.tenure.term > leader.tenure.term || is_deposed)
             && header.tenure.term >= self.me().tenure.term;
         if is_successor {
             let left = leader.slots.clone();

@@ -131,6 +131,19 @@ fn a_master_outbids_the_epoch_of_a_predecessor_that_a_third_node_goes_by() {
 }
 
 #[test]
+fn a_deposed_master_follows_a_successor_whose_term_and_epoch_it_shares() {
+    let mut old = start(0, 0, 5);
+    let mut successor = start(1, 1, 5);
+    stand(&mut old, Standing::Deposed, 3);
+    stand(&mut successor, Standing::On, 2);
+    deliver(&mut old, &heartbeat(&mut successor));
+    assert!(old.me().is_master());
+    stand(&mut successor, Standing::On, 3);
+    deliver(&mut old, &heartbeat(&mut successor));
+    assert_eq!(old.me().master(), Some(id(1)));
+}
+
+#[test]
 fn a_target_that_dies_between_saving_and_logging_the_end_of_an_import_keeps_the_keys() {
     let mut source = start(0, 0, 1);
     let mut target = start(2, 0, 1);
