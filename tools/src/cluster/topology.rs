@@ -5,6 +5,7 @@ use pinion_cluster::node::{SLOT_COUNT, SlotSet};
 
 use crate::server::ServerUrl;
 
+#[derive(Clone)]
 pub struct Member {
     pub id: String,
     pub host: String,

@@ -1,7 +1,9 @@
-//! The lists that `pinion cluster apply` refuses. The chart's scenarios cover those that it follows.
+//! Where `pinion cluster apply` must refuse or wait. The chart's scenarios cover what it does otherwise.
 
 use pinion_tests::cluster::{self, Node, PATIENT_MS};
 use pinion_tests::{Setup, Tool};
+
+use super::guarded::{await_guard, guarded};
 
 fn apply(shards: &[&[&Node]]) -> Tool {
     let list = |shard: &&[&Node]| {
@@ -41,4 +43,17 @@ fn the_last_copy_of_a_shard_is_left_alone() {
     let unchanged = apply(&[&[master, replica], &[dead, orphan]]).arg("--only-shrink");
     assert!(unchanged.run().contains("no node that is not listed"));
     assert_eq!(orphan.connect().integer("DBSIZE"), 1);
+}
+
+#[test]
+fn former_masters_are_not_all_removed_while_they_still_vote() {
+    let nodes = guarded(6);
+    let (former, heirs) = nodes.split_at(3);
+    for (heir, master) in heirs.iter().zip(former) {
+        heir.take_over_from(master);
+    }
+    await_guard(&nodes);
+    let shards = apply(&[&[&heirs[0]], &[&heirs[1]], &[&heirs[2]]]).args(["--timeout", "25s"]);
+    assert_eq!(shards.run().matches("Removed").count(), 3);
+    heirs[0].connect().check("SET b 1", "+OK");
 }

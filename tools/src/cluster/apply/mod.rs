@@ -98,33 +98,32 @@ fn meet(survey: &mut Survey) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// Removes one node in each pass. A former master votes on a roster until that has moved on, for which
+/// most of its voters must stay, and nothing shows which nodes those are.
 fn remove_unlisted(survey: &mut Survey, master_count: usize) -> anyhow::Result<()> {
-    if survey.unlisted().is_empty() {
-        return Ok(());
+    let unlisted = survey.unlisted();
+    if let Some(owner) = unlisted.iter().find(|member| !member.slots.is_empty()) {
+        bail!("{} still has slots", owner.address());
     }
+    let Some(leaving) = unlisted.into_iter().min_by_key(|member| &member.id).cloned() else {
+        return Ok(());
+    };
     for listed in survey.nodes_mut() {
-        // Former masters vote on a roster until it has moved on, and most of them must stay for that.
         let info = listed.node.info()?;
-        let voters = info.get("roster_voters").filter(|_| info.is("role", "master"));
+        let voters = info.get("roster_voters").unwrap_or(0);
+        let is_settled = voters <= master_count && info.get("roster_voters_up") >= Some(voters);
         ensure!(
-            voters <= Some(master_count),
+            is_settled || voters == 0 || !info.is("role", "master"),
             "{} counts on a former master's vote",
             listed.node.url
         );
     }
-    let mut unlisted = survey.unlisted();
-    if let Some(owner) = unlisted.iter().find(|member| !member.slots.is_empty()) {
-        bail!("{} still has slots", owner.address());
-    }
-    unlisted.sort_by_key(|member| &member.id);
-    unlisted.dedup_by_key(|member| &member.id);
-    unlisted.iter().try_for_each(|member| reset(member))?;
-    let ids: Vec<_> = unlisted.iter().map(|member| member.id.clone()).collect();
+    reset(&leaving)?;
     for Listed { node, view, .. } in survey.nodes_mut() {
-        for id in ids.iter().filter(|id| view.member(id).is_some()) {
+        if view.member(&leaving.id).is_some() {
             // It may have heard from another node that this one is forgotten.
-            let forgotten = node.order("CLUSTER FORGET", id);
-            if node.topology()?.member(id).is_some() {
+            let forgotten = node.order("CLUSTER FORGET", &leaving.id);
+            if node.topology()?.member(&leaving.id).is_some() {
                 forgotten?;
             }
         }
