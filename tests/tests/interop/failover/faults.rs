@@ -96,8 +96,24 @@ impl Trial {
         std::thread::sleep(Duration::from_millis(2 * node_timeout_ms()));
     }
 
+    /// The master, once its zone can be lost. In a cluster, failovers may have left most masters in one
+    /// zone, so each group's first node takes its role back.
+    fn master_of_minor_zone(&mut self) -> usize {
+        if self.site.shape != Shape::Sentinel {
+            for (first, master) in self.site.await_whole().into_iter().enumerate() {
+                if master != first {
+                    let node = &self.site.servers[first];
+                    node.call("CLUSTER FAILOVER");
+                    wait_until("it has taken over", || node.info().is("role", "master"));
+                }
+            }
+            self.site.await_whole();
+        }
+        self.master()
+    }
+
     fn cut_master(&mut self) {
-        let master = self.master();
+        let master = self.master_of_minor_zone();
         let zone = &self.site.zones[self.site.servers[master].zone];
         zone.unplug();
         self.await_write(Some(master));
@@ -131,7 +147,12 @@ impl Trial {
     }
 
     fn lose_zone(&mut self) {
-        let zone = self.rng.usize(..self.site.zones.len());
+        let master = self.master_of_minor_zone();
+        let zone = match self.site.shape {
+            Shape::Sentinel => self.rng.usize(..self.site.zones.len()),
+            // Any other zone may have the former master too, which votes for a little longer.
+            Shape::Cluster(_) => self.site.servers[master].zone,
+        };
         self.site.nodes_in(zone).for_each(|node| node.server.kill());
         self.await_write(None);
         self.site.nodes_in(zone).for_each(Node::start);
