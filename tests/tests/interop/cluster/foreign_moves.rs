@@ -55,8 +55,11 @@ fn wait_for_stored(node: &Node, count: u64) {
     wait_until(&format!("{count} keys are stored"), || stored_keys(node) == count);
 }
 
+fn assert_one_full_sync(master: &Node) {
+    assert_eq!(master.connect().info_number("sync_full"), 1);
+}
+
 fn replace_master(nodes: &mut [Node], master: usize, replica: usize) {
-    assert_eq!(nodes[master].connect().info_number("sync_full"), 1);
     nodes[master].server.kill();
     nodes[replica].connect().check("CLUSTER FAILOVER TAKEOVER", "+OK");
     wait_until("the replica takes over", || nodes[replica].is_master());
@@ -119,6 +122,8 @@ fn promote_during_import(peer: Program, is_late: bool) {
     nodes[2].connect().check("DBSIZE", "1");
 
     settle(&nodes);
+    // A replica that is killed just after its sync may need another.
+    assert_one_full_sync(&nodes[1]);
     nodes[2].server.kill();
     nodes[2].revive();
     nodes[2].catch_up_with(&nodes[1]);
@@ -170,6 +175,7 @@ fn a_cancelled_import_does_not_cost_the_keys_that_come_one_by_one_afterwards() {
         target.wait_for_reply(&format!("CLUSTER SETSLOT 3300 IMPORTING {}", nodes[0].id), "+OK");
         target.pipeline(["ASKING", "SET {b}only 1"]);
         nodes[2].catch_up_with(&nodes[1]);
+        assert_one_full_sync(&nodes[1]);
         replace_master(&mut nodes, 1, 2);
         nodes[2].connect().check("KEYS *", r#"["{b}only"]"#);
     }
@@ -186,6 +192,7 @@ fn a_promoted_replica_drops_what_redis_has_given_away_and_not_trimmed() {
     settle(&nodes);
     nodes[2].catch_up_with(&nodes[0]);
     assert_eq!(stored_keys(&nodes[2]), 2);
+    assert_one_full_sync(&nodes[0]);
     replace_master(&mut nodes, 0, 2);
     wait_for_stored(&nodes[2], 1);
     nodes[2].connect().check("KEYS *", r#"["{06S}own"]"#);

@@ -43,7 +43,12 @@ fn replace_all(nodes: &mut [Node], setup: &Setup, gone: &mut Vec<Node>) {
             settle(nodes.iter().chain([&node]));
         }
         if index == 0 {
-            // `del-node` gives any replica that still follows the old master to some other one.
+            // Redis 6.2 stays with the old master if it hears from that first, and `del-node` would
+            // then give it to some other shard.
+            let mut sibling = nodes[3].connect();
+            if sibling.info("pinion_version").is_none() {
+                sibling.wait_for_reply(&format!("CLUSTER REPLICATE {}", node.id), "+OK");
+            }
             nodes[3].catch_up_with(&node);
         }
         manage(&format!("del-node {} {}", node.address, nodes[index].id));
