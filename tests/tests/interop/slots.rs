@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use pinion_tests::cluster::{self, Node, add_replica, key_counts, under_traffic};
+use pinion_tests::cluster::{self, Node, add_replica, key_counts, settle, under_traffic};
 use pinion_tests::{Program, Setup, Tool};
 
 use crate::clients::complete;
@@ -55,6 +55,8 @@ fn reshard_both_ways(peer: Program) {
         command.args(["--cluster-from", &nodes[from].id, "--cluster-to", &nodes[to].id]);
         command.args(["--cluster-slots", "40"]);
         complete(command);
+        // The next run refuses to start while the replica has yet to hear of this one.
+        settle(&nodes);
         nodes[to].connect().check("CLUSTER COUNTKEYSINSLOT 0", "252");
         nodes[to].connect().check("HEXPIRETIME {06S}hash FIELDS 1 f", "[4000000000]");
     };
